@@ -1,0 +1,1 @@
+//! A Gridward gateway's identity: keys, pins and TLS settings.

@@ -1,0 +1,1 @@
+//! Practice grids and a headless traveller for Gridward's demo and tests.

@@ -1,0 +1,3 @@
+//! The `gridward` binary.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Gridward's decisions: policy, cookies, vetting and the audit chain.

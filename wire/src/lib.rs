@@ -1,0 +1,1 @@
+//! Hypergrid wire formats for Gridward.
