@@ -1,1 +1,5 @@
-//! Gridward's decisions: policy, cookies, vetting and the audit chain.
+//! Gridward's decisions: policy, cookies, vetting and the audit chain. No I/O; time is an argument.
+
+mod terms;
+
+pub use terms::{Level, Limits, Mode};

@@ -1,1 +1,25 @@
-//! Hypergrid wire formats for Gridward.
+//! The formats that Hypergrid simulators, services and viewers exchange. No I/O.
+//!
+//! Every reader takes bytes from strangers, so each bounds its depth and size and returns
+//! [`Malformed`] rather than panic.
+
+mod address;
+mod grid;
+pub mod gzip;
+pub mod json;
+pub mod text;
+
+pub use address::Address;
+pub use grid::GridUrl;
+
+/// Input that is not what its format requires. The message names the cause and is safe to print.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Malformed(String);
+
+impl Malformed {
+    /// Causes quote the input, so they are made printable here, once.
+    pub fn new(cause: impl std::fmt::Display) -> Self {
+        Self(text::printable(&cause.to_string()))
+    }
+}

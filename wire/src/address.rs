@@ -1,0 +1,254 @@
+//! Hypergrid addresses, in the spellings that people paste.
+
+use std::{fmt, str::FromStr};
+
+use percent_encoding::percent_decode_str;
+
+use crate::{
+    GridUrl, Malformed,
+    grid::{default_port, parse_port},
+};
+
+/// A host name, a region name and a position, all percent-encoded, fit in this.
+const MAX_ADDRESS_BYTES: usize = 2048;
+/// What OpenSimulator takes for a coordinate that is left out (`RegionURI`).
+const DEFAULT_POSITION: [f64; 3] = [127.0, 127.0, 2.0];
+const SCHEMES: [&str; 7] = ["http", "hop", "hg", "surl", "secondlife", "x-grid-info", "x-grid-location-info"];
+/// What may stand between the port and the region's name.
+const SEPARATORS: [char; 5] = [':', '/', '|', '+', ' '];
+
+/// A place on the Hypergrid.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Address {
+    /// The grid's gatekeeper.
+    pub grid: GridUrl,
+    /// `None` means the grid's default region.
+    pub region: Option<String>,
+    /// Metres within the region.
+    pub position: Option<[f64; 3]>,
+}
+
+impl FromStr for Address {
+    type Err = Malformed;
+
+    fn from_str(text: &str) -> Result<Self, Malformed> {
+        if text.len() > MAX_ADDRESS_BYTES {
+            return Err(Malformed::new(format_args!("an address is at most {MAX_ADDRESS_BYTES} bytes")));
+        }
+        // Mail and chat wrap links in brackets, and web pages swap in no-break spaces.
+        let text = text.trim().replace(['\u{a0}', '\t'], " ");
+        let text = [('<', '>'), ('"', '"')]
+            .iter()
+            .find_map(|&(open, close)| text.strip_prefix(open)?.strip_suffix(close))
+            .unwrap_or(&text);
+        let text = decode_separators(text);
+        let (tls, rest) = strip_schemes(&text)?;
+        let (grid, rest) = take_grid(rest, tls)?;
+        let (region, position) = take_place(rest)?;
+        Ok(Self { grid, region, position })
+    }
+}
+
+/// The form that a simulator keeps as a hyperlink's name, and matches later searches against.
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match &self.region {
+            Some(region) => write!(f, "{} {region}", self.grid),
+            None => self.grid.fmt(f),
+        }
+    }
+}
+
+/// Viewers encode a whole address when they put it in a `secondlife:` link.
+fn decode_separators(text: &str) -> String {
+    [("%3A", ":"), ("%7C", "|"), ("%21", "!"), ("%20", " "), ("%2F", "/")]
+        .iter()
+        .fold(text.to_owned(), |text, (code, plain)| {
+            text.replace(code, plain).replace(&code.to_ascii_lowercase(), plain)
+        })
+}
+
+/// Schemes nest: `secondlife:///app/teleport/http|!!g.example|80`.
+fn strip_schemes(mut text: &str) -> Result<(bool, &str), Malformed> {
+    let mut tls = false;
+    loop {
+        let end = text.find(|c: char| !c.is_ascii_alphabetic() && c != '-').unwrap_or(text.len());
+        let (scheme, rest) = text.split_at(end);
+        let Some(rest) = rest.strip_prefix("://").or_else(|| rest.strip_prefix("|!!")) else {
+            return Ok((tls, text));
+        };
+        let scheme = scheme.to_ascii_lowercase();
+        let plain = scheme.strip_suffix('s');
+        if !SCHEMES.contains(&plain.unwrap_or(&scheme)) {
+            return Err(Malformed::new(format_args!("{scheme}:// is not a Hypergrid scheme")));
+        }
+        tls = plain.is_some();
+        text = strip_viewer_command(rest.trim_start_matches('/'));
+    }
+}
+
+fn strip_viewer_command(text: &str) -> &str {
+    ["app/teleport/", "app/region/", "app/worldmap/"]
+        .iter()
+        .find_map(|verb| text.strip_prefix(verb))
+        .unwrap_or(text)
+}
+
+fn take_grid(text: &str, tls: bool) -> Result<(GridUrl, &str), Malformed> {
+    let text = match text.split_once('@') {
+        Some((user, rest)) if !user.contains(SEPARATORS) => rest,
+        _ => text,
+    };
+    let host_end = match text.starts_with('[') {
+        true => text.find(']').map(|bracket| bracket + 1),
+        false => text.find(SEPARATORS),
+    };
+    let (host, rest) = text.split_at(host_end.unwrap_or(text.len()));
+    if !host.contains(['.', ':']) && !host.eq_ignore_ascii_case("localhost") {
+        return Err(Malformed::new(format_args!(
+            "{text:?} names no grid; write it like grid.example:8002:Region Name"
+        )));
+    }
+    // In `g.example:3rd Rock` the digits belong to the name.
+    let after_colon = rest.strip_prefix([':', '|']).unwrap_or("");
+    let (word, after_word) = after_colon.split_at(after_colon.find(SEPARATORS).unwrap_or(after_colon.len()));
+    let (port, rest) = match !word.is_empty() && word.bytes().all(|b| b.is_ascii_digit()) {
+        true => (parse_port(word)?, after_word),
+        false => (default_port(tls), rest),
+    };
+    Ok((GridUrl::new(host, port, tls)?, rest))
+}
+
+fn take_place(text: &str) -> Result<(Option<String>, Option<[f64; 3]>), Malformed> {
+    let name_left_out = text.starts_with("//");
+    let text = strip_viewer_command(text.trim_start_matches(SEPARATORS)).trim_end_matches(['/', ' ']);
+    // `/region/Name/1/2/3` is a map link; `/region/1/2/3` is a region called "region".
+    let text = text.strip_prefix("region/").filter(|rest| coordinates(rest, '/').is_none()).unwrap_or(text);
+    let bad_position =
+        |text: &str| Malformed::new(format_args!("{text:?} is not a position like 128/128/25"));
+
+    let (name, position) = if name_left_out && let Some(position) = coordinates(text, '/') {
+        ("", Some(position))
+    } else if let Some((name, numbers)) = text.split_once('/') {
+        (name, Some(coordinates(numbers, '/').ok_or_else(|| bad_position(numbers))?))
+    } else if let Some((name, numbers)) = text.strip_suffix(')').and_then(|text| text.rsplit_once('('))
+        && numbers.contains(',')
+        && let Some(position) = coordinates(numbers, ',')
+    {
+        (name, Some(position))
+    } else {
+        (text, None)
+    };
+
+    let name = name.replace('+', " ");
+    let name = percent_decode_str(&name)
+        .decode_utf8()
+        .map_err(|_| Malformed::new("the region's name is not UTF-8"))?;
+    if name.chars().any(char::is_control) {
+        return Err(Malformed::new("the region's name has a control character"));
+    }
+    Ok((Some(name.trim().to_owned()).filter(|name| !name.is_empty()), position))
+}
+
+fn coordinates(text: &str, separator: char) -> Option<[f64; 3]> {
+    // Map links may end in `?title=…`.
+    let text = text.split_once('?').map_or(text, |(numbers, _)| numbers).trim_end_matches('/');
+    let mut position = DEFAULT_POSITION;
+    for (axis, number) in text.split(separator).enumerate() {
+        *position.get_mut(axis)? = number.trim().parse().ok().filter(|n: &f64| n.is_finite())?;
+    }
+    Some(position)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    fn read(text: &str) -> String {
+        let Address { grid, region, position } = text.parse().unwrap();
+        let position = position.map(|[x, y, z]| format!("{x},{y},{z}")).unwrap_or_default();
+        format!("{grid}|{}|{position}", region.unwrap_or_default())
+    }
+
+    #[test]
+    fn every_known_spelling_is_read() {
+        for (text, expected) in [
+            ("g.example:8002", "http://g.example:8002/||"),
+            ("http://g.example:8002/", "http://g.example:8002/||"),
+            ("https://g.example/", "https://g.example:443/||"),
+            ("g.example:80:Old Plaza", "http://g.example:80/|Old Plaza|"),
+            ("g.example:8002 Old Plaza/1/2/3", "http://g.example:8002/|Old Plaza|1,2,3"),
+            ("g.example:8002+Old+Plaza", "http://g.example:8002/|Old Plaza|"),
+            ("http://g.example:80/ North Shore", "http://g.example:80/|North Shore|"),
+            ("hop://g.example:80/Old%20Plaza/128/128/25", "http://g.example:80/|Old Plaza|128,128,25"),
+            ("hop://g.example/Harbour/1180/815/52", "http://g.example:80/|Harbour|1180,815,52"),
+            ("secondlife://g.example:8002/Old%20Plaza/1/2/3", "http://g.example:8002/|Old Plaza|1,2,3"),
+            ("secondlife://http|!!g.example|80+Old+Plaza", "http://g.example:80/|Old Plaza|"),
+            (
+                "secondlife:///app/teleport/g.example:8002:Plaza/10/20/21",
+                "http://g.example:8002/|Plaza|10,20,21",
+            ),
+            ("G.Example:8002 Harbour (113, 116, 38)", "http://g.example:8002/|Harbour|113,116,38"),
+            ("g.example:Harbour/116.5/136.25/21.75", "http://g.example:80/|Harbour|116.5,136.25,21.75"),
+            (
+                "secondlife:///app/teleport/g.example%3A8002%3AOld%20Plaza/1/2",
+                "http://g.example:8002/|Old Plaza|1,2,2",
+            ),
+            ("secondlife://https|!!g.example+Plaza", "https://g.example:443/|Plaza|"),
+            ("HOPS://user@g.example/Caf%C3%A9/1/2/-3/", "https://g.example:443/|Café|1,2,-3"),
+            ("hop://g.example:8002/app/teleport/Plaza/1/2/3", "http://g.example:8002/|Plaza|1,2,3"),
+            ("hop://g.example:8002//1/2/3", "http://g.example:8002/||1,2,3"),
+            (
+                "x-grid-location-info://g.example:8002/region/Plaza/1/2/3",
+                "http://g.example:8002/|Plaza|1,2,3",
+            ),
+            (" <g.example:8002\u{a0}Plaza (old)>\r\n", "http://g.example:8002/|Plaza (old)|"),
+            ("g.example:3rd Rock", "http://g.example:80/|3rd Rock|"),
+            ("g.example:8002:42", "http://g.example:8002/|42|"),
+            ("g.example:8002:A%2BB", "http://g.example:8002/|A+B|"),
+            ("[::1]:9000:Plaza", "http://[::1]:9000/|Plaza|"),
+            ("localhost:9000", "http://localhost:9000/||"),
+        ] {
+            assert_eq!(read(text), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_refusal_names_its_cause() {
+        for (text, cause) in [
+            ("", "names no grid"),
+            ("Old Plaza", "names no grid"),
+            ("secondlife://Ahern/1/2/3", "names no grid"),
+            ("ftp://g.example", "not a Hypergrid scheme"),
+            ("g.example:99999", "not a port"),
+            (".example:80", "not a host name"),
+            ("g.example:80:Plaza/up/there", "not a position"),
+            ("g.example:80:Plaza/1/NaN/3", "not a position"),
+            ("g.example:80:a%1b[2J", "control character"),
+        ] {
+            let error = text.parse::<Address>().unwrap_err().to_string();
+            assert!(error.contains(cause), "{text}: {error}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn any_mix_of_spellings_names_the_same_place(
+            scheme in "(|http://|HOP://|hg://|secondlife://|http\\|!!|secondlife:///app/teleport/)",
+            host in "[a-z]{1,8}\\.[a-z]{2,6}",
+            colon in "[:|]",
+            port in 1u16..,
+            separator in "(:|/| |\\+|/ |:/)",
+            words in prop::collection::vec("[A-Zé][a-z0-9']{0,8}", 1..4),
+            space in "( |\\+|%20)",
+            place in "(/7/8/9|/7/8/9/| \\(7, 8, 9\\)|\\(7,8,9\\))",
+        ) {
+            let text = format!("{scheme}{host}{colon}{port}{separator}{}{place}", words.join(&space));
+            prop_assert_eq!(read(&text), format!("http://{host}:{port}/|{}|7,8,9", words.join(" ")));
+        }
+    }
+}
