@@ -4,10 +4,16 @@
 //! [`Malformed`] rather than panic.
 
 mod address;
+pub mod agent;
 mod grid;
 pub mod gzip;
 pub mod json;
+pub mod llsd;
+pub mod lludp;
+pub mod region;
 pub mod text;
+pub mod xml;
+pub mod xmlrpc;
 
 pub use address::Address;
 pub use grid::GridUrl;
