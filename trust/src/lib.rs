@@ -1,5 +1,6 @@
 //! Gridward's decisions: policy, cookies, vetting and the audit chain. No I/O; time is an argument.
 
+pub mod audit;
 pub mod lists;
 pub mod policy;
 mod terms;

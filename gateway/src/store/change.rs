@@ -1,0 +1,110 @@
+//! What a commit is made of.
+
+use std::{collections::BTreeMap, time::SystemTime};
+
+use bytes::Bytes;
+use gridward_trust::audit::{Entry, Timestamp};
+use gridward_wire::GridUrl;
+use rusqlite::Connection;
+use uuid::Uuid;
+
+use super::{
+    Store, StoreError,
+    log::Log,
+    logins::{self, hashed},
+    quarantine, travellers,
+};
+
+/// One part of a commit. It has no `Debug`, because session ids are login secrets.
+#[derive(Clone)]
+#[expect(clippy::large_enum_variant, reason = "the large variant is the common one")]
+pub(crate) enum Change {
+    /// Adds to the audit log.
+    Record(Entry),
+    /// Uses up a trip's cookie, or fails the commit with [`StoreError::AlreadySpent`].
+    Spend { trip: Uuid, expires: SystemTime },
+    /// Learns a login, or fills in what is not yet known of it. What is known stays: another
+    /// avatar fails the commit with [`StoreError::LoginMismatch`].
+    Login { session: Uuid, avatar: Uuid, name: String, service_urls: BTreeMap<String, String> },
+    /// Forgets a login and its snapshot, and the avatar's relay unless another login is abroad.
+    Logout { session: Uuid },
+    /// Says where a login now is, and adds that to the grids visited. The trip of a record in the
+    /// same commit becomes its latest departure.
+    Abroad { session: Uuid, grid: GridUrl },
+    /// Clears a login's place, grids visited and snapshot, and the relay as for `Logout`.
+    Home { session: Uuid },
+    /// Keeps what a login wore out, in place of any earlier snapshot.
+    Snapshot { session: Uuid, trip: Uuid, avatar_data: Bytes },
+    /// Keeps an object that vetting held back.
+    Quarantine { trip: Uuid, avatar: Uuid, item: Uuid, name: String, reason: String, object: Vec<u8> },
+    /// Marks an inventory item as written by another grid.
+    WrittenOutside { avatar: Uuid, item: Uuid },
+    /// Says where to forward messages for someone who left through departures.
+    Relay { avatar: Uuid, grid: GridUrl },
+    /// A traveller's own choice to have every trip vetted.
+    AlwaysVet { avatar: Uuid, on: bool },
+    /// A visitor has accepted the grid's terms.
+    Consent { avatar: Uuid, home: GridUrl },
+}
+
+impl Store {
+    /// Whether this trip's cookie has been used.
+    pub(crate) async fn is_spent(&self, trip: Uuid) -> Result<bool, StoreError> {
+        self.0.lookups.read(move |db| is_spent(db, trip)).await
+    }
+}
+
+pub(super) fn spends_twice(db: &Connection, changes: &[Change]) -> Result<bool, StoreError> {
+    let mut spending = Vec::new();
+    for change in changes {
+        if let Change::Spend { trip, .. } = *change {
+            if spending.contains(&trip) || is_spent(db, trip)? {
+                return Ok(true);
+            }
+            spending.push(trip);
+        }
+    }
+    Ok(false)
+}
+
+pub(super) fn apply(
+    db: &Connection,
+    log: &mut Log,
+    at: Timestamp,
+    changes: &mut [Change],
+) -> Result<(), StoreError> {
+    let recorded_trip = changes.iter().find_map(|change| match change {
+        Change::Record(entry) => entry.trip,
+        _ => None,
+    });
+    changes.iter_mut().try_for_each(|change| match change {
+        Change::Record(entry) => log.append(at, entry),
+        Change::Spend { trip, expires } => spend(db, *trip, (*expires).into()),
+        Change::Login { session, avatar, name, service_urls } => {
+            logins::learn(db, at, hashed(*session), *avatar, name, service_urls)
+        }
+        Change::Logout { session } => logins::log_out(db, hashed(*session)),
+        Change::Abroad { session, grid } => logins::go_abroad(db, at, hashed(*session), grid, recorded_trip),
+        Change::Home { session } => logins::come_home(db, at, hashed(*session)),
+        Change::Snapshot { session, trip, avatar_data } => {
+            logins::keep_snapshot(db, at, hashed(*session), *trip, avatar_data)
+        }
+        Change::Quarantine { trip, avatar, item, name, reason, object } => {
+            quarantine::hold(db, (at.millis(), *trip, *avatar, *item, name, reason, object))
+        }
+        Change::WrittenOutside { avatar, item } => travellers::mark_written(db, *avatar, *item),
+        Change::Relay { avatar, grid } => travellers::set_relay(db, at, *avatar, grid),
+        Change::AlwaysVet { avatar, on } => travellers::set_always_vet(db, *avatar, *on),
+        Change::Consent { avatar, home } => travellers::consent(db, at, *avatar, home),
+    })
+}
+
+fn is_spent(db: &Connection, trip: Uuid) -> Result<bool, StoreError> {
+    Ok(db.prepare_cached("SELECT 1 FROM spent WHERE trip = ?")?.exists([trip])?)
+}
+
+fn spend(db: &Connection, trip: Uuid, expires: Timestamp) -> Result<(), StoreError> {
+    db.prepare_cached("INSERT INTO spent (trip, expires) VALUES (?, ?)")?
+        .execute((trip, expires.millis()))?;
+    Ok(())
+}

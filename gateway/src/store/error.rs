@@ -1,0 +1,75 @@
+//! Why the store could not do something.
+
+use std::io;
+
+use rusqlite::{ErrorCode, ffi};
+
+/// After any of these, nothing of the failed commit has been kept.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum StoreError {
+    #[error("the disk that holds the database is full")]
+    DiskFull,
+    #[error("the database is busy; try again shortly")]
+    Busy,
+    #[error("this cookie has been used already")]
+    AlreadySpent,
+    #[error("this login belongs to another avatar")]
+    LoginMismatch,
+    #[error("the database holds as many {0} as it may")]
+    TableFull(&'static str),
+    #[error(
+        "the database was written by a newer Gridward (schema version {found}; this one knows up to \
+         {known}): upgrade Gridward, or restore a backup made by this version"
+    )]
+    NewerSchema { found: i64, known: i64 },
+    #[error("the database is damaged: {0}")]
+    Damaged(String),
+    #[error("cannot sign the audit log: {0}")]
+    Unsigned(String),
+    #[error("{0}")]
+    Other(String),
+}
+
+impl From<rusqlite::Error> for StoreError {
+    fn from(error: rusqlite::Error) -> Self {
+        use rusqlite::Error::{
+            FromSqlConversionFailure, IntegralValueOutOfRange, InvalidColumnType, Utf8Error,
+        };
+        match &error {
+            rusqlite::Error::SqliteFailure(failure, _) => match failure.code {
+                ErrorCode::DiskFull => Self::DiskFull,
+                // SQLite's word for having no room to grow the index of its write-ahead log.
+                _ if failure.extended_code.get() == ffi::SQLITE_IOERR_SHMSIZE => Self::DiskFull,
+                ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked => Self::Busy,
+                ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase => Self::Damaged(error.to_string()),
+                _ => Self::Other(format!("database: {error}")),
+            },
+            FromSqlConversionFailure(..)
+            | IntegralValueOutOfRange(..)
+            | InvalidColumnType(..)
+            | Utf8Error(..) => Self::Damaged(error.to_string()),
+            _ => Self::Other(format!("database: {error}")),
+        }
+    }
+}
+
+impl From<io::Error> for StoreError {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Self::DiskFull,
+            _ => Self::Other(error.to_string()),
+        }
+    }
+}
+
+impl From<serde_json::Error> for StoreError {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Damaged(error.to_string())
+    }
+}
+
+impl From<gridward_wire::Malformed> for StoreError {
+    fn from(error: gridward_wire::Malformed) -> Self {
+        Self::Damaged(error.to_string())
+    }
+}

@@ -1,0 +1,57 @@
+//! The region ids that `link_region` has handed out. Simulators keep them for good, so we do too.
+
+use gridward_wire::GridUrl;
+use rusqlite::{Connection, OptionalExtension, Row};
+use uuid::Uuid;
+
+use super::{Store, StoreError, database};
+
+/// About as many regions as the whole Hypergrid has, and far below 2^24.
+pub(super) const MAX_LINKS: u32 = 100_000;
+
+/// A region, as a simulator knows it through us.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Link {
+    /// The id that we gave out.
+    pub(crate) id: Uuid,
+    pub(crate) grid: GridUrl,
+    /// The id that its grid knows it by.
+    pub(crate) region: Uuid,
+    pub(crate) name: String,
+}
+
+impl Store {
+    /// Adds or updates a link, and gives its number, which starts at 1 and never changes.
+    pub(crate) async fn save_link(&self, link: Link) -> Result<u32, StoreError> {
+        self.0.writer.alone(move |db| save(db, &link)).await
+    }
+
+    /// Every link, by number.
+    pub(crate) async fn links(&self) -> Result<Vec<(u32, Link)>, StoreError> {
+        let sql = "SELECT number, id, grid, region, name FROM links ORDER BY number";
+        self.0.lookups.read(|db| db.prepare(sql)?.query_and_then([], read_link)?.collect()).await
+    }
+}
+
+fn save(db: &mut Connection, link: &Link) -> Result<u32, StoreError> {
+    let values = (link.id, link.grid.to_string(), link.region, &link.name);
+    // Most calls repeat what is known, and need no sync.
+    let known = "SELECT number FROM links WHERE id = ? AND grid = ? AND region = ? AND name = ?";
+    if let Some(number) = db.prepare_cached(known)?.query_row(values.clone(), |row| row.get(0)).optional()? {
+        return Ok(number);
+    }
+    let tx = database::begin(db)?;
+    let upsert = "INSERT INTO links (id, grid, region, name) VALUES (?1, ?2, ?3, ?4)
+                  ON CONFLICT (id) DO UPDATE SET grid = ?2, region = ?3, name = ?4 RETURNING number";
+    let number = tx.query_row(upsert, values, |row| row.get(0))?;
+    if number > MAX_LINKS {
+        return Err(StoreError::TableFull("links"));
+    }
+    tx.commit()?;
+    Ok(number)
+}
+
+fn read_link(row: &Row) -> Result<(u32, Link), StoreError> {
+    let grid = row.get::<_, String>(2)?.parse()?;
+    Ok((row.get(0)?, Link { id: row.get(1)?, grid, region: row.get(3)?, name: row.get(4)? }))
+}

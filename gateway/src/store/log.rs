@@ -1,0 +1,156 @@
+//! Appends to the audit log, signs it, and reads it out.
+
+use std::{io, time::SystemTime};
+
+use gridward_trust::audit::{Checkpoint, Content, Entry, Head, Record, Signature, Timestamp, export::Line};
+use ring::rand::{SystemRandom, generate};
+use rusqlite::{Connection, OptionalExtension, Row};
+use serde::Serialize;
+use uuid::Uuid;
+
+use super::{
+    Store, StoreError,
+    database::{self, time},
+    signing::Signer,
+    trips,
+};
+
+/// The trip comes last, after the columns that [`read_record`] takes.
+pub(super) const SELECT_RECORDS: &str =
+    "SELECT seq, at, digest, hash, salt, entry, trip FROM records ORDER BY seq";
+
+const SELECT_CHECKPOINTS: &str = "SELECT seq, hash, at, key, signature FROM checkpoints";
+
+/// A record, as a timeline shows it.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub(crate) struct Event {
+    pub(crate) seq: u64,
+    pub(crate) at: Timestamp,
+    #[serde(flatten)]
+    pub(crate) entry: Entry,
+}
+
+impl Store {
+    /// Signs the log as it stands, unless it is signed already. `None` while it is empty.
+    pub(crate) async fn checkpoint(&self, now: SystemTime) -> Result<Option<Checkpoint>, StoreError> {
+        let signer = self.0.signer.clone();
+        let sign = move |db: &mut Connection| {
+            let tx = database::begin(db)?;
+            let checkpoint = Log::open(&tx)?.checkpoint(now.into(), &*signer)?;
+            tx.commit()?;
+            Ok(checkpoint)
+        };
+        self.0.writer.alone(sign).await
+    }
+
+    /// Hands every checkpoint and then every record to `write`, on a thread where it may block.
+    pub(crate) async fn export_log(
+        &self,
+        mut write: impl FnMut(Line) -> io::Result<()> + Send + 'static,
+    ) -> Result<(), StoreError> {
+        let export = move |db: &Connection| {
+            for checkpoint in checkpoints(db)? {
+                write(Line::Checkpoint(checkpoint))?;
+            }
+            for record in db.prepare(SELECT_RECORDS)?.query_and_then([], read_record)? {
+                write(Line::Record(record?))?;
+            }
+            Ok(())
+        };
+        self.0.reports.read(export).await
+    }
+}
+
+/// The end of the log, inside a write transaction. Other processes append too, so it is read anew
+/// for each.
+pub(super) struct Log<'a> {
+    db: &'a Connection,
+    head: Head,
+}
+
+impl<'a> Log<'a> {
+    pub(super) fn open(db: &'a Connection) -> Result<Self, StoreError> {
+        let mut last = db.prepare_cached("SELECT seq, hash FROM records ORDER BY seq DESC LIMIT 1")?;
+        let head = last.query_row([], |row| Ok(Head { seq: seq(row, 0)?, hash: row.get(1)? })).optional()?;
+        Ok(Self { db, head: head.unwrap_or_default() })
+    }
+
+    pub(super) fn head(&self) -> Head {
+        self.head
+    }
+
+    pub(super) fn append(&mut self, at: Timestamp, entry: &mut Entry) -> Result<(), StoreError> {
+        let salt =
+            generate(&SystemRandom::new()).map_err(|_| StoreError::Other("no random numbers".into()))?;
+        let salt = salt.expose();
+        let Record { seq, digest, hash, content, .. } = self.head.append(at, salt, entry);
+        let (seq, text) = (seq.cast_signed(), content.map(|content| content.entry));
+        let sql =
+            "INSERT INTO records (seq, at, trip, digest, hash, salt, entry) VALUES (?, ?, ?, ?, ?, ?, ?)";
+        self.db.prepare_cached(sql)?.execute((seq, at.millis(), entry.trip, digest, hash, salt, text))?;
+        entry.trip.map_or(Ok(()), |trip| trips::fold(self.db, trip, seq, at, entry))
+    }
+
+    pub(super) fn checkpoint(
+        &self,
+        at: Timestamp,
+        signer: &dyn Signer,
+    ) -> Result<Option<Checkpoint>, StoreError> {
+        let (db, seq, hash) = (self.db, self.head.seq.cast_signed(), self.head.hash);
+        let sql = format!("{SELECT_CHECKPOINTS} WHERE seq = ? AND hash = ?");
+        let existing = db.query_row(&sql, (seq, hash), read_checkpoint).optional()?;
+        if existing.is_some() || seq == 0 {
+            return Ok(existing);
+        }
+        let checkpoint = Checkpoint::sign(self.head, at, |message| signer.sign(message))?;
+        // One a day is enough to say roughly where a rewrite began. One that no longer matches its
+        // record is evidence, and stays.
+        db.execute(
+            "DELETE FROM checkpoints WHERE at >= ? AND hash = (SELECT hash FROM records WHERE seq = checkpoints.seq)",
+            [at.midnight().millis()],
+        )?;
+        db.execute(
+            "INSERT INTO checkpoints (seq, hash, at, key, signature) VALUES (?, ?, ?, ?, ?)",
+            (seq, hash, at.millis(), &checkpoint.signature.key, &checkpoint.signature.value),
+        )?;
+        Ok(Some(checkpoint))
+    }
+}
+
+pub(super) fn checkpoints(db: &Connection) -> Result<Vec<Checkpoint>, StoreError> {
+    let mut query = db.prepare(&format!("{SELECT_CHECKPOINTS} ORDER BY seq"))?;
+    Ok(query.query_map([], read_checkpoint)?.collect::<Result<_, _>>()?)
+}
+
+/// A trip's first `most` records.
+pub(super) fn events_of(db: &Connection, trip: Uuid, most: i64) -> Result<Vec<Event>, StoreError> {
+    let mut query =
+        db.prepare_cached("SELECT seq, at, entry FROM records WHERE trip = ? ORDER BY seq LIMIT ?")?;
+    query.query_and_then((trip, most), read_event)?.collect()
+}
+
+/// Takes `seq, at, entry`.
+pub(super) fn read_event(row: &Row) -> Result<Event, StoreError> {
+    Ok(Event {
+        seq: seq(row, 0)?,
+        at: time(row, 1)?,
+        entry: serde_json::from_str(&row.get::<_, String>(2)?)?,
+    })
+}
+
+pub(super) fn read_record(row: &Row) -> Result<Record, StoreError> {
+    let content = match row.get::<_, Option<String>>(5)? {
+        Some(entry) => Some(Content { salt: row.get(4)?, entry }),
+        None => None,
+    };
+    Ok(Record { seq: seq(row, 0)?, at: time(row, 1)?, digest: row.get(2)?, hash: row.get(3)?, content })
+}
+
+pub(super) fn seq(row: &Row, column: usize) -> rusqlite::Result<u64> {
+    row.get(column).map(i64::cast_unsigned)
+}
+
+fn read_checkpoint(row: &Row) -> rusqlite::Result<Checkpoint> {
+    let signature = Signature { key: row.get(3)?, value: row.get(4)? };
+    Ok(Checkpoint { seq: seq(row, 0)?, hash: row.get(1)?, at: time(row, 2)?, signature })
+}
