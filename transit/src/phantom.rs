@@ -1,0 +1,97 @@
+//! The region that one viewer sees between two real ones.
+
+use std::time::Instant;
+
+use gridward_wire::{
+    agent::Login,
+    lludp::{Message, Packet},
+    region::Footprint,
+};
+use uuid::Uuid;
+
+use crate::{circuit::Circuit, event_queue::EventQueue};
+
+/// The middle of the region, above the water.
+const POSITION: [f32; 3] = [128.0, 128.0, 30.0];
+
+/// A transit region with one guest. It has no land, no objects and no neighbours.
+pub struct Phantom {
+    login: Login,
+    id: Uuid,
+    footprint: Footprint,
+    greeted: bool,
+    pub(crate) circuit: Circuit,
+    pub(crate) events: EventQueue,
+}
+
+/// What a viewer can ask of a phantom.
+pub(crate) enum Wish {
+    Enter,
+    Cancel,
+    LogOut,
+    Leave,
+}
+
+impl Phantom {
+    /// The name that the viewer shows in passing.
+    pub const NAME: &str = "Transit";
+
+    /// A phantom with this region id and place, expecting `login`.
+    pub fn new(login: Login, id: Uuid, footprint: Footprint) -> Self {
+        Self {
+            login,
+            id,
+            footprint,
+            greeted: false,
+            circuit: Circuit::default(),
+            events: EventQueue::default(),
+        }
+    }
+
+    /// The login that a packet from an unknown address proves, if it proves one.
+    pub fn knock(packet: &Packet) -> Option<Login> {
+        match packet.message {
+            // Viewers send these two back to back, so either may come first.
+            Message::UseCircuitCode(login) | Message::CompleteAgentMovement(login) => Some(login),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn receive(&mut self, now: Instant, packet: Packet) -> Option<Wish> {
+        if !self.greeted && Self::knock(&packet) != Some(self.login) {
+            return None;
+        }
+        let message = self.circuit.receive(packet);
+        if !std::mem::replace(&mut self.greeted, true) {
+            // Some clients ask for their seed only after the handshake.
+            self.send(now, Message::RegionHandshake { name: Self::NAME.into(), region: self.id });
+        }
+        let ours = (self.login.avatar, self.login.session);
+        match message {
+            Message::CompleteAgentMovement(login) if login == self.login => Some(Wish::Enter),
+            Message::TeleportCancel { avatar, session } if (avatar, session) == ours => Some(Wish::Cancel),
+            Message::LogoutRequest { avatar, session } if (avatar, session) == ours => Some(Wish::LogOut),
+            Message::CloseCircuit => Some(Wish::Leave),
+            _ => None,
+        }
+    }
+
+    /// Makes this the viewer's current region. From here on the source cannot take it back.
+    pub(crate) fn admit(&mut self, now: Instant) -> Option<u32> {
+        let Login { avatar, session, .. } = self.login;
+        let (handle, version) = (self.footprint.handle(), "Gridward".into());
+        self.send(
+            now,
+            Message::AgentMovementComplete { avatar, session, position: POSITION, handle, version },
+        )
+    }
+
+    /// Sends reliably, if the viewer has opened the circuit.
+    pub(crate) fn send(&mut self, now: Instant, message: Message) -> Option<u32> {
+        self.greeted.then(|| self.circuit.send_reliably(now, message))
+    }
+
+    pub(crate) fn login(&self) -> Login {
+        self.login
+    }
+}
