@@ -233,9 +233,14 @@ impl CircuitData {
         self.members.shift_remove("children_seeds");
     }
 
-    /// Aims a `/homeagent/` call at a grid. OpenSimulator compares `as_written` letter by letter.
-    pub fn set_gatekeeper(&mut self, grid: &GridUrl, as_written: &str) {
-        self.set("gatekeeper_serveruri", as_written);
+    /// Aims a `/homeagent/` call at a grid.
+    pub fn set_gatekeeper(&mut self, grid: &GridUrl) {
+        // A home knows itself only in its own spelling, scheme included (`UserAgentService`).
+        let url = match home_url(&self.members).filter(|_| *grid == self.home) {
+            Some(home) => format!("{}/", home.trim_end_matches('/')),
+            None => grid.to_string(),
+        };
+        self.set("gatekeeper_serveruri", url);
         self.set("gatekeeper_host", grid.host());
         self.set("gatekeeper_port", grid.port());
     }
@@ -340,6 +345,13 @@ mod tests {
             circuit(json!({ "service_urls": flat, "serviceurls": 0 })).unwrap().home().host(),
             "last.test"
         );
+    }
+
+    #[test]
+    fn a_home_is_addressed_in_its_own_spelling() {
+        let mut data = circuit(json!({ "serviceurls": { "HomeURI": "http://Alpha.test" } })).unwrap();
+        data.set_gatekeeper(&"https://alpha.test:80".parse().unwrap());
+        assert_eq!(data.text("gatekeeper_serveruri"), "http://Alpha.test/");
     }
 
     #[test]
