@@ -5,6 +5,7 @@
 
 mod address;
 pub mod agent;
+pub mod avatar;
 mod grid;
 pub mod gzip;
 pub mod json;
