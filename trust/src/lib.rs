@@ -4,5 +4,6 @@ pub mod audit;
 pub mod lists;
 pub mod policy;
 mod terms;
+pub mod vetting;
 
 pub use terms::{Level, Limits, Mode};

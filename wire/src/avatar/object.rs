@@ -252,6 +252,18 @@ impl<'a> Content<'a> {
 }
 
 impl<'a> Edits<'a> {
+    /// Gives `prim` this id. Its contents are made to name it too, whatever they named before,
+    /// because a simulator finds an item's prim that way.
+    pub fn renumber(&mut self, prim: &Prim<'a>, id: Uuid) {
+        let own =
+            ["UUID", "FolderID"].into_iter().filter(|_| prim.id != id).map(|name| prim.fields.get(name));
+        let parents =
+            prim.contents.iter().flat_map(|it| ["ParentID", "ParentPartID"].map(|name| it.fields.get(name)));
+        for field in own.chain(parents).flatten().filter(|field| field.id() != Some(id)) {
+            self.set(Some(field), id);
+        }
+    }
+
     /// Gives a field, if it is there and not empty, a value that needs no escaping.
     pub fn set(&mut self, field: Option<Field<'a>>, value: impl Display) {
         let Some(Field { raw, .. }) = field.filter(|field| !field.raw.is_empty()) else { return };
