@@ -125,10 +125,10 @@ impl Trip {
             (Some(Wish::Enter), Stage::Boarding { avatar, .. }) => self.board(now, true, avatar),
             (Some(Wish::Cancel | Wish::Leave), Stage::Boarding { .. }) => self.stay(now, Failure::Cancelled),
             // Once the viewer has the second `TeleportFinish` it is too late, as on any grid.
-            (Some(Wish::Cancel), Stage::Entering { .. } | Stage::Sending { handed_over: false }) => {
-                if self.setback.is_none() {
-                    self.rescue(now, Failure::Cancelled);
-                }
+            (Some(Wish::Cancel), Stage::Entering { .. } | Stage::Sending { handed_over: false })
+                if self.setback.is_none() =>
+            {
+                self.rescue(now, Failure::Cancelled);
             }
             (Some(Wish::LogOut), Stage::Boarding { .. }) => {
                 self.send(now, logout_reply);

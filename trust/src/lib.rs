@@ -1,6 +1,7 @@
 //! Gridward's decisions: policy, cookies, vetting and the audit chain. No I/O; time is an argument.
 
 pub mod audit;
+pub mod cookie;
 pub mod lists;
 pub mod policy;
 mod terms;
