@@ -64,7 +64,7 @@ pub(super) fn read(mut bytes: &[u8]) -> Option<Claims> {
 }
 
 fn read_grid(bytes: &mut &[u8]) -> Option<Option<GridUrl>> {
-    let [length @ 1..] = take(bytes)? else { return Some(None) };
+    let [length @ 1..=u8::MAX] = take(bytes)? else { return Some(None) };
     let host = str::from_utf8(bytes.split_off(..usize::from(length))?).ok()?;
     let [high, low, tls] = take(bytes)?;
     GridUrl::new(host, u16::from_be_bytes([high, low]), tls != 0).ok().map(Some)
