@@ -9,6 +9,9 @@ use super::StoreError;
 
 pub(super) trait Signer: Send + Sync {
     fn sign(&self, message: &[u8]) -> Result<Signature, StoreError>;
+
+    /// Every key that has signed for this gateway.
+    fn pins(&self) -> Result<Vec<Pin>, StoreError>;
 }
 
 /// The gateway's identity. It is read at each use, which is seldom, so that a rotation takes effect.
@@ -18,16 +21,24 @@ pub(super) struct GatewayKey {
 
 impl Signer for GatewayKey {
     fn sign(&self, message: &[u8]) -> Result<Signature, StoreError> {
-        let identity =
-            crate::keys::identity(&self.dir).map_err(|error| StoreError::Unsigned(format!("{error:#}")))?;
-        Signer::sign(&identity, message)
+        Signer::sign(&crate::keys::identity(&self.dir).map_err(unsigned)?, message)
+    }
+
+    fn pins(&self) -> Result<Vec<Pin>, StoreError> {
+        crate::keys::own_pins(&self.dir).map_err(unsigned)
     }
 }
 
 impl Signer for Identity {
     fn sign(&self, message: &[u8]) -> Result<Signature, StoreError> {
-        let value = Identity::sign(self, message).map_err(|error| StoreError::Unsigned(error.to_string()))?;
-        Ok(Signature { key: self.public_key().to_vec(), value })
+        Ok(Signature {
+            key: self.public_key().to_vec(),
+            value: Identity::sign(self, message).map_err(unsigned)?,
+        })
+    }
+
+    fn pins(&self) -> Result<Vec<Pin>, StoreError> {
+        Ok(vec![self.pin()])
     }
 }
 
@@ -36,4 +47,8 @@ pub(crate) fn verifier(keys: Vec<Pin>) -> Verifier {
     Verifier::new(move |Signature { key, value }, message| {
         keys.contains(&Pin::of(key)) && gridward_certs::verify(key, message, value)
     })
+}
+
+fn unsigned(error: impl std::fmt::Display) -> StoreError {
+    StoreError::Unsigned(format!("{error:#}"))
 }

@@ -7,7 +7,7 @@ use rusqlite::Connection;
 use serde::Deserialize;
 use uuid::Uuid;
 
-use super::{Store, StoreError, database, forget, log::Log, signing::Signer};
+use super::{Store, StoreError, database, forget, log::Log};
 
 const DAY: Duration = Duration::from_hours(24);
 /// How long a cookie is remembered past its expiry, in case the clock is set back.
@@ -36,41 +36,33 @@ impl Default for Retention {
 impl Store {
     /// Closes abandoned trips and removes what is past its limit. Call it every few minutes.
     pub(crate) async fn sweep(&self, now: SystemTime, retention: &Retention) -> Result<(), StoreError> {
-        let (retention, signer) = (*retention, self.0.signer.clone());
-        self.0.writer.alone(move |db| sweep(db, now.into(), retention, &*signer)).await
+        let (now, retention) = (Timestamp::from(now), *retention);
+        self.0.writer.alone(move |db| expire(db, now, retention)).await?;
+        if retention.keep_days > 0 {
+            self.retire(now, cutoff(now, retention.keep_days)).await?;
+        }
+        self.0.writer.alone(|db| forget::scrub_if_due(db)).await
     }
 }
 
-fn sweep(
-    db: &mut Connection,
-    now: Timestamp,
-    retention: Retention,
-    signer: &dyn Signer,
-) -> Result<(), StoreError> {
-    // Limits move at midnight, so that the file is rewritten once a day at most.
-    let cutoff = |days| if days == 0 { Timestamp::default() } else { now.minus(DAY * days).midnight() };
+/// Limits move at midnight, so that the file is rewritten once a day at most.
+fn cutoff(now: Timestamp, days: u32) -> Timestamp {
+    if days == 0 { Timestamp::default() } else { now.minus(DAY * days).midnight() }
+}
 
+fn expire(db: &mut Connection, now: Timestamp, retention: Retention) -> Result<(), StoreError> {
+    let [logins, objects] =
+        [retention.login_days, retention.quarantine_days].map(|days| cutoff(now, days).millis());
     let tx = database::begin(db)?;
     close_abandoned(&tx, now)?;
     tx.execute("DELETE FROM spent WHERE expires < ?", [now.minus(SPENT_GRACE).millis()])?;
-    let expired = tx.execute("DELETE FROM logins WHERE seen < ?", [cutoff(retention.login_days).millis()])?
-        + tx.execute("DELETE FROM relays WHERE seen < ?", [cutoff(retention.login_days).millis()])?
-        + tx.execute(
-            "DELETE FROM quarantine WHERE coalesce(released, held) < ?",
-            [cutoff(retention.quarantine_days).millis()],
-        )?;
+    let expired = tx.execute("DELETE FROM logins WHERE seen < ?", [logins])?
+        + tx.execute("DELETE FROM relays WHERE seen < ?", [logins])?
+        + tx.execute("DELETE FROM quarantine WHERE coalesce(released, held) < ?", [objects])?;
     if expired > 0 {
         forget::require_scrub(&tx)?;
     }
-    tx.commit()?;
-
-    // Apart, so that a missing key holds up nothing else.
-    if retention.keep_days > 0 {
-        let tx = database::begin(db)?;
-        forget::retire(&tx, now, cutoff(retention.keep_days), signer)?;
-        tx.commit()?;
-    }
-    forget::scrub_if_due(db)
+    Ok(tx.commit()?)
 }
 
 fn close_abandoned(db: &Connection, now: Timestamp) -> Result<(), StoreError> {

@@ -1,4 +1,10 @@
+mod bench;
+mod durability;
+mod forgetting;
+mod searching;
 mod state;
+mod tampering;
+mod versions;
 
 use std::{
     fs,

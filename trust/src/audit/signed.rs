@@ -37,7 +37,10 @@ pub struct Checkpoint {
 pub struct Removal {
     /// The first and last number of each run of records.
     pub records: Vec<(u64, u64)>,
-    /// Over the runs and the end of the chain at the time, so that it is good nowhere else.
+    /// How many faults the log had just before. What is removed can no longer be checked, so without
+    /// this an intruder could edit a record, or backdate it, and wait for the gateway to remove it.
+    pub faults: u64,
+    /// Over the fields above and the end of the chain at the time, so that it is good nowhere else.
     pub signature: Signature,
 }
 
@@ -61,6 +64,7 @@ impl Removal {
     pub fn sign<E>(
         head: Head,
         runs: impl IntoIterator<Item = (u64, u64)>,
+        faults: u64,
         sign: impl FnOnce(&[u8]) -> Result<Signature, E>,
     ) -> Result<Self, E> {
         let mut records: Vec<(u64, u64)> = Vec::new();
@@ -70,11 +74,11 @@ impl Removal {
                 _ => records.push((first, last)),
             }
         }
-        Ok(Self { signature: sign(&removal_message(head, &records))?, records })
+        Ok(Self { signature: sign(&removal_message(head, faults, &records))?, records, faults })
     }
 
     pub(super) fn message(&self, head: Head) -> Vec<u8> {
-        removal_message(head, &self.records)
+        removal_message(head, self.faults, &self.records)
     }
 }
 
@@ -83,9 +87,9 @@ fn checkpoint_message(head: Head, at: Timestamp) -> Vec<u8> {
     [tag, &head.seq.to_be_bytes(), &head.hash, &at.millis().to_be_bytes()].concat()
 }
 
-fn removal_message(head: Head, runs: &[(u64, u64)]) -> Vec<u8> {
+fn removal_message(head: Head, faults: u64, runs: &[(u64, u64)]) -> Vec<u8> {
     let tag = b"gridward audit removal 1\n".as_slice();
-    let mut message = [tag, &head.seq.to_be_bytes(), &head.hash].concat();
+    let mut message = [tag, &head.seq.to_be_bytes(), &head.hash, &faults.to_be_bytes()].concat();
     message.extend(runs.iter().flat_map(|&(first, last)| [first, last]).flat_map(u64::to_be_bytes));
     message
 }

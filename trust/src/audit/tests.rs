@@ -48,7 +48,7 @@ impl Log {
     }
 
     fn account(&mut self, kind: Kind, run: (u64, u64), key: &[u8]) {
-        let removal = Removal::sign(self.head, [run], signer(key)).unwrap();
+        let removal = Removal::sign(self.head, [run], 0, signer(key)).unwrap();
         self.add(Entry { kind, detail: json!(removal), ..Entry::default() });
     }
 
@@ -123,6 +123,25 @@ fn a_later_checkpoint_does_not_bless_a_forged_erasure() {
     log.account(Kind::Erasure, (2, 2), b"their key");
     log.checkpoint(OURS);
     assert_eq!(log.verify().faults, [Fault::ForgedRemoval(6), Fault::Emptied(2)]);
+}
+
+#[test]
+fn a_removal_from_a_faulty_log_says_so_and_cannot_be_made_not_to() {
+    let mut log = Log::of(5);
+    let removal = Removal::sign(log.head, [], 2, signer(OURS)).unwrap();
+    let mut denied = log.clone();
+    log.add(Entry { kind: Kind::Erasure, detail: json!(removal), ..Entry::default() });
+    assert_eq!(
+        (log.verify().faults, log.verify().present_faults()),
+        (vec![Fault::FaultyBeforeRemoval(6)], 0)
+    );
+
+    denied.add(Entry {
+        kind: Kind::Erasure,
+        detail: json!(Removal { faults: 0, ..removal }),
+        ..Entry::default()
+    });
+    assert_eq!(denied.verify().faults, [Fault::ForgedRemoval(6)]);
 }
 
 #[test]

@@ -46,6 +46,16 @@ pub struct Verification {
     pub faults: Vec<Fault>,
     /// How many there are in all.
     pub fault_count: u64,
+    #[serde(skip)]
+    remembered_faults: u64,
+}
+
+impl Verification {
+    /// What the next [`Removal`] must own up to. Faults that earlier removals only remember are left
+    /// out, so that they end when those records do.
+    pub fn present_faults(&self) -> u64 {
+        self.fault_count - self.remembered_faults
+    }
 }
 
 /// A sign that the log is not what the gateway wrote. Serialised as its message.
@@ -71,6 +81,10 @@ pub enum Fault {
     ForgedCheckpoint(u64),
     #[error("the removal in record {0} is not signed by a key of this gateway")]
     ForgedRemoval(u64),
+    #[error(
+        "the log did not verify just before the removal in record {0}, which may have taken the evidence"
+    )]
+    FaultyBeforeRemoval(u64),
     /// Something wrong with what holds the log: a file's line, a table, an index.
     #[error("{0}")]
     Storage(String),
@@ -179,6 +193,10 @@ impl Verifier {
             match Removal::deserialize(&entry.detail) {
                 Ok(removal) if (self.genuine)(&removal.signature, &removal.message(self.head)) => {
                     self.excuse(entry.kind, &removal);
+                    if removal.faults > 0 {
+                        self.result.remembered_faults += 1;
+                        self.fault(Fault::FaultyBeforeRemoval(record.seq));
+                    }
                 }
                 _ => self.fault(Fault::ForgedRemoval(record.seq)),
             }

@@ -1,0 +1,175 @@
+//! Erasure, retention and the rest of the sweep.
+
+use serde_json::json;
+
+use super::*;
+
+fn everything_about(avatar: Uuid, word: &str) -> Vec<Change> {
+    let (session, trip) = (Uuid::new_v4(), Uuid::new_v4());
+    let ban = Entry { kind: Kind::PolicyChange, detail: json!({ "banned": avatar }), ..Entry::default() };
+    let mut changes = visit(trip, avatar, &format!("{word} Traveller"), "beta");
+    changes.extend([
+        Change::Login { session, avatar, name: format!("{word} Traveller"), service_urls: [].into() },
+        Change::Abroad { session, grid: grid(word) },
+        Change::Snapshot { session, trip, avatar_data: word.repeat(3000).into() },
+        quarantine(trip, avatar, &word.repeat(3000)),
+        Change::WrittenOutside { avatar, item: id(1) },
+        Change::Relay { avatar, grid: grid(word) },
+        Change::AlwaysVet { avatar, on: true },
+        Change::Consent { avatar, home: grid(word) },
+        Change::Record(ban),
+    ]);
+    changes
+}
+
+async fn listed(store: &Store) -> Vec<Uuid> {
+    store.trips(TripFilter::default(), None, 1000).await.unwrap().trips.iter().map(|trip| trip.id).collect()
+}
+
+#[tokio::test]
+async fn an_erased_person_is_in_no_byte_of_the_files_and_the_log_still_verifies() {
+    let store = Fixture::new();
+    // Enough of both, mixed, for pages to split and be rebalanced.
+    for _ in 0..40 {
+        store.apply([everything_about(ADA, "adaword"), everything_about(BEN, "benword")].concat()).await;
+    }
+    store.checkpoint(day(0)).await.unwrap();
+    assert!(store.files_hold(ADA) && store.files_hold(ADA.to_string()) && store.files_hold("adaword"));
+
+    // From beside a store that stays open, as a command does it while the gateway serves.
+    let erased = store.beside().erase(day(1), ADA).await.unwrap();
+    assert_eq!(erased, Erased { records: 160, trips: 40, other: 124, mentions_kept: 0 });
+    assert!(!store.files_hold(ADA) && !store.files_hold(ADA.to_string()) && !store.files_hold("adaword"));
+
+    assert_eq!(store.logins_of(BEN).await.unwrap().len(), 40);
+    store.apply(visit(id(1), BEN, "Ben", "beta")).await;
+    assert_eq!(listed(&store).await.len(), 41);
+    let found = store.check().await;
+    assert_eq!((found.faults, found.removed), (vec![], 160));
+}
+
+#[tokio::test]
+async fn erasure_reaches_what_a_logout_deleted() {
+    let store = Fixture::new();
+    let snapshot =
+        Change::Snapshot { session: SESSION, trip: id(1), avatar_data: "adaword".repeat(3000).into() };
+    store.apply([login(SESSION, ADA), snapshot]).await;
+    store.apply([Change::Logout { session: SESSION }]).await;
+    assert!(store.files_hold("adaword"));
+    assert_eq!(store.erase(day(1), ADA).await.unwrap(), Erased::default());
+    assert!(!store.files_hold("adaword") && !store.files_hold(ADA));
+}
+
+#[tokio::test]
+async fn erasure_leaves_other_peoples_trips_whole_and_says_so() {
+    let store = Fixture::new();
+    let finding = Entry {
+        kind: Kind::Vetting,
+        trip: Some(id(1)),
+        detail: json!({ "creator": ADA }),
+        ..Entry::default()
+    };
+    store.apply(visit(id(1), BEN, "Ben", "beta").into_iter().chain([Change::Record(finding)])).await;
+    assert_eq!(store.erase(day(1), ADA).await.unwrap(), Erased { mentions_kept: 1, ..Erased::default() });
+    assert_eq!(store.story(id(1)).await.unwrap().unwrap().records.len(), 4);
+    assert!(store.erase(day(1), Uuid::nil()).await.is_err());
+}
+
+#[tokio::test]
+async fn a_scrub_that_was_cut_short_is_finished_by_the_next_sweep() {
+    let store = Fixture::new();
+    store.apply([quarantine(id(1), ADA, &"adaword".repeat(3000))]).await;
+    // As a crash between an erasure's commit and its scrub leaves things.
+    store.shell().execute_batch("DELETE FROM quarantine; INSERT INTO scrub_due VALUES (1)").unwrap();
+    assert!(store.files_hold("adaword"));
+    store.sweep(day(0), &Retention::default()).await.unwrap();
+    assert!(!store.files_hold("adaword"));
+}
+
+#[tokio::test]
+async fn retention_removes_old_trips_whole_from_the_files_and_the_log_still_verifies() {
+    let store = Fixture::new();
+    let retention = Retention { keep_days: 10, ..Retention::default() };
+    let late = Entry { trip: Some(id(1)), reason: Some("adaword".into()), ..Entry::default() };
+    store.commit(day(0), visit(id(1), ADA, "adaword", "beta")).await.unwrap();
+    store.checkpoint(day(0)).await.unwrap();
+    store.commit(day(5), visit(id(2), BEN, "benword", "beta")).await.unwrap();
+    store.commit(day(5), vec![Change::Record(late)]).await.unwrap();
+
+    store.sweep(day(10), &retention).await.unwrap();
+    assert_eq!(listed(&store).await, [id(2), id(1)]);
+
+    for _ in 0..2 {
+        store.sweep(day(11), &retention).await.unwrap();
+    }
+    assert_eq!(listed(&store).await, [id(2)]);
+    assert!(!store.files_hold("adaword") && !store.files_hold(ADA) && store.files_hold("benword"));
+    let found = store.check().await;
+    assert_eq!((found.faults, found.first, found.last, found.signed_through), (vec![], 3, 8, 8));
+
+    // In time the records of earlier removals go too.
+    store.erase(day(12), BEN).await.unwrap();
+    for n in [16, 22, 23, 40] {
+        store.sweep(day(n), &retention).await.unwrap();
+        assert_eq!(store.check().await.faults, [], "day {n}");
+    }
+    assert_eq!(store.check().await.records, 2);
+}
+
+#[tokio::test]
+async fn a_wrong_clock_neither_stops_retention_nor_empties_the_log() {
+    let store = Fixture::new();
+    let retention = Retention { keep_days: 10, ..Retention::default() };
+    for (n, when) in [(1, day(9000)), (2, day(0)), (3, day(15)), (4, SystemTime::UNIX_EPOCH)] {
+        store.commit(when, visit(id(n), ADA, "Ada", "beta")).await.unwrap();
+    }
+    store.sweep(SystemTime::UNIX_EPOCH, &retention).await.unwrap();
+    assert_eq!(listed(&store).await.len(), 4);
+    store.sweep(day(15), &retention).await.unwrap();
+    assert_eq!(listed(&store).await, [id(3), id(4)]);
+}
+
+#[tokio::test]
+async fn each_kind_of_thing_is_kept_for_its_own_time() {
+    let store = Fixture::new();
+    store.apply(everything_about(ADA, "adaword")).await;
+    store.apply([Change::Spend { trip: id(1), expires: day(0) }]).await;
+    let kept_on = async |n, retention| {
+        store.sweep(day(n), &retention).await.unwrap();
+        [
+            store.is_spent(id(1)).await.unwrap(),
+            store.anyone_abroad().await.unwrap(),
+            store.held(1).await.unwrap().is_some(),
+            !listed(&store).await.is_empty(),
+        ]
+    };
+    let (usual, for_ever) =
+        (Retention::default(), Retention { keep_days: 0, quarantine_days: 0, login_days: 0 });
+    assert_eq!(kept_on(1, usual).await, [true, true, true, true]);
+    assert_eq!(kept_on(30, usual).await, [false, true, true, true]);
+    assert_eq!(kept_on(9000, for_ever).await, [false, true, true, true]);
+    assert_eq!(kept_on(31, usual).await, [false, false, true, true]);
+    assert_eq!(kept_on(91, usual).await, [false, false, false, true]);
+    assert_eq!(kept_on(366, usual).await, [false; 4]);
+    assert_eq!(store.written_outside(ADA, vec![id(1)]).await.unwrap().len(), 1);
+}
+
+#[tokio::test]
+async fn a_trip_left_open_is_closed_on_the_record_and_one_under_way_is_not() {
+    let store = Fixture::new();
+    for (n, when) in [(1, day(0)), (2, day(1))] {
+        store.commit(when, visit(id(n), ADA, "Ada", "beta")[..1].into()).await.unwrap();
+    }
+    store.sweep(day(1) + Duration::from_secs(60), &Retention::default()).await.unwrap();
+
+    let story = store.story(id(1)).await.unwrap().unwrap();
+    assert_eq!((story.trip.outcome, story.trip.code.as_deref()), (Outcome::Failed, Some("abandoned")));
+    assert_eq!(story.records[1].entry.kind, Kind::End);
+    assert_eq!(store.story(id(2)).await.unwrap().unwrap().trip.outcome, Outcome::Open);
+}
+
+#[test]
+fn a_misspelt_limit_is_refused() {
+    assert_eq!(toml::from_str("keep_days = 7"), Ok(Retention { keep_days: 7, ..Retention::default() }));
+    assert!(toml::from_str::<Retention>("keep_day = 7").is_err());
+}

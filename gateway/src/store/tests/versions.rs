@@ -1,0 +1,52 @@
+//! Files from other versions of Gridward.
+
+use super::*;
+
+#[test]
+fn a_newer_schema_is_refused_and_left_alone() {
+    let dir = TempDir::new().unwrap();
+    let path = dir.path().join(FILE_NAME);
+    Connection::open(&path).unwrap().pragma_update(None, "user_version", 99).unwrap();
+    let before = fs::read(&path).unwrap();
+    let message = Store::open(dir.path()).err().unwrap().to_string();
+    assert!(message.contains("newer Gridward (schema version 99"), "{message}");
+    assert_eq!(fs::read(&path).unwrap(), before);
+}
+
+#[test]
+fn a_file_that_is_no_database_is_called_damaged() {
+    let dir = TempDir::new().unwrap();
+    fs::write(dir.path().join(FILE_NAME), "not a database, but long enough to have a header".repeat(20))
+        .unwrap();
+    assert!(matches!(Store::open(dir.path()), Err(StoreError::Damaged(_))));
+}
+
+/// The fixture holds one of everything, an erasure and a retention among them.
+#[tokio::test]
+async fn a_database_of_schema_1_opens_verifies_and_carries_on() {
+    let dir = TempDir::new().unwrap();
+    Connection::open(dir.path().join(FILE_NAME))
+        .unwrap()
+        .execute_batch(include_str!("version-1.sql"))
+        .unwrap();
+    let store = Store::open(dir.path()).unwrap();
+
+    let known = store.login(SESSION).await.unwrap().unwrap();
+    assert_eq!((known.avatar, known.name.as_str(), known.visited), (ADA, "Ada Lace", vec![grid("beta")]));
+    assert_eq!(known.service_urls["HomeURI"], grid("home").to_string());
+    assert_eq!(store.snapshot(SESSION).await.unwrap().unwrap(), "worn");
+    assert!(store.is_spent(id(3)).await.unwrap() && store.always_vet(ADA).await.unwrap());
+    assert!(store.has_consented(ADA, grid("beta")).await.unwrap());
+    assert_eq!(store.relay(ADA).await.unwrap(), Some(grid("beta")));
+    assert_eq!(store.written_outside(ADA, vec![id(77)]).await.unwrap().len(), 1);
+    assert_eq!(store.released(ADA).await.unwrap()[0].object, b"<hat/>");
+    assert_eq!(store.links().await.unwrap()[0].1.name, "Docks");
+    let story = store.story(id(3)).await.unwrap().unwrap();
+    assert_eq!((story.trip.outcome, story.records.len()), (Outcome::Arrived, 4));
+
+    store.commit(day(400), visit(id(4), ADA, "Ada Lace", "beta")).await.unwrap();
+    let signed_by =
+        "sha256:10c6903b9af7bc748471794c115cdf60077d5bb3f3c871363129e604e04d4cd9".parse().unwrap();
+    let found = store.verify(verifier(vec![signed_by])).await.unwrap();
+    assert_eq!((found.faults, found.first, found.removed, found.signed_through), (vec![], 3, 4, 12));
+}
