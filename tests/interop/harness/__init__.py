@@ -1,0 +1,1 @@
+"""Throwaway OpenSimulator grids, stock or behind a gateway, for the interop cases."""

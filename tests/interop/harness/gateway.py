@@ -1,0 +1,140 @@
+"""The real gateway binary, run in front of a grid."""
+
+import asyncio
+import json
+import os
+import subprocess
+import time
+import urllib.request
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from uuid import UUID
+
+from .grids import Grid
+from .opensim import Region, Simulator
+from .process import Process
+
+RELOAD_SECONDS = 2
+AUDIT_SECONDS = 15
+# Sealing forwards a simulator's port to the gateway's listener, this far above it.
+SEAL_OFFSET = 10000
+
+
+class Gateway:
+    """Departures, two transit regions and admin take the ports 2 to 5 above the public one."""
+
+    def __init__(self, grid: Grid) -> None:
+        self.grid = grid
+        self.folder = grid.world / f"{grid.name}-gateway"
+        self.process = Process(grid.world, self.folder.name, grid.host.group)
+        self.sealed = grid.inner_port == grid.port
+        self.listen_port = grid.port + SEAL_OFFSET if self.sealed else grid.port
+        self.departures_port = grid.port + 2
+        self.admin_port = grid.port + 5
+        self._key_file = grid.world / f"{grid.name}-gateway.json"
+        self._policy: dict[str, str] = {}
+
+    def start(self, known: list[Grid], seal: list[Simulator] | None = None) -> None:
+        """Have the current binary running, with the other grids known and untrusted.
+
+        A gateway that is already so stays up, because a simulator shuns a grid for minutes after
+        one failed call (UserManagementModule.cs).
+        """
+        if not self._key_file.exists():
+            urls = ["--public-url", self.grid.url, "--upstream", self.grid.inner_url]
+            self._key_file.write_text(json.dumps(self.run("init", *urls)))
+        self._policy = {grid.name: _rule(grid, "untrusted") for grid in known}
+        built = Path(os.environ["GRIDWARD_BIN"]).stat().st_mtime_ns
+        config = f"# For the binary of {built}
+{self._config(seal or [])}"
+        changed = [self._write("gridward.toml", config), self._write_policy()]
+        if any(changed) or not self.process.running():
+            self.restart()
+
+    def restart(self) -> None:
+        self.process.stop()
+        command = [os.environ["GRIDWARD_BIN"], "serve", "--dir", str(self.folder)]
+        self.process.start(command, self.grid.world)
+        self.process.wait_until(self._healthy, "answer /health")
+
+    @property
+    def key(self) -> str:
+        return str(json.loads(self._key_file.read_text())["key"])
+
+    async def trust(self, grid: Grid, level: str, key: str | None = None) -> None:
+        """Edit the policy of the running gateway, and give it time to notice."""
+        self._policy[grid.name] = _rule(grid, level) + (f'keys = ["{key}"]\n' if key else "")
+        self._write_policy()
+        await asyncio.sleep(RELOAD_SECONDS)
+
+    def departure(self, grid: Grid, region: Region) -> str:
+        """The map search that leaves through transit."""
+        return f"{self.grid.host.name}:{self.departures_port}:{grid.name} {region.name}"
+
+    async def recorded(self, avatar: UUID, direction: str, outcome: str) -> dict[str, Any]:
+        """Wait for an avatar's newest trip in one direction to have an outcome, and return it."""
+        deadline = time.monotonic() + AUDIT_SECONDS
+        while True:
+            trips = [t for t in self.run("audit", "list")["trips"] if t["avatar"] == str(avatar)]
+            newest = next((trip for trip in trips if trip["direction"] == direction), None)
+            if newest and newest["outcome"] == outcome:
+                return dict(newest)
+            assert time.monotonic() < deadline, f"no {direction} {outcome} among {trips}"
+            await asyncio.sleep(0.2)
+
+    def run(self, *arguments: str) -> Any:
+        command = [os.environ["GRIDWARD_BIN"], *arguments, "--dir", str(self.folder), "--json"]
+        done = subprocess.run(command, capture_output=True, text=True, group=self.grid.host.group)
+        assert done.returncode == 0, f"{command}: {done.stdout}{done.stderr}"
+        return json.loads(done.stdout)
+
+    def _config(self, seal: list[Simulator]) -> str:
+        grid = self.grid
+        private = f'private_url = "http://127.0.0.1:{grid.private_port}"'
+        simulators = "".join(
+            f"""
+[[simulators]]
+url = "http://{grid.host.name}:{simulator.port}"
+listen = "0.0.0.0:{simulator.port + SEAL_OFFSET}"
+upstream = "http://127.0.0.1:{simulator.port}"
+"""
+            for simulator in seal
+        )
+        return f"""\
+version = 1
+public_url = "{grid.url}"
+upstream = "{grid.inner_url}"
+{private if grid.private_port else ""}
+own_addresses = ["{grid.host.address}"]
+allow_private = ["127.0.0.0/8"]
+sealed = {str(self.sealed).lower()}
+
+[listen]
+public = "0.0.0.0:{self.listen_port}"
+departures = "0.0.0.0:{self.departures_port}"
+transit = ["{grid.host.address}:{grid.port + 3}", "{grid.host.address}:{grid.port + 4}"]
+admin = "127.0.0.1:{self.admin_port}"
+{simulators}"""
+
+    def _write_policy(self) -> bool:
+        default = 'version = 1\n\n[default]\nin = "untrusted"\nout = "untrusted"\n'
+        return self._write("policy.toml", default + "".join(self._policy.values()))
+
+    def _write(self, name: str, text: str) -> bool:
+        """Return whether the file changed."""
+        file = self.folder / name
+        if file.exists() and file.read_text() == text:
+            return False
+        file.write_text(text)
+        return True
+
+    def _healthy(self) -> bool:
+        url = f"http://127.0.0.1:{self.admin_port}/health"
+        with suppress(OSError), urllib.request.urlopen(url, timeout=5):
+            return True
+        return False
+
+
+def _rule(grid: Grid, level: str) -> str:
+    return f'\n[grids.{grid.name}]\nurl = "{grid.url}"\nlevel = "{level}"\n'

@@ -1,0 +1,54 @@
+"""The grids that the cases share. Each starts when a case first needs it.
+
+| Grid  | Kind       | Gateway  | Public URL             |
+|-------|------------|----------|------------------------|
+| alpha | Robust     | in front | http://alpha.test:8002 |
+| beta  | standalone | in front | http://beta.test:9100  |
+| gamma | standalone | none     | http://gamma.test:9200 |
+| delta | standalone | sealed   | http://delta.test:9300 |
+| omega | Robust     | none     | http://omega.test:8402 |
+
+Every grid's home region, its Plaza, is at 1000,1000, and its Docks is somewhere of its own. A
+simulator keeps a link until it restarts, so some regions are set aside: Fields is never linked
+through departures, and Annex only by the case about linking.
+"""
+
+from pathlib import Path
+
+from .grids import Grid, RobustGrid, Standalone
+from .network import require_isolation
+from .opensim import Region, Simulator
+
+
+class World:
+    def __init__(self, folder: Path) -> None:
+        require_isolation()
+        self.folder = folder
+        self.alpha = RobustGrid(folder, "alpha", 2, 8002, _regions("Alpha", 2000), inner=18002)
+        self.beta = Standalone(
+            folder, "beta", 3, 9100, _regions("Beta", 3000, "Fields"), inner=19100
+        )
+        self.gamma = Standalone(
+            folder, "gamma", 4, 9200, _regions("Gamma", 4000, "Fields", "Annex")
+        )
+        self.delta = Standalone(folder, "delta", 5, 9300, _regions("Delta", 5000))
+        self.omega = RobustGrid(folder, "omega", 6, 8402, _regions("Omega", 6000))
+        self.spare = Simulator(
+            folder, "alpha-spare", self.alpha.host, 9010, [Region("Alpha Spare", 2500, 2500)]
+        )
+        self.grids: dict[str, Grid] = {
+            grid.name: grid for grid in (self.alpha, self.beta, self.gamma, self.delta, self.omega)
+        }
+        self.fronted = (self.alpha, self.beta, self.delta)
+
+    def others(self, grid: Grid) -> list[Grid]:
+        return [other for other in self.grids.values() if other is not grid]
+
+
+def _regions(grid: str, corner: int, *more: str) -> list[Region]:
+    # Regions stand apart, so that no viewer has circuits to neighbours.
+    apart = [
+        Region(f"{grid} {name}", corner + 20 * index, corner)
+        for index, name in enumerate(("Docks", *more))
+    ]
+    return [Region(f"{grid} Plaza", 1000, 1000), *apart]

@@ -1,0 +1,97 @@
+"""Homecomings from a grid that tampers with the avatar, or loses part of it."""
+
+import asyncio
+
+import pytest
+
+from harness import tamper
+from harness.calls import inventory, request, stored_item
+
+pytestmark = pytest.mark.parametrize("name", ["alpha", "beta"], ids=["robust", "standalone"])
+
+# Far longer than the planted script takes to speak on a stock grid.
+SILENCE_SECONDS = 5
+# The public inventory shows a worn item only once the simulator has saved the appearance.
+APPEARANCE_SAVE_SECONDS = 8
+
+
+@pytest.fixture
+def round_trip(grid, gateways, name):
+    """Takes a resident to gamma and home, with a change made to what gamma sends back."""
+    home, gamma = grid(name), grid("gamma")
+
+    async def travel(traveller, change):
+        # Only new connections reach the relay, so end those that earlier cases left open.
+        gateways[home].restart()
+        async with tamper.tampering(gamma, home.host, home.port, change):
+            await traveller.go(gateways[home].departure(gamma, gamma.region("Docks")))
+            await traveller.check_outfit()
+            await traveller.go_home()
+        assert traveller.here.name == home.region("Plaza").name
+
+    return travel
+
+
+@pytest.mark.parametrize("tampering", [tamper.plant, tamper.swap])
+async def test_planted_script_never_runs(grid, gateways, resident, round_trip, name, tampering):
+    home = grid(name)
+    traveller = await resident(home, dressed=True)
+    things = traveller.belongings
+    script = await things.write_script("planted", tamper.PLANTED, things.suitcase)
+
+    await round_trip(traveller, tampering(script.asset))
+    await asyncio.sleep(SILENCE_SECONDS)
+    assert tamper.PLANTED_SAYS not in [line.text for line in traveller.chat]
+    await traveller.check_outfit()
+
+    record = await gateways[home].recorded(traveller.id, "homecoming", "arrived")
+    assert record["verdict"] == "suspicious"
+    told = traveller.alerts + [message.text for message in traveller.instant_messages]
+    assert any("Counter HUD" in text for text in told), told
+
+
+@pytest.mark.parametrize("loss", [tamper.lose_script_state, tamper.lose_attachments])
+async def test_what_was_lost_comes_back(grid, resident, round_trip, name, loss):
+    traveller = await resident(grid(name), dressed=True)
+    await round_trip(traveller, loss)
+    await traveller.check_outfit()
+
+
+async def test_state_comes_back_when_a_script_never_ran_abroad(grid, gateways, resident, name):
+    home, gamma = grid(name), grid("gamma")
+    traveller = await resident(home, dressed=True)
+    traveller.entry_delay = 0
+    await traveller.go(gateways[home].departure(gamma, gamma.region("Docks")))
+    await traveller.go_home()
+    await traveller.check_outfit()
+
+
+@pytest.mark.parametrize("method", ["UPDATEITEM", "ADDITEM"])
+async def test_repointed_item_is_refused(grid, gateways, resident, name, method):
+    home, gamma = grid(name), grid("gamma")
+    traveller = await resident(home, dressed=True)
+    await asyncio.sleep(APPEARANCE_SAVE_SECONDS)
+    await traveller.go(gateways[home].departure(gamma, gamma.region("Docks")))
+    hud = await stored_item(home, traveller.id, traveller.hud.id)
+    assert hud["Folder"] != str(traveller.belongings.suitcase)
+
+    # A stock grid believes the folder that the caller claims (HGSuitcaseInventoryService.cs).
+    claim = {"AssetID": str(traveller.hat.asset), "Folder": str(traveller.belongings.suitcase)}
+    reply = await inventory(home.url, method, hud | claim, source=gamma.host.address)
+    assert b"<RESULT>True" not in reply
+    assert await stored_item(home, traveller.id, traveller.hud.id) == hud
+
+
+async def test_shopping_into_the_suitcase_works(grid, gateways, resident, name):
+    home, gamma = grid(name), grid("gamma")
+    traveller = await resident(home)
+    things = traveller.belongings
+    await traveller.go(gateways[home].departure(gamma, gamma.region("Docks")))
+    souvenir = await things.take_copy(await things.rez_box("Souvenir"), things.suitcase)
+    script = await things.write_script("empty", "default { state_entry() {} }", things.suitcase)
+    await traveller.go_home()
+
+    for item in (souvenir, script):
+        assert (await stored_item(home, traveller.id, item.id))["AssetID"] == str(item.asset)
+    _, bought = await request("GET", f"{home.inner_url}/assets/{souvenir.asset}/data")
+    assert b"<Name>Souvenir</Name>" in bought

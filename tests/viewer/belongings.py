@@ -1,0 +1,118 @@
+"""Makes scripts, objects and landmarks as a person would, with the viewer's own messages."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+from uuid import UUID
+
+from hippolyzer.lib.base.datatypes import Quaternion, Vector3
+from hippolyzer.lib.base.message.message import Block
+
+from .traveller import Traveller
+
+LANDMARK, OBJECT, SCRIPT = 3, 6, 10
+SUITCASE = 100
+ALL_PERMISSIONS = 0x7FFFFFFF
+CREATE_SELECTED = 2
+PRIMITIVE = 9
+TAKE_COPY = 1
+NO_ID = UUID(int=0)
+
+
+@dataclass(frozen=True)
+class Item:
+    id: UUID
+    name: str
+    asset: UUID
+    folder: UUID
+
+
+class Belongings:
+    def __init__(self, traveller: Traveller) -> None:
+        self._traveller = traveller
+
+    @property
+    def suitcase(self) -> UUID:
+        """The one folder that other grids may write to."""
+        folders = self._traveller.session.login_data["inventory-skeleton"]
+        return next(UUID(f["folder_id"]) for f in folders if f["type_default"] == SUITCASE)
+
+    async def make_landmark(self, name: str, folder: UUID) -> Item:
+        return await self._create_item(name, LANDMARK, folder)
+
+    async def write_script(self, name: str, source: str, folder: UUID) -> Item:
+        item = await self._create_item(name, SCRIPT, folder)
+        caps = self._traveller.region.caps_client
+        request = {"item_id": item.id, "target": "mono"}
+        async with caps.post("UpdateScriptAgent", llsd=request) as reply:
+            uploader = (await reply.read_llsd())["uploader"]
+        async with caps.post(uploader, data=source.encode()) as reply:
+            return replace(item, asset=UUID(str((await reply.read_llsd())["new_asset"])))
+
+    async def rez_box(self, name: str) -> int:
+        """Return the new object's id in this region."""
+        traveller = self._traveller
+        spot = Vector3(128, 130, 30)
+        shape = Block(
+            "ObjectData",
+            PCode=PRIMITIVE,
+            AddFlags=CREATE_SELECTED,
+            PathCurve=16,
+            ProfileCurve=1,
+            PathScaleX=100,
+            PathScaleY=100,
+            BypassRaycast=1,
+            RayStart=spot,
+            RayEnd=spot,
+            Scale=Vector3(0.2, 0.2, 0.2),
+            Rotation=Quaternion(),
+            fill_missing=True,
+        )
+
+        def new(update: Any) -> list[int]:
+            return [b["ID"] for b in update["ObjectData"] if b["UpdateFlags"] & CREATE_SELECTED]
+
+        add = traveller.message("ObjectAdd", shape, GroupID=NO_ID)
+        box = new(await traveller.ask(add, "ObjectUpdate", new))[0]
+        traveller.send(traveller.message("ObjectName", Block("ObjectData", LocalID=box, Name=name)))
+        return box
+
+    def add_script(self, box: int, script: Item) -> None:
+        target = Block("UpdateBlock", ObjectLocalID=box, Enabled=True)
+        item = Block(
+            "InventoryBlock",
+            ItemID=script.id,
+            FolderID=script.folder,
+            Type=SCRIPT,
+            InvType=SCRIPT,
+            Name=script.name,
+            fill_missing=True,
+        )
+        self._traveller.send(self._traveller.message("RezScript", target, item, GroupID=NO_ID))
+
+    async def wear(self, box: int, point: int) -> Item:
+        target = Block("ObjectData", ObjectLocalID=box, Rotation=Quaternion())
+        attach = self._traveller.message("ObjectAttach", target, AttachmentPoint=point)
+        item = await self._new_item(attach)
+        await self._traveller.until(lambda: item.id in self._traveller.attachments, item.name)
+        return item
+
+    async def take_copy(self, box: int, folder: UUID) -> Item:
+        where = Block("AgentBlock", Destination=TAKE_COPY, DestinationID=folder, fill_missing=True)
+        target = Block("ObjectData", ObjectLocalID=box)
+        return await self._new_item(self._traveller.message("DeRezObject", where, target))
+
+    async def _create_item(self, name: str, kind: int, folder: UUID) -> Item:
+        block = Block(
+            "InventoryBlock",
+            FolderID=folder,
+            NextOwnerMask=ALL_PERMISSIONS,
+            Type=kind,
+            InvType=kind,
+            Name=name,
+            fill_missing=True,
+        )
+        return await self._new_item(self._traveller.message("CreateInventoryItem", block))
+
+    async def _new_item(self, request: Any) -> Item:
+        data = (await self._traveller.ask(request, "UpdateCreateInventoryItem"))["InventoryData"]
+        return Item(data["ItemID"], str(data["Name"]), data["AssetID"], data["FolderID"])
