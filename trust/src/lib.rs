@@ -2,6 +2,7 @@
 
 pub mod audit;
 pub mod cookie;
+pub mod import;
 pub mod lists;
 pub mod policy;
 mod terms;

@@ -6,6 +6,7 @@
 
 mod condition;
 mod decide;
+mod edit;
 mod error;
 mod explain;
 mod follow;
@@ -20,6 +21,7 @@ use std::{collections::HashMap, time::SystemTime};
 use gridward_wire::GridUrl;
 
 pub use condition::Condition;
+pub use edit::{Edit, EditError, Edited, Target};
 pub use error::{Fault, PolicyError};
 pub use explain::Explanation;
 pub use grid::Grid;
@@ -37,6 +39,8 @@ pub struct Policy {
     observe_only: bool,
     /// The rule with no conditions. It has a level for each way.
     default: Rule,
+    /// The default for arrivals before an import closed it.
+    default_was_in: Option<Level>,
     untrusted: Terms,
     trusted: Terms,
     partner: Terms,

@@ -8,6 +8,7 @@ pub mod agent;
 pub mod avatar;
 mod grid;
 pub mod gzip;
+pub mod ini;
 pub mod json;
 pub mod llsd;
 pub mod lludp;

@@ -68,6 +68,9 @@ impl Condition {
         if text.is_empty() {
             return Err(Fault::new(format_args!("`{key}` is empty"), "give it a value, or remove the rule"));
         }
+        if text.contains(char::is_control) {
+            return Err(Fault::new(format_args!("`{text}` has a control character in it"), "remove it"));
+        }
         Ok(Self(match key {
             "grid" if grid::is_nickname(text) => Test::Named(text.to_ascii_lowercase()),
             "grid" => Test::Url(grid::url(text)?),

@@ -25,7 +25,7 @@ const MAX_VIEWER_PATTERNS: usize = 1000;
 const MAX_FOLLOW_STEPS: u8 = 3;
 
 const TOP_KEYS: [&str; 6] = ["version", "observe_only", "default", "levels", "grids", "rules"];
-const DEFAULT_KEYS: [&str; 7] = ["level", "in", "out", "message", "note", "source", "added"];
+const DEFAULT_KEYS: [&str; 7] = ["level", "in", "out", "message", "note", "source", "was_in"];
 const GRID_KEYS: [&str; 7] = ["url", "aliases", "keys", "direct", "vetting", "follow", "vouches_as"];
 const TERMS_KEYS: [&str; 8] = [
     "vetting",
@@ -55,6 +55,7 @@ pub(super) fn policy(text: &str) -> Result<Policy> {
     let mut policy = Policy {
         observe_only: false,
         default: Rule::default(),
+        default_was_in: None,
         untrusted: Terms::vetted(Mode::Restore),
         trusted: Terms::vetted(Mode::Report),
         partner: Terms::vetted(Mode::Off),
@@ -68,7 +69,7 @@ pub(super) fn policy(text: &str) -> Result<Policy> {
         match entry.key {
             "version" => {}
             "observe_only" => policy.observe_only = entry.read(rule::switch)?,
-            "default" => policy.default = default(entry)?,
+            "default" => default(entry, &mut policy)?,
             "levels" => levels(entry, &mut policy)?,
             "grids" => grids(entry, &mut policy)?,
             "rules" => listed = entry.list().collect(),
@@ -96,18 +97,21 @@ fn check_version(top: Entry) -> Result<()> {
     }
 }
 
-fn default(table: Entry) -> Result<Rule> {
+fn default(table: Entry, policy: &mut Policy) -> Result<()> {
     if let Some(entry) = table.table()?.find(|entry| !DEFAULT_KEYS.contains(&entry.key)) {
         return Err(entry.unknown(&DEFAULT_KEYS));
     }
-    let default = rule_of(table.table()?, Origin::Default)?;
+    let default = rule_of(table.table()?.filter(|entry| entry.key != "was_in"), Origin::Default)?;
     if [super::Way::In, super::Way::Out].into_iter().any(|way| default.level(way).is_none()) {
         return Err(table.fault("[default] needs a level for each way", "give both `in` and `out`"));
     }
     if default.gives(Level::Partner) {
         return Err(table.fault("a stranger cannot be a partner, which is known by key", r#"use "trusted""#));
     }
-    Ok(default)
+    let was_in = table.table()?.find(|entry| entry.key == "was_in");
+    policy.default_was_in = was_in.map(|entry| entry.read(rule::level)).transpose()?;
+    policy.default = default;
+    Ok(())
 }
 
 fn levels(tables: Entry, policy: &mut Policy) -> Result<()> {

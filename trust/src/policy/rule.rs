@@ -114,6 +114,19 @@ impl Rule {
         Self::ATTRIBUTES.into_iter().zip(values).filter_map(|(key, value)| Some((key, value?))).collect()
     }
 
+    /// One printable line: whom it is for, its levels and its expiry.
+    pub fn summary(&self) -> String {
+        let levels = match (self.inbound, self.outbound) {
+            (Some(inbound), Some(outbound)) if inbound == outbound => inbound.to_string(),
+            (Some(inbound), Some(outbound)) => format!("{inbound} coming in, {outbound} going out"),
+            (Some(inbound), None) => format!("{inbound} coming in"),
+            (None, Some(outbound)) => format!("{outbound} going out"),
+            (None, None) => "no level of its own".to_owned(),
+        };
+        let until = self.expires.map(|expires| format!(" until {}", moment_text(expires)));
+        format!("{self}: {levels}{}", until.unwrap_or_default())
+    }
+
     /// Whether it can stand as one of the `[[rules]]`.
     pub(crate) fn check(&self) -> Result<(), Fault> {
         let has = |key| self.conditions.iter().any(|condition| condition.key() == key);
@@ -222,7 +235,7 @@ impl Rule {
 impl fmt::Display for Rule {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let parts: Vec<_> = self.conditions.iter().map(|test| format!("{} {test}", test.key())).collect();
-        f.write_str(&if parts.is_empty() { "everyone".to_owned() } else { printable(&parts.join(", ")) })
+        f.write_str(&if parts.is_empty() { "the default".to_owned() } else { printable(&parts.join(", ")) })
     }
 }
 
@@ -237,6 +250,14 @@ const MODES: [(&str, Mode); 3] = [("off", Mode::Off), ("report", Mode::Report), 
 impl fmt::Display for Level {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         LEVELS.iter().filter(|(_, level)| level == self).try_for_each(|(word, _)| f.pad(word))
+    }
+}
+
+impl std::str::FromStr for Level {
+    type Err = Fault;
+
+    fn from_str(text: &str) -> Result<Self, Fault> {
+        level(text)
     }
 }
 
@@ -266,7 +287,7 @@ fn one_of<T: Copy>(what: &str, text: &str, choices: &[(&str, T)]) -> Result<T, F
 }
 
 /// A TOML date or date-time. A bare date is the start of that day, and no offset means UTC.
-fn moment(text: &str) -> Result<SystemTime, Fault> {
+pub(super) fn moment(text: &str) -> Result<SystemTime, Fault> {
     let read = || {
         let Datetime { date, time, offset } = text.trim().parse().ok()?;
         let date = date.filter(|date| date.year >= 1970)?;

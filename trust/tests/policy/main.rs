@@ -2,7 +2,9 @@
 #![allow(clippy::unwrap_used, clippy::indexing_slicing, clippy::panic)]
 
 mod decisions;
+mod edits;
 mod faults;
+mod imports;
 mod lists;
 
 use std::time::{Duration, SystemTime};
