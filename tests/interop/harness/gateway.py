@@ -46,8 +46,7 @@ class Gateway:
             self._key_file.write_text(json.dumps(self.run("init", *urls)))
         self._policy = {grid.name: _rule(grid, "untrusted") for grid in known}
         built = Path(os.environ["GRIDWARD_BIN"]).stat().st_mtime_ns
-        config = f"# For the binary of {built}
-{self._config(seal or [])}"
+        config = f"# For the binary of {built}\n{self._config(seal or [])}"
         changed = [self._write("gridward.toml", config), self._write_policy()]
         if any(changed) or not self.process.running():
             self.restart()
