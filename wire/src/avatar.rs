@@ -11,6 +11,8 @@ mod object;
 mod record;
 mod schema;
 mod state;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
@@ -27,7 +29,7 @@ pub use self::{
 };
 use crate::{Malformed, json};
 
-/// The largest inflated body. 38 attachments of 255 prims, each with a running script, take 56 MB.
+/// The largest inflated body. 38 attachments of 255 prims, each with a running script, take 62 MB.
 pub const MAX_BYTES: usize = 128 << 20;
 
 /// What a simulator applies without asking who sent it (`ScenePresence.CopyFrom`): god mode, a

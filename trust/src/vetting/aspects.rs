@@ -1,6 +1,7 @@
 //! What a change in each field of an object means.
 
 use gridward_wire::avatar::{Difference, Field};
+use uuid::Uuid;
 
 /// The meaning of one field's change. The text names it, as in "the colour of 'Hat' changed".
 #[derive(Clone, Copy)]
@@ -20,6 +21,8 @@ pub(super) enum Aspect {
     Sharing,
     /// Lets others put things into the prim.
     Opening(&'static str),
+    /// An item that names another prim than the one that holds it.
+    Parent,
 }
 
 pub(super) fn of_prim(change: &Difference, is_root: bool) -> Aspect {
@@ -87,17 +90,32 @@ pub(super) fn of_shape(change: &Difference, is_root: bool) -> Aspect {
 }
 
 /// The asset, the type and a script's permissions are judged by the caller.
-pub(super) fn of_content(change: &Difference) -> Aspect {
+pub(super) fn of_content(change: &Difference, prim: Uuid) -> Aspect {
     match change.name {
         "OwnerID" => Aspect::Owner,
         "CreatorID" | "CreatorData" => creator(change),
+        name if name.ends_with("Permissions") && mask(change.before) == mask(change.after) => Aspect::Noise,
         "BasePermissions" | "CurrentPermissions" => Aspect::Rights,
         "GroupPermissions" | "EveryonePermissions" | "NextPermissions" => Aspect::Sharing,
         _ if is_between_versions(change) => Aspect::Noise,
+        "ParentID" | "ParentPartID" if change.after.and_then(Field::id) != Some(prim) => Aspect::Parent,
         "Name" => Aspect::Name,
         "Description" => Aspect::Ordinary("description"),
         _ => Aspect::Noise,
     }
+}
+
+/// Whether a [`Aspect::Rights`] mask gained no right.
+pub(super) fn is_narrowed(change: &Difference) -> bool {
+    /// Transfer, modify, copy and export. Rezzing sets and clears other bits freely.
+    const RIGHTS: i32 = 0x1_e000;
+    mask(change.after) & !mask(change.before) & RIGHTS == 0
+}
+
+/// A mask as a simulator reads it. It writes masks unsigned but reads them signed, and one that
+/// is missing or too large grants everything (`TaskInventoryItem.cs`).
+fn mask(field: Option<Field>) -> i32 {
+    field.and_then(Field::number).and_then(|mask| mask.try_into().ok()).unwrap_or(i32::MAX)
 }
 
 fn creator(change: &Difference) -> Aspect {

@@ -5,6 +5,9 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use gridward_wire::avatar::AvatarData;
 use uuid::Uuid;
 
+/// A simulator wears 38 attachments and lists the same 38. Each look-up holds the teleport up.
+pub(super) const MAX_WANTED: usize = 100;
+
 /// The gateway's answers about [`wanted_items`]. An item left out could not be checked.
 #[derive(Debug, Clone, Default)]
 pub struct Inventory {
@@ -42,8 +45,6 @@ pub(super) enum Standing<'a> {
 
 /// The items worn or listed in `after` that the snapshot does not account for.
 pub fn wanted_items(before: Option<&AvatarData>, after: &AvatarData) -> Vec<Uuid> {
-    // A simulator wears 38, and each look-up holds the teleport up. The rest count as unchecked.
-    const MAX_WANTED: usize = 100;
     let (had_worn, had_listed) = before.map(|before| (worn(before), listed(before))).unwrap_or_default();
     let (worn, listed) = (worn(after), listed(after));
     let only_listed = listed.iter().filter(|item| !worn.contains(item) && !had_listed.contains(item));
@@ -63,6 +64,9 @@ impl Inventory {
     }
 
     pub(super) fn standing(&self, item: Uuid, agent: Uuid) -> Standing<'_> {
+        if item.is_nil() {
+            return Standing::Refuted("it comes from no inventory item");
+        }
         if self.written_from_outside.contains(&item) {
             return Standing::Refuted("its inventory item was written by another grid");
         }

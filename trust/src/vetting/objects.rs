@@ -5,7 +5,7 @@ use std::{
     fmt::{self, Display},
 };
 
-use gridward_wire::avatar::{Content, Difference, Edits, Field, Grant, Object, Prim, ScriptState};
+use gridward_wire::avatar::{Content, Difference, Edits, Grant, Object, Prim, ScriptState};
 use uuid::Uuid;
 
 use super::{
@@ -139,7 +139,7 @@ impl<'a> Walk<'a> {
         let mut replaced = old.id != new.id && !self.rezzed_again;
         for change in old.fields.differences(&new.fields) {
             replaced |= matches!(change.name, "AssetID" | "Type" | "InvType");
-            self.field(place, aspects::of_content(&change), &change, &mut told);
+            self.field(place, aspects::of_content(&change, place.prim.id), &change, &mut told);
         }
         if old.id != new.id {
             self.found.edits.set(new.fields.get("ItemID"), old.id);
@@ -189,11 +189,12 @@ impl<'a> Walk<'a> {
             }
             // Rezzing applies the inventory item's owner and permissions to the asset.
             Aspect::Owner | Aspect::Sharing if from_asset => return,
-            Aspect::Rights if from_asset && is_narrowed(change) => return,
+            Aspect::Rights if from_asset && aspects::is_narrowed(change) => return,
             Aspect::Name => (Class::Ordinary, "renamed", "name"),
             Aspect::Ordinary(what) if told.contains(&what) => return,
             Aspect::Ordinary(what) => (Class::Ordinary, "object-changed", what),
             Aspect::Owner => (Class::Suspicious, "owner-changed", "owner"),
+            Aspect::Parent => (Class::Suspicious, "identity-claimed", "parent prim"),
             Aspect::Creator(what) => (Class::Suspicious, "creator-changed", what),
             Aspect::Rights | Aspect::Sharing => (Class::Suspicious, "permissions-changed", "permissions"),
             Aspect::Opening(what) => (Class::Suspicious, "permissions-changed", what),
@@ -278,11 +279,4 @@ fn noun(content: &Content) -> &'static str {
 
 fn grant(script: &Content) -> Grant {
     Grant { granter: script.fields.id("PermsGranter"), mask: script.fields.number("PermsMask") }
-}
-
-fn is_narrowed(change: &Difference) -> bool {
-    /// Transfer, modify, copy and export. Rezzing sets and clears other bits freely.
-    const RIGHTS: i64 = 0x1_e000;
-    let masks = change.before.and_then(Field::number).zip(change.after.and_then(Field::number));
-    masks.is_some_and(|(old, new)| new & !old & RIGHTS == 0)
 }

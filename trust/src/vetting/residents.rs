@@ -11,7 +11,7 @@ use uuid::Uuid;
 
 use super::{
     Held, Inventory, Vetted,
-    inventory::Standing,
+    inventory::{MAX_WANTED, Standing},
     looks, notice,
     objects::{self, Baseline, Comparison},
     report::{Class, Finding, Findings, Verdict},
@@ -26,9 +26,12 @@ pub(super) fn vet(
     mode: Mode,
 ) -> Vetted {
     let departed = before.map_or(&[][..], AvatarData::attachments);
+    let has = after.appearance();
+    let claims = after.attachments().len() + has.as_ref().map_or(0, |has| has.listed.len());
     let mut review = Review {
         agent: before.unwrap_or(after).agent(),
         has_snapshot: before.is_some(),
+        lenient: before.is_none() && claims <= MAX_WANTED,
         restoring: mode == Mode::Restore,
         inventory,
         departed: departed.iter().map(Departed::new).collect(),
@@ -43,7 +46,6 @@ pub(super) fn vet(
     };
     screening::ambiguities(after, &mut review.findings);
     let had = before.and_then(AvatarData::appearance);
-    let has = after.appearance();
     if let Some(before) = before {
         review.identity(before, after);
     }
@@ -66,6 +68,9 @@ pub(super) fn vet(
 struct Review<'a> {
     agent: Uuid,
     has_snapshot: bool,
+    /// With no snapshot, what could not be checked passes, unless it came in a flood that
+    /// prevented the checking.
+    lenient: bool,
     restoring: bool,
     inventory: &'a Inventory,
     departed: Vec<Departed<'a>>,
@@ -218,7 +223,7 @@ impl Review<'_> {
         let can_run = worn.object.contents().any(objects::can_run);
         let doubt = match self.inventory.standing(worn.item, self.agent) {
             Standing::Refuted(reason) => Some(reason),
-            Standing::Unknown => self.has_snapshot.then_some("nothing at home vouches for it"),
+            Standing::Unknown => (!self.lenient).then_some("nothing at home vouches for it"),
             Standing::Owned { object } => match object.and_then(|xml| Object::parse_asset(xml).ok()) {
                 Some(asset) => {
                     let baseline = if self.has_snapshot { Baseline::Asset } else { Baseline::LaggingAsset };
@@ -324,7 +329,7 @@ impl Review<'_> {
         }
         let doubt = match self.inventory.standing(item, self.agent) {
             Standing::Refuted(reason) => reason,
-            Standing::Unknown if self.has_snapshot => "nothing at home vouches for it",
+            Standing::Unknown if !self.lenient => "nothing at home vouches for it",
             Standing::Unknown | Standing::Owned { .. } => return Some(*listed),
         };
         let text = format_args!("item {item} is listed to be worn at the next login, and {doubt}");

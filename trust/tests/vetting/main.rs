@@ -1,5 +1,10 @@
 //! Vetting, through its public API.
 
-#![expect(clippy::unwrap_used, reason = "test helpers")]
+#![expect(clippy::unwrap_used, clippy::indexing_slicing, reason = "test helpers")]
 
+mod changes;
+mod homecomings;
+mod outfit;
+mod properties;
 mod recorded;
+mod visitors;

@@ -60,3 +60,17 @@ fn restoring_the_changed_trip_holds_back_only_the_souvenir() {
     assert!(vetted.notice.unwrap().starts_with("Held back on your way home: 'Souvenir'."));
     assert_eq!(compare(&out, &vetted.avatar).verdict, Verdict::Clean);
 }
+
+/// Not a trip: an object with rare elements, control characters and out-of-range masks, as
+/// OpenSimulator's serializer wrote it, and again after reading it back.
+#[test]
+fn an_unusual_object_survives_the_real_serializer() {
+    let [out, home] = trip("unusual");
+    let report = compare(&out, &home);
+    assert_eq!(report.verdict, Verdict::Clean);
+    // OpenSimulator drops the empty entries of a media list.
+    assert_eq!(
+        report.findings.iter().map(|it| it.path.rsplit('/').next().unwrap()).collect::<Vec<_>>(),
+        ["Media"; 3]
+    );
+}

@@ -177,7 +177,11 @@ impl PartialEq for Field<'_> {
                                 || (a - b).abs() <= PRECISION * a.abs().clamp(1.0, 1e30)
                         })
                 }
-                Form::Text | Form::Tree | Form::Media | Form::Section => self.text() == other.text(),
+                // A simulator reads blank text as none.
+                Form::Text | Form::Tree | Form::Media | Form::Section => {
+                    self.text() == other.text()
+                        || [self, other].iter().all(|it| it.raw.trim_ascii().is_empty())
+                }
             }
     }
 }
