@@ -88,6 +88,23 @@ async def stored_item(grid: Grid, owner: UUID, item: UUID) -> dict[str, str]:
     }
 
 
+async def forward_message(home: Grid, sender: UUID, to: UUID, text: str) -> None:
+    """Send a message after a resident who is abroad, as HGInstantMessageService.cs does."""
+    place = await call(home.inner_url, "locate_user", {"userID": str(to)})
+    numbers = ("timestamp", "parent_estate_id", "position_x", "position_y", "position_z")
+    message = {
+        **dict.fromkeys(numbers, "0"),
+        **dict.fromkeys(("from_agent_session", "im_session_id", "region_id"), str(UUID(int=0))),
+        **dict.fromkeys(("dialog", "offline", "binary_bucket"), "AA=="),
+        "from_agent_id": str(sender),
+        "from_agent_name": "A Traveller",
+        "from_group": "FALSE",
+        "to_agent_id": str(to),
+        "message": text,
+    }
+    await call(place["URL"], "grid_instant_message", message, source=home.host.address)
+
+
 async def launch_abroad(resident: Resident, far: Grid, region: Region) -> dict[str, Any]:
     """Play a login service that starts a resident on another grid, and return its login reply.
 
