@@ -43,19 +43,22 @@ impl Store {
         self.0.writer.alone(sign).await
     }
 
-    /// Hands every checkpoint and then every record to `write`, on a thread where it may block.
-    pub(crate) async fn export_log(
+    /// Has `write` put every checkpoint and then every record to `out`, on a thread where it may block.
+    /// The inner error is its own.
+    pub(crate) async fn export_log<W: Send + 'static>(
         &self,
-        mut write: impl FnMut(Line) -> io::Result<()> + Send + 'static,
-    ) -> Result<(), StoreError> {
+        mut out: W,
+        write: fn(&mut W, Line) -> io::Result<()>,
+    ) -> Result<io::Result<W>, StoreError> {
         let export = move |db: &Connection| {
-            for checkpoint in checkpoints(db)? {
-                write(Line::Checkpoint(checkpoint))?;
+            let mut query = db.prepare(SELECT_RECORDS)?;
+            let signed = checkpoints(db)?.into_iter().map(|checkpoint| Ok(Line::Checkpoint(checkpoint)));
+            for line in signed.chain(query.query_and_then([], |row| read_record(row).map(Line::Record))?) {
+                if let Err(error) = write(&mut out, line?) {
+                    return Ok(Err(error));
+                }
             }
-            for record in db.prepare(SELECT_RECORDS)?.query_and_then([], read_record)? {
-                write(Line::Record(record?))?;
-            }
-            Ok(())
+            Ok(Ok(out))
         };
         self.0.reports.read(export).await
     }

@@ -208,14 +208,17 @@ fn search(
     Ok(Page { trips: found.into_iter().map(|(_, trip)| trip).collect(), next })
 }
 
-/// An index that holds few trips for this filter. Most trips are clean and arrive.
+/// An index that does better for this filter than a grid's. Most trips are clean and arrive.
 fn narrow_index(filter: &TripFilter) -> Option<&'static str> {
     if filter.avatar.is_some() {
         Some("avatar")
     } else if filter.verdict.as_ref().is_some_and(|verdict| verdict != "clean") {
         Some("verdict")
+    } else if filter.outcome.is_some_and(|outcome| outcome != Outcome::Arrived) {
+        Some("outcome")
     } else {
-        filter.outcome.filter(|outcome| *outcome != Outcome::Arrived).map(|_| "outcome")
+        // Only this index holds names, so a trip that does not match costs no read of its row.
+        filter.name.as_ref().map(|_| "time")
     }
 }
 

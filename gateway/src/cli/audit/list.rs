@@ -1,0 +1,84 @@
+//! `audit list`.
+
+use std::{array, fmt::Display, io::Write};
+
+use anstyle::{AnsiColor, Style};
+use gridward_trust::audit::{Direction, Outcome, Trip};
+use gridward_wire::{GridUrl, text::printable};
+
+use super::{filter::Filter, print_json};
+use crate::store::{Cursor, Store};
+
+const HEADINGS: [&str; 8] =
+    ["TRIP", "BEGAN (UTC)", "TRAVELLER", "DIRECTION", "OTHER GRID", "OUTCOME", "VERDICT", "REASON"];
+/// One long name must not push every row's outcome off the screen. `audit show` cuts nothing.
+const MAX_CELL_CHARS: usize = 60;
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// Trips on one page
+    #[arg(long, default_value_t = 50, value_parser = clap::value_parser!(u16).range(1..=10_000))]
+    limit: u16,
+    /// Go on from the mark that ended the page before
+    #[arg(long, value_name = "MARK")]
+    after: Option<Cursor>,
+    #[command(flatten)]
+    filter: Filter,
+}
+
+pub(super) async fn run(args: Args, store: &Store, json: bool) -> anyhow::Result<()> {
+    // Said back, because a host without a port is taken as port 80.
+    let with_grid = args.filter.grid.as_ref().map(|grid| format!(" with {}", grid.authority()));
+    let page = store.trips(args.filter.into(), args.after, args.limit.into()).await?;
+    if json {
+        return print_json(&page);
+    }
+    let mut out = anstream::stdout().lock();
+    if page.trips.is_empty() {
+        return Ok(writeln!(out, "No trips{} were found.", with_grid.unwrap_or_default())?);
+    }
+    let mut rows = vec![(Style::new().bold(), HEADINGS.map(str::to_owned))];
+    rows.extend(page.trips.iter().map(|trip| (style(trip), cells(trip))));
+    let widths: [usize; 8] = array::from_fn(|column| {
+        rows.iter().filter_map(|(_, cells)| Some(cells.get(column)?.chars().count())).max().unwrap_or(0)
+    });
+    for (style, cells) in &rows {
+        let line: String = cells.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
+        writeln!(out, "{style}{}{style:#}", line.trim_end())?;
+    }
+    if let Some(next) = page.next {
+        writeln!(out, "\nThere are more: add --after {next}")?;
+    }
+    Ok(())
+}
+
+fn cells(trip: &Trip) -> [String; 8] {
+    let other = if trip.direction == Some(Direction::Departure) { &trip.to } else { &trip.from };
+    let other = other.as_ref().or(trip.home.as_ref());
+    [
+        format!("{:08x}", trip.id.as_fields().0),
+        format!("{:.19}", trip.began).replace('T', " "),
+        cell(trip.name.clone().or(trip.avatar.map(String::from))),
+        cell(trip.direction),
+        cell(other.map(|url| url.parse::<GridUrl>().map_or_else(|_| url.clone(), |grid| grid.authority()))),
+        trip.outcome.to_string(),
+        cell(trip.verdict.as_ref()),
+        trip.reason.as_ref().map(|reason| cell(Some(reason))).unwrap_or_default(),
+    ]
+}
+
+fn cell(value: Option<impl Display>) -> String {
+    let mut text = value.map_or_else(|| "-".into(), |value| printable(&value.to_string()));
+    if let Some((end, _)) = text.char_indices().nth(MAX_CELL_CHARS) {
+        text.replace_range(end.., "…");
+    }
+    text
+}
+
+fn style(trip: &Trip) -> Style {
+    match trip.outcome {
+        _ if trip.verdict.as_deref() == Some("suspicious") => AnsiColor::Red.on_default(),
+        Outcome::Open | Outcome::Arrived => Style::new(),
+        _ => AnsiColor::Yellow.on_default(),
+    }
+}
