@@ -1,3 +1,26 @@
-//! The `gridward` binary.
+//! Gridward: a Hypergrid federation gateway for unmodified OpenSimulator grids.
+//!
+//! This crate owns the sockets, the clock, the files and the database. `docs/architecture.md` is
+//! its map.
 
-fn main() {}
+mod admin;
+mod cli;
+mod config;
+mod departures;
+mod files;
+mod gateway;
+mod grids;
+mod journal;
+mod keys;
+mod net;
+mod policy_file;
+mod public;
+mod refusal;
+mod serve;
+mod store;
+mod travel;
+
+#[tokio::main]
+async fn main() -> std::process::ExitCode {
+    cli::run().await
+}

@@ -165,6 +165,11 @@ impl CircuitData {
         &self.home
     }
 
+    /// The same, letter for letter, as OpenSimulator keeps it in a visitor's identifier.
+    pub fn home_as_written(&self) -> &str {
+        home_url(&self.members).unwrap_or("")
+    }
+
     /// `First Last`, also for a visitor, whom grids call `First.Last @home`.
     pub fn name(&self) -> String {
         match (self.text("first_name"), self.text("last_name")) {
@@ -236,9 +241,9 @@ impl CircuitData {
     /// Aims a `/homeagent/` call at a grid.
     pub fn set_gatekeeper(&mut self, grid: &GridUrl) {
         // A home knows itself only in its own spelling, scheme included (`UserAgentService`).
-        let url = match home_url(&self.members).filter(|_| *grid == self.home) {
-            Some(home) => format!("{}/", home.trim_end_matches('/')),
-            None => grid.to_string(),
+        let url = match *grid == self.home {
+            true => format!("{}/", self.home_as_written().trim_end_matches('/')),
+            false => grid.to_string(),
         };
         self.set("gatekeeper_serveruri", url);
         self.set("gatekeeper_host", grid.host());

@@ -135,6 +135,8 @@ pub enum Outcome {
     Failed,
     /// Brought back after a failed second hop.
     Returned,
+    /// Handed to another grid without passing through the gateway, so the end is not known.
+    Left,
 }
 
 impl Entry {

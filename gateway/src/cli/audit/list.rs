@@ -78,7 +78,7 @@ fn cell(value: Option<impl Display>) -> String {
 fn style(trip: &Trip) -> Style {
     match trip.outcome {
         _ if trip.verdict.as_deref() == Some("suspicious") => AnsiColor::Red.on_default(),
-        Outcome::Open | Outcome::Arrived => Style::new(),
+        Outcome::Open | Outcome::Arrived | Outcome::Left => Style::new(),
         _ => AnsiColor::Yellow.on_default(),
     }
 }

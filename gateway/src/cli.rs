@@ -1,0 +1,104 @@
+//! The command line. Every command exits with 0 for good, 1 for a finding or a refusal, and 2 if
+//! it could not run.
+
+mod address;
+mod audit;
+mod backup;
+mod init;
+mod keys;
+mod link;
+mod lookup;
+mod serve;
+mod status;
+mod vet;
+
+use std::{
+    fmt::Display,
+    io::{self, Write},
+    path::PathBuf,
+    process::ExitCode,
+};
+
+use clap::{Parser, Subcommand};
+use serde::Serialize;
+use serde_json::json;
+
+const FINDING: u8 = 1;
+const COULD_NOT_RUN: u8 = 2;
+
+/// A Hypergrid federation gateway for unmodified OpenSimulator grids.
+#[derive(Parser)]
+#[command(name = "gridward", version)]
+struct Cli {
+    /// The gateway's directory: config, policy, keys and database
+    #[arg(long, global = true, env = "GRIDWARD_DIR", default_value = "gridward-data")]
+    dir: PathBuf,
+    /// Print JSON
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Write keys, a config and a policy for a grid
+    Init(init::Args),
+    /// Run the gateway
+    Serve(serve::Args),
+    /// Ask the running gateway how it is
+    Status,
+    /// Look a region up on another grid
+    Lookup(lookup::Args),
+    /// Print the map search that reaches an address through transit
+    Link(link::Args),
+    /// Read a Hypergrid address in any spelling; uses no network
+    Address(address::Args),
+    /// Compare two AgentData files, plain or gzipped
+    Vet(vet::Args),
+    /// Read, export, verify and erase the record of crossings
+    Audit(audit::Args),
+    /// Show this gateway's key, or rotate its cookie key
+    Keys(keys::Args),
+    /// Copy the database, keys, config and policy; safe while serving
+    Backup(backup::Args),
+}
+
+pub(crate) async fn run() -> ExitCode {
+    let Cli { dir, json, command } = Cli::parse();
+    let result = match command {
+        Command::Init(args) => init::run(args, &dir, json),
+        Command::Serve(args) => serve::run(args, &dir, json).await,
+        Command::Status => status::run(&dir, json).await,
+        Command::Lookup(args) => lookup::run(args, &dir, json).await,
+        Command::Link(args) => link::run(args, &dir, json),
+        Command::Address(args) => address::run(args, json),
+        Command::Vet(args) => vet::run(args, json),
+        Command::Audit(args) => audit::run(args, &dir, json).await,
+        Command::Keys(args) => keys::run(args, &dir, json),
+        Command::Backup(args) => backup::run(args, &dir, json).await,
+    };
+    result.unwrap_or_else(|error| {
+        // `gridward audit list | head` is no failure.
+        if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+            return ExitCode::SUCCESS;
+        }
+        if json {
+            let _ = print(true, &json!({ "error": format!("{error:#}") }), "");
+        }
+        let _ = writeln!(anstream::stderr(), "gridward: {error:#}");
+        ExitCode::from(COULD_NOT_RUN)
+    })
+}
+
+/// Prints a command's result, for programs or for people.
+fn print(json: bool, value: &impl Serialize, text: impl Display) -> anyhow::Result<()> {
+    match json {
+        true => Ok(writeln!(io::stdout(), "{}", serde_json::to_string(value)?)?),
+        false => Ok(writeln!(anstream::stdout(), "{text}")?),
+    }
+}
+
+fn exit(good: bool) -> ExitCode {
+    if good { ExitCode::SUCCESS } else { ExitCode::from(FINDING) }
+}

@@ -1,0 +1,65 @@
+//! `gridward serve`.
+
+use std::{io::IsTerminal, path::Path, process::ExitCode};
+
+use tracing::level_filters::LevelFilter;
+
+use crate::{
+    config::{Config, Listen},
+    serve::{Running, Sockets},
+};
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// How much to log on standard error: error, warn, info or debug
+    #[arg(long, env = "GRIDWARD_LOG", default_value = "info", value_name = "LEVEL")]
+    log: LevelFilter,
+}
+
+pub(super) async fn run(args: Args, dir: &Path, json: bool) -> anyhow::Result<ExitCode> {
+    let log =
+        tracing_subscriber::fmt().with_writer(std::io::stderr).with_max_level(args.log).with_target(false);
+    match json {
+        true => log.json().flatten_event(true).init(),
+        false => log.with_ansi(std::io::stderr().is_terminal()).init(),
+    }
+    let stop = stop_signal()?;
+    let config = Config::load(dir)?;
+    let sockets = Sockets::bind(&config.listen).await?;
+    let running = Running::start(dir, config, sockets).await?;
+
+    let config = &running.gateway.config;
+    let Listen { public, departures, transit, admin } = &config.listen;
+    tracing::info!(%public, %departures, ?transit, %admin, upstream = %config.upstream, "serving {}", config.public_url);
+    stop.await;
+    tracing::info!(
+        trips = running.gateway.travel.trips.len(),
+        "stopping once the trips under way have ended"
+    );
+    tokio::select! {
+        () = running.stop() => {}
+        () = stop_signal()? => tracing::warn!("stopping at once"),
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Listens from the call on, so that a signal during start-up is not lost.
+#[cfg(unix)]
+pub(super) fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}
+
+#[cfg(windows)]
+pub(super) fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
+    let mut interrupt = tokio::signal::windows::ctrl_c()?;
+    Ok(async move {
+        interrupt.recv().await;
+    })
+}

@@ -1,0 +1,170 @@
+//! `gridward.toml`: where the gateway stands. It is read once, at start; trust is in `policy.toml`.
+
+use std::{
+    collections::HashMap,
+    net::{IpAddr, SocketAddr},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, bail, ensure};
+use gridward_transit::MAX_SLOTS;
+use gridward_wire::GridUrl;
+use ipnet::IpNet;
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::{files, store::Retention};
+
+mod draft;
+
+pub(crate) use draft::Draft;
+
+pub(crate) const FILE_NAME: &str = "gridward.toml";
+const VERSION: u32 = 1;
+
+/// Each key is described in `docs/configuration.md`.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Config {
+    #[serde(rename = "version")]
+    _version: Option<u32>,
+    pub(crate) public_url: GridUrl,
+    #[serde(default)]
+    pub(crate) aliases: Vec<GridUrl>,
+    pub(crate) upstream: GridUrl,
+    pub(crate) private_url: Option<GridUrl>,
+    pub(crate) own_addresses: Option<Ranges>,
+    #[serde(default)]
+    pub(crate) allow_private: Ranges,
+    #[serde(default)]
+    pub(crate) accept_any_certificate: bool,
+    #[serde(default)]
+    pub(crate) sealed: bool,
+    #[serde(default)]
+    pub(crate) extra_routes: Vec<String>,
+    #[serde(default)]
+    pub(crate) fallback_regions: Vec<String>,
+    pub(crate) listen: Listen,
+    #[serde(default)]
+    pub(crate) connect: HashMap<GridUrl, GridUrl>,
+    pub(crate) tls: Option<TlsFiles>,
+    #[serde(default)]
+    pub(crate) simulators: Vec<Simulator>,
+    #[serde(default)]
+    pub(crate) audit: Retention,
+}
+
+#[derive(Debug, Clone, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Listen {
+    pub(crate) public: SocketAddr,
+    pub(crate) departures: SocketAddr,
+    pub(crate) transit: Vec<SocketAddr>,
+    pub(crate) admin: SocketAddr,
+}
+
+/// The operator's own certificate. Relative paths start at the gateway's directory.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct TlsFiles {
+    pub(crate) certificate: PathBuf,
+    pub(crate) key: PathBuf,
+}
+
+/// A simulator whose port the gateway has taken over.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Simulator {
+    pub(crate) url: GridUrl,
+    pub(crate) listen: SocketAddr,
+    pub(crate) upstream: GridUrl,
+}
+
+/// Addresses and CIDR ranges.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Ranges(pub(crate) Vec<IpNet>);
+
+impl Config {
+    pub(crate) fn load(dir: &Path) -> anyhow::Result<Self> {
+        let path = dir.join(FILE_NAME);
+        ensure!(
+            path.exists(),
+            "there is no {}; run `gridward init`, or name the directory with --dir",
+            path.display()
+        );
+        Self::parse(&files::read_text(&path)?).with_context(|| path.display().to_string())
+    }
+
+    pub(crate) fn parse(text: &str) -> anyhow::Result<Self> {
+        // First, so that a newer file is called newer, and not blamed for its unknown keys.
+        let version = text.parse::<toml::Table>()?.get("version").and_then(toml::Value::as_integer);
+        if let Some(version) = version.filter(|version| *version != i64::from(VERSION)) {
+            bail!("this file has version {version}, and this Gridward reads version {VERSION}");
+        }
+        let config: Self = toml::from_str(text)?;
+        config.check()?;
+        Ok(config)
+    }
+
+    /// Whether `url` is one of our own grid's names.
+    pub(crate) fn is_us(&self, url: &GridUrl) -> bool {
+        self.public_url == *url || self.aliases.contains(url)
+    }
+
+    pub(crate) fn departures_url(&self) -> GridUrl {
+        self.public_url.at(self.listen.departures.port(), false)
+    }
+
+    pub(crate) fn is_departures(&self, url: &GridUrl) -> bool {
+        let mut names = std::iter::once(&self.public_url).chain(&self.aliases);
+        url.port() == self.listen.departures.port() && names.any(|name| name.host() == url.host())
+    }
+
+    fn check(&self) -> anyhow::Result<()> {
+        let Listen { public, departures, transit, .. } = &self.listen;
+        ensure!(
+            (2..=MAX_SLOTS.into()).contains(&transit.len()),
+            "listen.transit needs 2 to {MAX_SLOTS} UDP ports, because a viewer tells regions apart by port"
+        );
+        ensure!(
+            transit.iter().all(|address| address.is_ipv4() || address.ip().is_unspecified()),
+            "listen.transit must take IPv4, which is all that viewers speak"
+        );
+        ensure!(
+            ![public.port(), self.public_url.port()].contains(&departures.port()),
+            "listen.departures needs a port of its own, because a grid cannot link to its own URL"
+        );
+        let reaches_us = |url: &GridUrl| {
+            let local = url.host() == "localhost" || url.ip().is_some_and(|ip| ip.is_loopback());
+            url.port() == public.port()
+                && (url.ip() == Some(public.ip()) || local && public.ip().is_unspecified())
+        };
+        ensure!(
+            self.upstream != self.public_url && !reaches_us(&self.upstream),
+            "upstream is the gateway's own port; move OpenSimulator to another port and name that"
+        );
+        if let Some(route) =
+            self.extra_routes.iter().find(|route| !route.starts_with('/') || route.ends_with('/'))
+        {
+            bail!("extra_routes: write {route:?} with a slash before it and none after, like \"/wifi\"");
+        }
+        Ok(())
+    }
+}
+
+impl Ranges {
+    pub(crate) fn contains(&self, address: IpAddr) -> bool {
+        self.0.iter().any(|range| range.contains(&address.to_canonical()))
+    }
+}
+
+impl<'de> Deserialize<'de> for Ranges {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let range = |text: &String| {
+            let range = text.trim().parse().or_else(|_| text.trim().parse::<IpAddr>().map(IpNet::from));
+            range.map_err(|_| {
+                serde::de::Error::custom(format!("{text:?} is not an IP address or a range like 10.0.0.0/24"))
+            })
+        };
+        Vec::deserialize(deserializer)?.iter().map(range).collect::<Result<_, _>>().map(Self)
+    }
+}

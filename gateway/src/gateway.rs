@@ -1,0 +1,125 @@
+//! What every listener shares.
+
+use std::{
+    net::{IpAddr, Ipv6Addr},
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::SystemTime,
+};
+
+use anyhow::Context;
+use arc_swap::{ArcSwap, ArcSwapOption};
+use gridward_certs::{Certificate, Pin, ServerTls};
+use gridward_trust::{cookie::Keyring, policy::Policy};
+use gridward_wire::GridUrl;
+use http::{HeaderMap, header};
+use ipnet::IpNet;
+
+use crate::{
+    config::{Config, Ranges},
+    files,
+    grids::{Grids, Links},
+    journal::Journal,
+    keys,
+    net::{client::VIA, guard, listener::Peer, proxy::Upstream},
+    policy_file,
+    store::Store,
+    travel::Travel,
+};
+
+pub(crate) struct Gateway {
+    pub(crate) dir: PathBuf,
+    pub(crate) config: Arc<Config>,
+    pub(crate) own_addresses: Ranges,
+    /// The three that follow their files while the gateway runs.
+    pub(crate) policy: Arc<ArcSwap<Policy>>,
+    pub(crate) cookies: ArcSwap<Keyring>,
+    pub(crate) tls: ArcSwap<ServerTls>,
+    /// Why the policy on disk is not the one in force.
+    pub(crate) policy_fault: ArcSwapOption<String>,
+    pub(crate) store: Store,
+    pub(crate) journal: Journal,
+    pub(crate) upstream: Upstream,
+    pub(crate) grids: Grids,
+    pub(crate) links: Links,
+    pub(crate) travel: Travel,
+}
+
+/// Who makes one request. Asked anew each time, so that a revocation reaches open connections.
+#[derive(Debug, Clone)]
+pub(crate) struct Caller {
+    pub(crate) address: IpAddr,
+    /// One of the grid's own hosts.
+    pub(crate) own: bool,
+    /// The partner whose key it holds.
+    pub(crate) partner: Option<GridUrl>,
+    /// The key that it holds, partner or not.
+    pub(crate) key: Option<Pin>,
+}
+
+impl Gateway {
+    pub(crate) async fn open(dir: &Path, config: Config) -> anyhow::Result<Self> {
+        let config = Arc::new(config);
+        let policy = Arc::new(ArcSwap::from_pointee(policy_file::load(dir)?));
+        let grids = Grids::new(dir, config.clone(), policy.clone())?;
+        let store = Store::open(dir)?;
+        Ok(Self {
+            dir: dir.to_owned(),
+            own_addresses: own_addresses(&config).await,
+            policy,
+            cookies: ArcSwap::from_pointee(keys::cookies(dir)?),
+            tls: ArcSwap::from_pointee(server_tls(dir, &config)?),
+            policy_fault: ArcSwapOption::empty(),
+            journal: Journal::new(store.clone()),
+            upstream: Upstream::new(grids.own().client, &config.upstream)?,
+            links: Links::load(store.clone(), config.public_url.clone()).await?,
+            travel: Travel::new(),
+            store,
+            grids,
+            config,
+        })
+    }
+
+    pub(crate) fn caller(&self, peer: Peer, headers: &HeaderMap) -> Caller {
+        let partner = peer.key.and_then(|key| {
+            let policy = self.policy.load();
+            policy.partner_with_key(&key.to_string(), SystemTime::now()).map(|partner| partner.url().clone())
+        });
+        let came_round = headers.get(header::VIA).is_some_and(|via| via == VIA);
+        Caller {
+            address: peer.address,
+            own: !came_round && self.own_addresses.contains(peer.address),
+            partner,
+            key: peer.key,
+        }
+    }
+}
+
+pub(crate) fn server_tls(dir: &Path, config: &Config) -> anyhow::Result<ServerTls> {
+    let identity = keys::identity(dir)?.certificate(config.public_url.host())?;
+    let public = operators_certificate(dir, config)?;
+    Ok(ServerTls::new(&identity, public.as_ref().unwrap_or(&identity))?)
+}
+
+pub(crate) fn operators_certificate(dir: &Path, config: &Config) -> anyhow::Result<Option<Certificate>> {
+    let Some(tls) = &config.tls else { return Ok(None) };
+    let (chain, key) =
+        (files::read_text(&dir.join(&tls.certificate))?, files::read_text(&dir.join(&tls.key))?);
+    Certificate::from_pem(&chain, &key)
+        .map(Some)
+        .with_context(|| format!("[tls] {}", tls.certificate.display()))
+}
+
+/// Unless the operator lists them: this machine, and wherever the grid's own URLs lead.
+pub(crate) async fn own_addresses(config: &Config) -> Ranges {
+    if let Some(listed) = &config.own_addresses {
+        return listed.clone();
+    }
+    let mut own = Vec::from_iter(guard::private_range([127, 0, 0, 1].into()));
+    own.push(IpAddr::from(Ipv6Addr::LOCALHOST).into());
+    let simulators = config.simulators.iter().map(|sealed| &sealed.upstream);
+    for url in [&config.upstream, &config.public_url].into_iter().chain(simulators) {
+        own.extend(guard::resolve(url, None).await.unwrap_or_default().iter().map(|at| IpNet::from(at.ip())));
+    }
+    Ranges(own)
+}

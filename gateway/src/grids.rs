@@ -1,0 +1,122 @@
+//! The calls that the gateway makes to grids: our own, partners' and strangers'.
+
+mod gatekeeper;
+mod links;
+mod partner;
+mod recent;
+mod robust;
+mod simulator;
+
+use std::{path::Path, sync::Arc, time::SystemTime};
+
+use arc_swap::ArcSwap;
+use gridward_trust::policy::Policy;
+use gridward_wire::GridUrl;
+
+pub(crate) use self::{
+    links::Links,
+    partner::{Confirmation, Sighting},
+    recent::Recent,
+    robust::Robust,
+    simulator::Target,
+};
+use crate::{
+    config::Config,
+    keys,
+    net::client::{CallError, Client, Clients},
+    refusal::Refusal,
+};
+
+pub(crate) struct Grids {
+    config: Arc<Config>,
+    policy: Arc<ArcSwap<Policy>>,
+    clients: ArcSwap<Clients>,
+    pub(crate) recent: Recent,
+}
+
+/// A grid, and the way in which it is called.
+#[derive(Clone)]
+pub(crate) struct Grid {
+    pub(crate) url: GridUrl,
+    pub(crate) client: Client,
+    pub(crate) relation: Relation,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Relation {
+    /// OpenSimulator itself, behind the gateway.
+    Own,
+    /// A gateway that is called over mutual TLS.
+    Partner,
+    /// Any grid, called as a stock simulator would call it.
+    Stranger,
+}
+
+impl Grids {
+    pub(crate) fn new(dir: &Path, config: Arc<Config>, policy: Arc<ArcSwap<Policy>>) -> anyhow::Result<Self> {
+        let clients = ArcSwap::from_pointee(clients(dir, &config)?);
+        Ok(Self { config, policy, clients, recent: Recent::new() })
+    }
+
+    /// Takes up a changed identity key.
+    pub(crate) fn reload(&self, dir: &Path) -> anyhow::Result<()> {
+        self.clients.store(Arc::new(clients(dir, &self.config)?));
+        Ok(())
+    }
+
+    pub(crate) fn own(&self) -> Grid {
+        Grid {
+            url: self.config.public_url.clone(),
+            client: self.clients.load().own.clone(),
+            relation: Relation::Own,
+        }
+    }
+
+    /// Our own grid's private services, where the config names them.
+    pub(crate) fn robust(&self) -> Option<Robust> {
+        Some(Robust { url: self.config.private_url.clone()?, client: self.own().client })
+    }
+
+    /// The fullest view of residents' inventories, and whether it shows everything. The public
+    /// service shows only the Suitcase and what is worn.
+    pub(crate) fn inventory(&self) -> (Robust, bool) {
+        let Grid { url, client, .. } = self.own();
+        self.robust().map_or((Robust { url, client }, false), |private| (private, true))
+    }
+
+    /// `url` in the best way that it can be called.
+    pub(crate) fn at(&self, url: &GridUrl) -> Result<Grid, Refusal> {
+        if self.config.is_us(url) {
+            return Ok(self.own());
+        }
+        let policy = self.policy.load();
+        let Some(partner) = policy.partner_at(url, SystemTime::now()) else { return Ok(self.stranger(url)) };
+        let pins = partner.keys().iter().flat_map(|pin| pin.parse()).collect();
+        let client =
+            self.clients.load().pinned(pins).map_err(|error| Refusal::Unreachable(url.clone(), error))?;
+        Ok(Grid { url: partner.url().clone(), client, relation: Relation::Partner })
+    }
+
+    /// `url` by its public door, even if it is a partner's or our own.
+    pub(crate) fn stranger(&self, url: &GridUrl) -> Grid {
+        Grid { url: url.clone(), client: self.clients.load().far.clone(), relation: Relation::Stranger }
+    }
+}
+
+impl Grid {
+    /// The refusal for a failed call to `server`, which is this grid or one of its simulators.
+    fn blame(&self, server: &GridUrl, error: impl Into<CallError>) -> Refusal {
+        match self.relation {
+            Relation::Own if *server == self.url => Refusal::GridDown(error.into()),
+            _ => Refusal::Unreachable(server.clone(), error.into()),
+        }
+    }
+
+    pub(crate) fn failed(&self, error: impl Into<CallError>) -> Refusal {
+        self.blame(&self.url, error)
+    }
+}
+
+fn clients(dir: &Path, config: &Config) -> anyhow::Result<Clients> {
+    Clients::new(config, keys::identity(dir)?.certificate(config.public_url.host())?)
+}

@@ -1,0 +1,73 @@
+//! Robust's form-encoded services.
+
+use gridward_wire::{GridUrl, agent::CircuitData, xml::Element};
+use http::Method;
+use uuid::Uuid;
+
+use crate::{
+    net::client::{Call, Client},
+    refusal::Refusal,
+};
+
+/// A port of our own grid that takes forms and answers with a `ServerResponse`.
+#[derive(Clone)]
+pub(crate) struct Robust {
+    pub(crate) url: GridUrl,
+    pub(crate) client: Client,
+}
+
+/// Where an inventory item or folder is, and whose.
+pub(crate) struct Stored {
+    pub(crate) owner: Uuid,
+    pub(crate) folder: Uuid,
+    /// Nil for a folder.
+    pub(crate) asset: Uuid,
+}
+
+impl Robust {
+    pub(crate) async fn call(&self, route: &str, fields: &[(&str, &str)]) -> Result<Element, Refusal> {
+        let form = form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
+        let call = Call::new(Method::POST, format!("{}{route}", self.url))
+            .body("application/x-www-form-urlencoded", form);
+        let reply = self.client.fetch(call).await.map_err(Refusal::GridDown)?;
+        Element::parse(&reply).map_err(|error| Refusal::GridDown(error.into()))
+    }
+
+    pub(crate) async fn item(&self, avatar: Uuid, item: Uuid) -> Result<Option<Stored>, Refusal> {
+        let fields = [("METHOD", "GETITEM"), ("ID", &*item.to_string()), ("PRINCIPAL", &*avatar.to_string())];
+        let reply = self.call("xinventory", &fields).await?;
+        let id =
+            |found: &Element, name| found.child(name).and_then(|id| id.text.parse().ok()).unwrap_or_default();
+        Ok(reply.child("item").map(|item| Stored {
+            owner: id(item, "Owner"),
+            folder: id(item, "Folder"),
+            asset: id(item, "AssetID"),
+        }))
+    }
+
+    /// Undoes what the gatekeeper noted for an agent that never became present.
+    pub(crate) async fn clear_presence(
+        &self,
+        circuit: &CircuitData,
+        region: Uuid,
+        visitor: bool,
+    ) -> Result<(), Refusal> {
+        let login = circuit.login();
+        self.call("presence", &[("METHOD", "logout"), ("SessionID", &login.session.to_string())]).await?;
+        if visitor {
+            let user = format!("{};{};{}", login.avatar, circuit.home_as_written(), circuit.name());
+            self.call(
+                "griduser",
+                &[("METHOD", "loggedout"), ("UserID", &user), ("RegionID", &region.to_string())],
+            )
+            .await?;
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn user_level(&self, avatar: Uuid) -> Result<Option<i32>, Refusal> {
+        let reply =
+            self.call("accounts", &[("METHOD", "getaccount"), ("UserID", &avatar.to_string())]).await?;
+        Ok(reply.child("result").and_then(|account| account.child("UserLevel")?.text.parse().ok()))
+    }
+}

@@ -1,0 +1,84 @@
+//! Records refusals without letting a flood fill the disk.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    net::IpAddr,
+    time::SystemTime,
+};
+
+use gridward_trust::audit::{Entry, Kind, Outcome};
+use parking_lot::Mutex;
+use serde_json::json;
+
+use crate::{gateway::Caller, refusal::Refusal, store::Store};
+
+/// Strangers' refusals that are written one by one in a minute, from one address and from all.
+const MAX_RECORDS_PER_ADDRESS: u32 = 20;
+const MAX_RECORDS: u32 = 200;
+/// The same for each of our own simulators and partners, which are no strangers but can loop.
+const MAX_RECORDS_PER_KNOWN_ADDRESS: u32 = 600;
+
+pub(crate) struct Journal {
+    store: Store,
+    minute: Mutex<Minute>,
+}
+
+#[derive(Default)]
+struct Minute {
+    from_strangers: u32,
+    /// Gains an address only along with a record, so it is bounded too.
+    by_address: HashMap<IpAddr, u32>,
+    counted: BTreeMap<&'static str, u64>,
+}
+
+impl Journal {
+    pub(crate) fn new(store: Store) -> Self {
+        Self { store, minute: Mutex::default() }
+    }
+
+    /// Records that `caller` was refused, with what `about` says of the traveller.
+    pub(crate) fn refused(&self, caller: &Caller, refusal: &Refusal, about: Entry) {
+        let outcome = about.trip.map(|_| Outcome::Refused);
+        self.record(caller, refusal.code(), refusal.to_entry(Entry { outcome, ..about }));
+    }
+
+    /// Records something that anyone can cause at will, or counts it under `code`.
+    pub(crate) fn record(&self, caller: &Caller, code: &'static str, entry: Entry) {
+        if !self.minute.lock().has_room(caller) {
+            return self.count(code);
+        }
+        let trip = entry.trip.map(tracing::field::display);
+        tracing::info!(trip, caller = %caller.address, code, "{}", entry.reason.as_deref().unwrap_or(""));
+        self.store.note(SystemTime::now(), entry);
+    }
+
+    /// Counts something that is not worth a record of its own.
+    pub(crate) fn count(&self, code: &'static str) {
+        *self.minute.lock().counted.entry(code).or_default() += 1;
+    }
+
+    /// Writes the counts as one record and starts afresh. Called once a minute.
+    pub(crate) fn turn_page(&self) {
+        let Minute { counted, .. } = std::mem::take(&mut *self.minute.lock());
+        if !counted.is_empty() {
+            self.store.note(
+                SystemTime::now(),
+                Entry { kind: Kind::Flood, detail: json!(counted), ..Entry::default() },
+            );
+        }
+    }
+}
+
+impl Minute {
+    fn has_room(&mut self, caller: &Caller) -> bool {
+        let stranger = !caller.own && caller.partner.is_none();
+        let limit = if stranger { MAX_RECORDS_PER_ADDRESS } else { MAX_RECORDS_PER_KNOWN_ADDRESS };
+        let written = self.by_address.get(&caller.address).copied().unwrap_or(0);
+        if written >= limit || (stranger && self.from_strangers >= MAX_RECORDS) {
+            return false;
+        }
+        self.by_address.insert(caller.address, written + 1);
+        self.from_strangers += u32::from(stranger);
+        true
+    }
+}

@@ -1,0 +1,244 @@
+//! Calls to our own grid, to partners and to strangers.
+
+use std::{
+    collections::HashMap,
+    error::Error,
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
+    sync::Arc,
+    time::Duration,
+};
+
+use bytes::Bytes;
+use gridward_certs::{Certificate, Pin};
+use gridward_wire::{GridUrl, Malformed, text::printable};
+use http::{HeaderValue, Method, StatusCode, header};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use hyper::body::Incoming;
+use hyper_util::{
+    client::legacy::Client as Pool,
+    rt::{TokioExecutor, TokioTimer},
+};
+use quick_cache::sync::Cache;
+use rustls::ClientConfig;
+
+use super::{Body, connector::Connector, full, guard, proxy};
+use crate::config::Config;
+
+/// Marks a call whose target another grid chose. Should it come round to one of our own
+/// listeners, it is not taken for one of our simulators.
+pub(crate) const VIA: HeaderValue = HeaderValue::from_static("1.1 gridward");
+
+/// Well inside the time for which OpenSimulator keeps an idle connection.
+const POOL_IDLE: Duration = Duration::from_secs(15);
+const MAX_IDLE_PER_HOST: usize = 64;
+/// Pools of partners; one that falls out is made again.
+const MAX_PARTNER_POOLS: usize = 256;
+/// Inside the 10 s that a simulator gives us for `link_region` and `get_region`.
+const USUAL_WAIT: Duration = Duration::from_secs(8);
+const USUAL_REPLY_BYTES: usize = 256 << 10;
+
+/// Why a call got no usable answer. `Display` continues a sentence that starts with who was called.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum CallError {
+    #[error("has a name that does not resolve")]
+    Dns,
+    #[error("is at the private address {0}, which allow_private does not list")]
+    Private(IpAddr),
+    #[error("refused the connection")]
+    Refused,
+    #[error("did not answer in time")]
+    Timeout,
+    #[error("failed the TLS handshake: {0}")]
+    Tls(String),
+    #[error("answered with HTTP status {0}")]
+    Status(StatusCode),
+    #[error("broke off the call: {0}")]
+    Broken(String),
+    #[error("gave an answer that cannot be read: {0}")]
+    Unreadable(#[from] Malformed),
+}
+
+/// Every pool. Pools are keyed by scheme and authority only, so each way of judging a server has
+/// its own.
+pub(crate) struct Clients {
+    /// For addresses that the operator or our own grid gave.
+    pub(crate) own: Client,
+    /// For addresses that another grid gave.
+    pub(crate) far: Client,
+    identity: Certificate,
+    partners: Cache<Vec<Pin>, Client>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Client(Arc<(Pool<Connector, Body>, Connector)>);
+
+/// A call with a small reply.
+pub(crate) struct Call {
+    request: http::request::Builder,
+    body: Bytes,
+    wait: Duration,
+    limit: usize,
+}
+
+impl Clients {
+    pub(crate) fn new(config: &Config, identity: Certificate) -> anyhow::Result<Self> {
+        // Our public URL leads to our own listener, so that no router's NAT loopback is needed.
+        let mut detours = config.connect.clone();
+        let listener = local_url(config.listen.public)?;
+        detours.extend(
+            config.aliases.iter().chain([&config.public_url]).map(|url| (url.clone(), listener.clone())),
+        );
+
+        // Calls for our own grid go straight to what is behind the gateway.
+        let mut own_detours: HashMap<_, _> = detours.clone();
+        own_detours
+            .extend(config.simulators.iter().map(|sealed| (sealed.url.clone(), sealed.upstream.clone())));
+        own_detours.insert(config.public_url.clone(), config.upstream.clone());
+
+        let connector = |detours, allowed, tls: ClientConfig| Connector {
+            detours: Arc::new(detours),
+            allowed,
+            tls: Arc::new(tls),
+            always_tls: false,
+        };
+        let far_tls = gridward_certs::stranger_client(!config.accept_any_certificate)?;
+        Ok(Self {
+            own: Client::new(connector(own_detours, None, gridward_certs::stranger_client(false)?)),
+            far: Client::new(connector(detours, Some(Arc::new(config.allow_private.clone())), far_tls)),
+            identity,
+            partners: Cache::new(MAX_PARTNER_POOLS),
+        })
+    }
+
+    /// Mutual TLS with whoever holds one of `pins`. Changed pins make a new pool.
+    pub(crate) fn pinned(&self, pins: Vec<Pin>) -> Result<Client, CallError> {
+        self.partners.get_or_insert_with(&pins, || {
+            let tls = gridward_certs::partner_client(&self.identity, pins.clone());
+            let tls = Arc::new(tls.map_err(|error| CallError::Tls(error.to_string()))?);
+            Ok(Client::new(Connector { tls, always_tls: true, ..self.far.connector().clone() }))
+        })
+    }
+}
+
+impl Client {
+    fn new(connector: Connector) -> Self {
+        let pool = Pool::builder(TokioExecutor::new())
+            .pool_timer(TokioTimer::new())
+            .pool_idle_timeout(POOL_IDLE)
+            .pool_max_idle_per_host(MAX_IDLE_PER_HOST)
+            .build(connector.clone());
+        Self(Arc::new((pool, connector)))
+    }
+
+    /// The body of a successful reply.
+    pub(crate) async fn fetch(&self, call: Call) -> Result<Bytes, CallError> {
+        match self.exchange(call).await?.into_parts() {
+            (head, body) if head.status.is_success() => Ok(body),
+            (head, _) => Err(CallError::Status(head.status)),
+        }
+    }
+
+    /// The whole reply, whatever its status.
+    pub(crate) async fn exchange(&self, call: Call) -> Result<http::Response<Bytes>, CallError> {
+        let request = call.request.body(full(call.body)).map_err(Malformed::new)?;
+        let exchange = async {
+            let (head, body) = self.send(request).await?.into_parts();
+            Ok(http::Response::from_parts(head, read_reply(body, call.limit).await?))
+        };
+        tokio::time::timeout(call.wait, exchange).await.unwrap_or(Err(CallError::Timeout))
+    }
+
+    /// The head of the reply, with its body still to be streamed. The caller bounds the wait.
+    pub(crate) async fn send(
+        &self,
+        mut request: http::Request<Body>,
+    ) -> Result<http::Response<Incoming>, CallError> {
+        if self.connector().allowed.is_some() {
+            request.headers_mut().insert(header::VIA, VIA);
+        }
+        self.0.0.request(request).await.map_err(|error| match error.source() {
+            Some(cause) => cause.downcast_ref().cloned().unwrap_or_else(|| broken(cause)),
+            None => broken(&error),
+        })
+    }
+
+    /// Whether this client would be willing to connect to `url`.
+    pub(crate) async fn may_call(&self, url: &GridUrl) -> Result<(), CallError> {
+        self.connector().resolve(url).await.map(drop)
+    }
+
+    /// Where a viewer finds `url`, which no detour of ours affects.
+    pub(crate) async fn public_addresses(&self, url: &GridUrl) -> Result<Vec<SocketAddr>, CallError> {
+        guard::resolve(url, self.connector().allowed.as_deref()).await
+    }
+
+    fn connector(&self) -> &Connector {
+        &self.0.1
+    }
+}
+
+impl Call {
+    pub(crate) fn new(method: Method, url: impl ToString) -> Self {
+        let request = http::Request::builder().method(method).uri(url.to_string());
+        Self { request, body: Bytes::new(), wait: USUAL_WAIT, limit: USUAL_REPLY_BYTES }
+    }
+
+    pub(crate) fn body(self, content_type: &'static str, body: impl Into<Bytes>) -> Self {
+        Self { body: body.into(), ..self.header("content-type", content_type) }
+    }
+
+    pub(crate) fn header(self, name: &'static str, value: &str) -> Self {
+        Self { request: self.request.header(name, value), ..self }
+    }
+
+    /// Names the caller on whose behalf the call is made.
+    pub(crate) fn on_behalf_of(self, caller: IpAddr) -> Self {
+        self.header(proxy::FORWARDED_FOR, &proxy::forwarded_for(caller))
+    }
+
+    pub(crate) fn wait(self, wait: Duration) -> Self {
+        Self { wait, ..self }
+    }
+
+    pub(crate) fn limit(self, limit: usize) -> Self {
+        Self { limit, ..self }
+    }
+}
+
+impl CallError {
+    /// A stable word for records and metrics.
+    pub(crate) fn code(&self) -> &'static str {
+        match self {
+            Self::Dns => "dns",
+            Self::Private(_) => "private-address",
+            Self::Refused => "connection-refused",
+            Self::Timeout => "timeout",
+            Self::Tls(_) => "tls",
+            Self::Status(_) | Self::Broken(_) | Self::Unreadable(_) => "bad-answer",
+        }
+    }
+}
+
+pub(crate) async fn read_reply(body: Incoming, limit: usize) -> Result<Bytes, CallError> {
+    match Limited::new(body, limit).collect().await {
+        Ok(body) => Ok(body.to_bytes()),
+        Err(error) if error.is::<LengthLimitError>() => {
+            Err(Malformed::new(format_args!("it is larger than {limit} bytes")).into())
+        }
+        Err(error) => Err(broken(&*error)),
+    }
+}
+
+/// How this machine reaches one of its own listeners.
+pub(crate) fn local_url(listener: SocketAddr) -> Result<GridUrl, Malformed> {
+    let address = match listener.ip() {
+        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),
+        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => Ipv6Addr::LOCALHOST.into(),
+        address => address,
+    };
+    GridUrl::new(&address.to_string(), listener.port(), false)
+}
+
+fn broken(cause: &dyn Error) -> CallError {
+    CallError::Broken(printable(&cause.to_string()))
+}

@@ -1,0 +1,140 @@
+//! Passes a request on to OpenSimulator, and its reply back.
+
+use std::{net::IpAddr, time::Duration};
+
+use bytes::Bytes;
+use gridward_wire::{GridUrl, Malformed};
+use http::{HeaderMap, HeaderName, HeaderValue, Uri, Version, header, request::Parts, uri::PathAndQuery};
+use http_body_util::Either;
+use hyper::body::{Body as _, Incoming};
+
+use super::{
+    Body, Request, Response, body,
+    client::{CallError, Client},
+    full,
+};
+use crate::refusal::Refusal;
+
+pub(crate) const FORWARDED_FOR: &str = "x-forwarded-for";
+
+/// For a reply's head. It covers the upload, and a long poll's minute.
+const REPLY_WAIT: Duration = Duration::from_secs(300);
+
+/// A server behind the gateway.
+pub(crate) struct Upstream {
+    client: Client,
+    /// Parsed once; every passed request needs its scheme and authority.
+    base: Uri,
+}
+
+impl Upstream {
+    pub(crate) fn new(client: Client, url: &GridUrl) -> Result<Self, Malformed> {
+        Ok(Self { client, base: url.to_string().parse().map_err(Malformed::new)? })
+    }
+
+    /// Streams both bodies. `limit` bounds the request's.
+    pub(crate) async fn stream(
+        &self,
+        caller: IpAddr,
+        request: Request,
+        limit: usize,
+    ) -> Result<Response, Refusal> {
+        let (head, incoming) = request.into_parts();
+        body::check_length(&incoming, limit)?;
+        let body = match incoming.size_hint().exact() {
+            Some(_) => Either::Left(incoming),
+            // OpenSimulator takes no chunked bodies.
+            None => full(body::read(incoming, limit).await?),
+        };
+        Ok(self.send(caller, head, body).await?.map(Either::Left))
+    }
+
+    /// Passes on a body that has been read and checked, as the type that it was checked as.
+    pub(crate) async fn resend(
+        &self,
+        caller: IpAddr,
+        mut head: Parts,
+        content_type: &'static str,
+        body: impl Into<Bytes>,
+    ) -> Result<http::Response<Incoming>, Refusal> {
+        for stale in ["content-length", "content-encoding", "x-content-encoding"] {
+            head.headers.remove(stale);
+        }
+        head.headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
+        self.send(caller, head, full(body)).await
+    }
+
+    async fn send(
+        &self,
+        caller: IpAddr,
+        mut head: Parts,
+        body: Body,
+    ) -> Result<http::Response<Incoming>, Refusal> {
+        let mut uri = self.base.clone().into_parts();
+        uri.path_and_query =
+            Some(head.uri.into_parts().path_and_query.unwrap_or(PathAndQuery::from_static("/")));
+        head.uri = Uri::from_parts(uri).map_err(Malformed::new)?;
+        head.version = Version::HTTP_11;
+        drop_headers(&mut head.headers, |name, value| {
+            // OpenSimulator rejects a request that has an empty header.
+            value.is_empty() || name == header::EXPECT || is_forwarding(name)
+        });
+        let caller = HeaderValue::try_from(forwarded_for(caller)).map_err(Malformed::new)?;
+        head.headers.insert(FORWARDED_FOR, caller);
+
+        let sent =
+            tokio::time::timeout(REPLY_WAIT, self.client.send(http::Request::from_parts(head, body))).await;
+        let mut response = sent.unwrap_or(Err(CallError::Timeout)).map_err(Refusal::GridDown)?;
+        drop_headers(response.headers_mut(), |_, _| false);
+        Ok(response)
+    }
+}
+
+/// `address`, spelled so that OpenSimulator heeds it: it ignores a value of seven characters or
+/// fewer (`HttpRequest.AddHeader`), and .NET reads these longer spellings as the same address.
+pub(crate) fn forwarded_for(address: IpAddr) -> String {
+    const SHORTEST_HEEDED: usize = 8;
+    let plain = address.to_string();
+    match address {
+        _ if plain.len() >= SHORTEST_HEEDED => plain,
+        // One digit is the same in hexadecimal. A leading zero would make it octal, without 8 or 9.
+        IpAddr::V4(_) => format!("0x{plain}"),
+        IpAddr::V6(address) => address.segments().map(|segment| format!("{segment:x}")).join(":"),
+    }
+}
+
+/// Drops what concerns only one connection, and whatever else is `unwanted`.
+fn drop_headers(headers: &mut HeaderMap, unwanted: impl Fn(&HeaderName, &HeaderValue) -> bool) {
+    let hop_by_hop = |name: &HeaderName| {
+        matches!(
+            name.as_str(),
+            "connection" | "keep-alive" | "transfer-encoding" | "te" | "trailer" | "upgrade"
+        ) || name.as_str().starts_with("proxy-")
+    };
+    let names: Vec<_> = headers
+        .iter()
+        .filter(|(name, value)| hop_by_hop(name) || unwanted(name, value))
+        .map(|(name, _)| name.clone())
+        .collect();
+    for name in names {
+        headers.remove(name);
+    }
+}
+
+fn is_forwarding(name: &HeaderName) -> bool {
+    // The last two are pseudo-headers in which OpenSimulator tells its own handlers who called.
+    name.as_str().starts_with("x-forwarded-")
+        || matches!(name.as_str(), "forwarded" | "x-real-ip" | "remote_addr" | "remote_port")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn short_addresses_are_spelled_out() {
+        let spelled =
+            ["8.8.8.8", "10.0.0.1", "::1", "2001:db8::1"].map(|text| forwarded_for(text.parse().unwrap()));
+        assert_eq!(spelled, ["0x8.8.8.8", "10.0.0.1", "0:0:0:0:0:0:0:1", "2001:db8::1"]);
+    }
+}

@@ -1,0 +1,147 @@
+//! The policy on disk: loading it with its followed lists, editing it, and undoing edits.
+
+mod disk;
+mod history;
+
+use std::{
+    path::{Path, PathBuf},
+    time::SystemTime,
+};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use gridward_trust::{
+    lists::{self, Bundle},
+    policy::{Edit, EditError, Edited, Policy, PolicyError},
+};
+use gridward_wire::Malformed;
+
+pub(crate) use self::disk::{read_bytes, read_text};
+use self::history::History;
+
+/// Room for over half a million rules.
+pub(crate) const MAX_FILE_BYTES: usize = 64 << 20;
+
+/// `policy.toml` in a gateway's folder. Every method blocks.
+#[derive(Debug, Clone)]
+pub(crate) struct PolicyFile {
+    dir: PathBuf,
+}
+
+/// A policy, with what its followed lists say.
+pub(crate) struct Loaded {
+    pub(crate) policy: Policy,
+    /// A printable sentence for each followed list that could not be used.
+    pub(crate) warnings: Vec<String>,
+}
+
+/// The policy for a running gateway. A followed list that cannot be used is logged.
+pub(crate) fn load(dir: &Path) -> Result<Policy> {
+    let Loaded { policy, warnings } = PolicyFile::in_dir(dir).load(SystemTime::now())?;
+    warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    Ok(policy)
+}
+
+impl PolicyFile {
+    pub(crate) fn in_dir(dir: &Path) -> Self {
+        Self { dir: dir.to_owned() }
+    }
+
+    pub(crate) fn path(&self) -> PathBuf {
+        self.dir.join("policy.toml")
+    }
+
+    /// Where the list fetched from a partner is kept.
+    pub(crate) fn list_path(&self, nickname: &str) -> PathBuf {
+        self.dir.join("lists").join(format!("{nickname}.json"))
+    }
+
+    pub(crate) fn load(&self, now: SystemTime) -> Result<Loaded> {
+        let (policy, unused) = self.parse(&self.text()?)?.with_lists(now, |grid| self.list(grid.nickname()));
+        let warnings =
+            unused.iter().map(|(nickname, cause)| format!("{nickname}'s list is not used: {cause}"));
+        Ok(Loaded { policy, warnings: warnings.collect() })
+    }
+
+    /// The list that is held from a partner.
+    pub(crate) fn list(&self, nickname: &str) -> Result<Bundle, Malformed> {
+        let path = self.list_path(nickname);
+        if !path.exists() {
+            return Err(Malformed::new("the gateway has not fetched it yet"));
+        }
+        Bundle::parse(
+            &read_bytes(&path, lists::MAX_BYTES).map_err(|error| Malformed::new(format!("{error:#}")))?,
+        )
+    }
+
+    pub(crate) fn text(&self) -> Result<String> {
+        let path = self.path();
+        let is_missing = matches!(path.try_exists(), Ok(false));
+        ensure!(!is_missing, "there is no {}: run `gridward init`, or give --dir", path.display());
+        read_text(&path)
+    }
+
+    /// Parses `text` as this file, so that a fault names the file.
+    pub(crate) fn parse(&self, text: &str) -> Result<Policy> {
+        Policy::parse(text).map_err(|error| self.broken(&error))
+    }
+
+    /// What an edit would do.
+    pub(crate) fn preview(&self, edit: &Edit, now: SystemTime) -> Result<Edited> {
+        self.apply(edit, &self.text()?, now)
+    }
+
+    /// Makes an edit. A reader sees the old file or the new one, and no other edit is lost.
+    pub(crate) fn edit(&self, edit: &Edit, now: SystemTime) -> Result<Edited> {
+        let _lock = self.lock()?;
+        let before = self.text()?;
+        let edited = self.apply(edit, &before, now)?;
+        if edited.text != before {
+            let history = History::open(&self.dir)?;
+            history.push(before.as_bytes())?;
+            disk::replace(&self.path(), edited.text.as_bytes())?;
+            history.push(edited.text.as_bytes()).context("the edit was made, but not noted for undo")?;
+        }
+        Ok(edited)
+    }
+
+    /// Goes back one edit, where all changes made by hand since the last edit count as one.
+    ///
+    /// Returns the path at which the replaced file is kept.
+    pub(crate) fn undo(&self) -> Result<PathBuf> {
+        let _lock = self.lock()?;
+        let current = read_bytes(&self.path(), MAX_FILE_BYTES)?;
+        let history = History::open(&self.dir)?;
+        let earlier = history.before(&current)?.context("there is no edit to undo")?;
+        let text = read_text(&earlier)?;
+        Policy::parse(&text).map_err(|error| anyhow!("{}, {error}", earlier.display()))?;
+        let kept = history.keep_undone(&current)?;
+        disk::replace(&self.path(), text.as_bytes())?;
+        history.forget_after(&earlier)?;
+        Ok(kept)
+    }
+
+    fn apply(&self, edit: &Edit, text: &str, now: SystemTime) -> Result<Edited> {
+        let edited = edit.apply(text, now).map_err(|error| match error {
+            EditError::Broken(error) => self.broken(&error),
+            refused => refused.into(),
+        })?;
+        ensure!(
+            edited.text.len() <= MAX_FILE_BYTES,
+            "the policy would grow past {} MiB",
+            MAX_FILE_BYTES >> 20
+        );
+        Ok(edited)
+    }
+
+    fn lock(&self) -> Result<std::fs::File> {
+        // Leaves no lock file in a folder that is not a gateway's.
+        if !self.path().exists() {
+            self.text()?;
+        }
+        disk::lock(&self.dir.join("policy.lock"))
+    }
+
+    fn broken(&self, error: &PolicyError) -> anyhow::Error {
+        anyhow!("{}, {error}", self.path().display())
+    }
+}

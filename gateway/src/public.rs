@@ -1,0 +1,94 @@
+//! The public listener: the grid's front door.
+
+mod logins;
+mod routes;
+pub(crate) mod rpc;
+pub(crate) mod sealed;
+mod sim;
+
+use std::sync::Arc;
+
+use gridward_wire::Malformed;
+use http::StatusCode;
+
+use self::routes::Route;
+use crate::{
+    gateway::{Caller, Gateway},
+    net::{
+        Body, Request, Response, body,
+        listener::{Handler, Peer},
+        reply,
+    },
+    refusal::Refusal,
+    travel::{self, doors},
+};
+
+/// Forms, and lists of asset ids.
+const MAX_FORM_BYTES: usize = 8 << 20;
+/// Above what OpenSimulator itself accepts.
+const MAX_ASSET_BYTES: usize = 256 << 20;
+const MAX_FEDERATION_BYTES: usize = 16 << 10;
+
+#[derive(Clone)]
+pub(crate) struct Public(pub(crate) Arc<Gateway>);
+
+impl Handler for Public {
+    type Body = Body;
+
+    async fn handle(self, peer: Peer, request: Request) -> Response {
+        let caller = self.0.caller(peer, request.headers());
+        self.dispatch(&caller, request).await.unwrap_or_else(|refusal| refuse(&self.0, &refusal))
+    }
+}
+
+impl Public {
+    async fn dispatch(&self, caller: &Caller, request: Request) -> Result<Response, Refusal> {
+        let gateway = &self.0;
+        let uri = request.uri().clone();
+        let pass = |request, limit| gateway.upstream.stream(caller.address, request, limit);
+        // The routes that do real work are boxed, so that passing an asset on stays a small future.
+        match routes::find(request.method(), &uri, &gateway.config.extra_routes) {
+            Some(Route::Read) => pass(request, 0).await,
+            Some(Route::Asset) => pass(request, 0).await,
+            Some(Route::AssetUpload) => pass(request, MAX_ASSET_BYTES).await,
+            Some(Route::Form | Route::Inventory | Route::Friends) => pass(request, MAX_FORM_BYTES).await,
+            Some(Route::Root) => Box::pin(rpc::handle(gateway, caller, request)).await,
+            Some(Route::Agent(door)) => Box::pin(doors::create_agent(gateway, caller, door, request)).await,
+            Some(Route::Trip(below)) => Box::pin(travel::path::handle(gateway, caller, below, request)).await,
+            Some(Route::Sim(name)) => Ok(Box::pin(sim::look_up(gateway, caller, name, request)).await),
+            Some(Route::Federation(name)) => {
+                let answer = Box::pin(federation(gateway, caller, name, request)).await;
+                Ok(answer.unwrap_or_else(|refusal| sim::refuse_in_json(gateway, &refusal)))
+            }
+            None if gateway.config.sealed => sealed::pass(&gateway.upstream, caller, request).await,
+            None => Err(Refusal::NoRoute),
+        }
+    }
+}
+
+/// The one exit for refusals that have not been answered in their protocol's own form.
+pub(crate) fn refuse(gateway: &Gateway, refusal: &Refusal) -> Response {
+    gateway.journal.count(refusal.code());
+    refusal.to_response()
+}
+
+async fn federation(
+    gateway: &Gateway,
+    caller: &Caller,
+    name: &str,
+    request: Request,
+) -> Result<Response, Refusal> {
+    match (request.method().as_str(), name) {
+        ("POST", "confirm") => {
+            let asked = body::read(request.into_body(), MAX_FEDERATION_BYTES).await?;
+            travel::identity::confirm(
+                gateway,
+                caller,
+                &serde_json::from_slice(&asked).map_err(Malformed::new)?,
+            )
+            .await?;
+            Ok(reply::json(StatusCode::OK, r#"{"confirmed":true}"#))
+        }
+        _ => Err(Refusal::NoRoute),
+    }
+}

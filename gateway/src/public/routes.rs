@@ -1,0 +1,150 @@
+//! The public routes. Anything not named here is refused, so a private route has no spelling
+//! that gets through: OpenSimulator matches some by bare prefix, and decodes paths first.
+
+use gridward_wire::json::parse_id;
+use http::{Method, Uri};
+
+use crate::travel::doors::Door;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Route<'a> {
+    /// Passed on; takes no body.
+    Read,
+    /// Passed on, with a small body.
+    Form,
+    Asset,
+    AssetUpload,
+    Inventory,
+    Friends,
+    /// `POST /`: logins, XML-RPC and profiles.
+    Root,
+    Agent(Door),
+    /// The gateway's own routes, each with the rest of its path.
+    Trip(&'a str),
+    Sim(&'a str),
+    Federation(&'a str),
+}
+
+pub(super) fn find<'a>(method: &Method, uri: &'a Uri, extra_routes: &[String]) -> Option<Route<'a>> {
+    let path = uri.path().strip_prefix('/')?;
+    let (first, rest) = path.split_once('/').unwrap_or((path, ""));
+    let last = rest.strip_suffix('/').unwrap_or(rest);
+    let method = if method == Method::HEAD { "GET" } else { method.as_str() };
+    Some(match (method, first, last) {
+        (_, "t", _) => Route::Trip(rest),
+        ("GET", "sim", _) => Route::Sim(last),
+        (_, "federation", _) => Route::Federation(last),
+        ("POST", "", _) if path.is_empty() => Route::Root,
+        ("GET" | "OPTIONS", "", _) if path.is_empty() && uri.query().is_none() => Route::Read,
+        ("POST", "homeagent", id) if parse_id(id).is_some() => Route::Agent(Door::Home),
+        ("POST", "foreignagent", id) if parse_id(id).is_some() => Route::Agent(Door::Foreign),
+        ("GET", "assets", asset) if is_asset(asset) => Route::Asset,
+        ("POST", "assets", "") => Route::AssetUpload,
+        ("POST", "xinventory", "") => Route::Inventory,
+        ("POST", "hgfriends", "") => Route::Friends,
+        ("POST", "get_assets_exist" | "hg-groups", "") | ("GET" | "POST", "openid", "server") => Route::Form,
+        ("GET", "get_grid_info" | "json_grid_info" | "get_grid_stats" | "helo" | "robots.txt", "") => {
+            Route::Read
+        }
+        ("GET", "index.php", "") if uri.query().is_some_and(is_region_image) => Route::Read,
+        ("GET", "users", name) if !name.is_empty() && is_plain(name) => Route::Read,
+        ("GET", _, _) if is_map_tile(path) => Route::Read,
+        _ if is_plain(path) && extra_routes.iter().any(|route| lies_under(uri.path(), route)) => Route::Form,
+        _ => return None,
+    })
+}
+
+fn is_asset(rest: &str) -> bool {
+    let (id, part) = rest.split_once('/').unwrap_or((rest, "data"));
+    parse_id(id).is_some() && matches!(part, "data" | "metadata")
+}
+
+/// A standalone's map image. Other methods of `index.php` are not ours to expose.
+fn is_region_image(query: &str) -> bool {
+    query.strip_prefix("method=regionImage").is_some_and(|id| id.bytes().all(|b| b.is_ascii_hexdigit()))
+}
+
+/// `map-1-1000-1000-objects.jpg`, perhaps below `map/` and a scope.
+fn is_map_tile(path: &str) -> bool {
+    let name = path.rsplit('/').next().unwrap_or(path);
+    let numbers = name.strip_prefix("map-").and_then(|name| name.strip_suffix("-objects.jpg"));
+    numbers.is_some_and(|numbers| numbers.bytes().all(|b| b.is_ascii_digit() || b == b'-'))
+        && (name == path || path.starts_with("map/") && is_plain(path))
+}
+
+/// Whether a server could read the path only as it is written.
+fn is_plain(path: &str) -> bool {
+    let is_plain = |segment: &str| {
+        !segment.starts_with('.')
+            && segment.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_.~".contains(&b))
+    };
+    path.split('/').all(is_plain)
+}
+
+fn lies_under(path: &str, route: &str) -> bool {
+    path.strip_prefix(route).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const ID: &str = "51491d0f-a348-452a-975d-c9dca257defa";
+
+    fn is_routed(line: &str) -> bool {
+        let (method, target) = line.split_once(' ').unwrap();
+        find(&method.parse().unwrap(), &target.replace("ID", ID).parse().unwrap(), &["/wifi".into()])
+            .is_some()
+    }
+
+    #[test]
+    fn what_viewers_and_grids_call_is_routed() {
+        for line in [
+            "POST /",
+            "HEAD /helo",
+            "GET /helo/",
+            "GET /assets/ID",
+            "GET /assets/ID/metadata",
+            "POST /assets/",
+            "POST /xinventory",
+            "POST /foreignagent/ID/",
+            "GET /map-1-1000-1000-objects.jpg",
+            "GET /map/ID/map-1-1000-1000-objects.jpg",
+            "GET /index.php?method=regionImage91ec29858fdd4b3c8c831cd14be1a628",
+            "POST /wifi/login",
+        ] {
+            assert!(is_routed(line), "{line}");
+        }
+    }
+
+    #[test]
+    fn no_spelling_of_a_private_route_is() {
+        for line in [
+            "PUT /agent/ID/",
+            "POST /grid",
+            "POST /Grid",
+            "POST //grid",
+            "POST /%67rid",
+            "POST http://inner/grid",
+            "POST /assets/../grid",
+            "POST /xinventory/%2e%2e/grid",
+            "POST /hgfriendsx",
+            "GET /assets/ID/../../accounts",
+            "GET /users/..%2f..%2faccounts",
+            "GET /users/../accounts",
+            "GET /users/..\\accounts",
+            "GET /map/../estates/map-1-objects.jpg",
+            "GET /estates/map-1-1-1-objects.jpg",
+            "POST /map",
+            "POST /map-1-1-1-objects.jpg",
+            "DELETE /assets/ID",
+            "POST /assets/ID",
+            "GET /?method=anything",
+            "GET /index.php?method=regionImage1&method=other",
+            "POST /wifi/../grid",
+            "POST /wifiadmin",
+        ] {
+            assert!(!is_routed(line), "{line}");
+        }
+    }
+}

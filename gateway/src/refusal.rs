@@ -1,0 +1,138 @@
+//! Every way in which the gateway says no. One value gives the traveller's message, the audit
+//! record and the HTTP status.
+
+use gridward_trust::{
+    audit::{Entry, Kind},
+    cookie::Rejection,
+    policy::Denial,
+};
+use gridward_wire::{GridUrl, Malformed, text::printable};
+use http::StatusCode;
+
+use crate::{
+    net::{Response, client::CallError, reply},
+    store::StoreError,
+};
+
+#[derive(Debug, Clone, thiserror::Error)]
+pub(crate) enum Refusal {
+    #[error("{}", .0.message())]
+    Policy(Denial),
+    #[error("Too many visitors are arriving from your grid. Please try again in a minute.")]
+    TooManyArrivals,
+    #[error(transparent)]
+    Cookie(#[from] Rejection),
+    #[error("This arrival belongs to no teleport that this grid knows of. Please try again.")]
+    NoTrip,
+    #[error("Your home grid has no record of this login. Please log out and log in again.")]
+    UnknownLogin,
+    #[error("This login belongs to another avatar.")]
+    OtherAvatarsLogin,
+    #[error("This avatar lives on this grid, and can only come back by way of its own home service.")]
+    ResidentAsVisitor,
+    #[error("Unable to verify identity: {0}.")]
+    Identity(String),
+    #[error("Only this grid's own simulators may make this call.")]
+    NotOurSimulator,
+    #[error("Only a partner, known by its key, may make this call.")]
+    NotAPartner,
+    #[error("{} has no such region.", .0.authority())]
+    UnknownRegion(GridUrl),
+    /// The target's own words.
+    #[error("{}", printable(.0))]
+    Target(String),
+    #[error("{} {}.", .0.authority(), .1)]
+    Unreachable(GridUrl, CallError),
+    /// Like `Unreachable`, but without giving away an inner address.
+    #[error("The grid behind this gateway {0}.")]
+    GridDown(CallError),
+    #[error("This grid cannot keep its records just now: {0}.")]
+    Store(StoreError),
+    #[error("This grid's gateway is too busy. Please try again shortly.")]
+    Busy,
+    #[error("This grid's gateway is restarting. Please try again shortly.")]
+    ShuttingDown,
+    #[error("There is no such route here.")]
+    NoRoute,
+    #[error("The request cannot be read: {0}.")]
+    Malformed(#[from] Malformed),
+    #[error("The request's body is larger than the {0} bytes that this route takes.")]
+    TooLarge(usize),
+    #[error("The request's body came too slowly.")]
+    TooSlow,
+}
+
+impl Refusal {
+    /// A stable word for records and metrics.
+    pub(crate) fn code(&self) -> &'static str {
+        self.sort().0
+    }
+
+    pub(crate) fn status(&self) -> StatusCode {
+        self.sort().1
+    }
+
+    /// Whether the request itself is at fault, rather than what it asks for.
+    pub(crate) fn is_bad_request(&self) -> bool {
+        matches!(self, Self::NoRoute | Self::Malformed(_) | Self::TooLarge(_) | Self::TooSlow)
+    }
+
+    pub(crate) fn to_response(&self) -> Response {
+        reply::text(self.status(), format_args!("{self}\n"))
+    }
+
+    /// The audit record, with what `about` says of who was refused.
+    pub(crate) fn to_entry(&self, about: Entry) -> Entry {
+        let rule = if let Self::Policy(denial) = self { Some(denial.rule().to_owned()) } else { None };
+        Entry {
+            kind: Kind::Refusal,
+            rule,
+            code: Some(self.code().into()),
+            reason: Some(self.to_string()),
+            ..about
+        }
+    }
+
+    fn sort(&self) -> (&'static str, StatusCode) {
+        let forbidden = |code| (code, StatusCode::FORBIDDEN);
+        match self {
+            Self::Policy(_) => forbidden("policy"),
+            Self::TooManyArrivals => ("arrival-rate", StatusCode::TOO_MANY_REQUESTS),
+            Self::Cookie(rejection) => forbidden(rejection.code()),
+            Self::NoTrip => ("no-trip", StatusCode::NOT_FOUND),
+            Self::UnknownLogin => forbidden("unknown-login"),
+            Self::OtherAvatarsLogin => forbidden("other-avatars-login"),
+            Self::ResidentAsVisitor => forbidden("resident-as-visitor"),
+            Self::Identity(_) => forbidden("identity"),
+            Self::NotOurSimulator => forbidden("not-our-simulator"),
+            Self::NotAPartner => forbidden("not-a-partner"),
+            Self::UnknownRegion(_) => ("unknown-region", StatusCode::NOT_FOUND),
+            Self::Target(_) => forbidden("target-refused"),
+            Self::Unreachable(_, error) => (error.code(), StatusCode::BAD_GATEWAY),
+            Self::GridDown(_) => ("grid-down", StatusCode::BAD_GATEWAY),
+            Self::Store(_) => ("store", StatusCode::SERVICE_UNAVAILABLE),
+            Self::Busy => ("busy", StatusCode::SERVICE_UNAVAILABLE),
+            Self::ShuttingDown => ("shutting-down", StatusCode::SERVICE_UNAVAILABLE),
+            Self::NoRoute => ("no-route", StatusCode::NOT_FOUND),
+            Self::Malformed(_) => ("malformed", StatusCode::BAD_REQUEST),
+            Self::TooLarge(_) => ("too-large", StatusCode::PAYLOAD_TOO_LARGE),
+            Self::TooSlow => ("too-slow", StatusCode::REQUEST_TIMEOUT),
+        }
+    }
+}
+
+impl From<Denial> for Refusal {
+    fn from(denial: Denial) -> Self {
+        Self::Policy(denial)
+    }
+}
+
+impl From<StoreError> for Refusal {
+    fn from(error: StoreError) -> Self {
+        match error {
+            StoreError::AlreadySpent => Rejection::Replayed.into(),
+            StoreError::LoginMismatch => Self::OtherAvatarsLogin,
+            error => Self::Store(error),
+        }
+    }
+}

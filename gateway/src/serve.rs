@@ -1,0 +1,124 @@
+//! Starts and stops a gateway.
+
+mod chores;
+mod reload;
+
+use std::{net::SocketAddr, path::Path, sync::Arc, time::Duration};
+
+use anyhow::Context;
+use tokio::{
+    net::{TcpListener, TcpSocket, UdpSocket},
+    task::JoinSet,
+};
+
+use crate::{
+    admin::Admin,
+    config::{Config, Listen},
+    departures::Departures,
+    gateway::Gateway,
+    net::{listener, proxy::Upstream},
+    public::{Public, sealed::Sealed},
+    travel::udp,
+};
+
+/// Connections waiting to be accepted; the system may allow fewer.
+const BACKLOG: u32 = 4096;
+/// Inside the 90 s that systemd gives a service to stop.
+const DRAIN_WAIT: Duration = Duration::from_secs(75);
+
+/// The bound ports. Binding comes first, so that a port in use is reported before anything is opened.
+pub(crate) struct Sockets {
+    public: TcpListener,
+    departures: TcpListener,
+    transit: Vec<UdpSocket>,
+    admin: TcpListener,
+}
+
+/// A gateway that is serving. Dropping it closes every listener.
+pub(crate) struct Running {
+    pub(crate) gateway: Arc<Gateway>,
+    tasks: JoinSet<()>,
+}
+
+impl Sockets {
+    pub(crate) async fn bind(listen: &Listen) -> anyhow::Result<Self> {
+        let mut transit = Vec::new();
+        for address in &listen.transit {
+            transit.push(
+                UdpSocket::bind(address).await.with_context(|| cannot_listen("listen.transit", *address))?,
+            );
+        }
+        Ok(Self {
+            public: bind("listen.public", listen.public)?,
+            departures: bind("listen.departures", listen.departures)?,
+            admin: bind("listen.admin", listen.admin)?,
+            transit,
+        })
+    }
+
+    /// The addresses really bound, which differ from those asked for where the port was 0.
+    pub(crate) fn addresses(&self) -> std::io::Result<Listen> {
+        Ok(Listen {
+            public: self.public.local_addr()?,
+            departures: self.departures.local_addr()?,
+            transit: self.transit.iter().map(UdpSocket::local_addr).collect::<Result<_, _>>()?,
+            admin: self.admin.local_addr()?,
+        })
+    }
+}
+
+impl Running {
+    pub(crate) async fn start(dir: &Path, mut config: Config, sockets: Sockets) -> anyhow::Result<Self> {
+        config.listen = sockets.addresses()?;
+        // Before the files are read, so that no change falls between the reading and the watching.
+        let watch = reload::Watch::new(dir, &config);
+        let gateway = Arc::new(Gateway::open(dir, config).await?);
+        let slots = gateway.travel.sockets.get_or_init(|| sockets.transit).len();
+
+        let mut tasks = JoinSet::new();
+        tasks.spawn(listener::serve(gateway.clone(), sockets.public, Public(gateway.clone())));
+        tasks.spawn(listener::serve(gateway.clone(), sockets.departures, Departures(gateway.clone())));
+        tasks.spawn(listener::serve(gateway.clone(), sockets.admin, Admin::new(gateway.clone())?));
+        for simulator in &gateway.config.simulators {
+            let sealed = Sealed(
+                gateway.clone(),
+                Arc::new(Upstream::new(gateway.grids.own().client, &simulator.upstream)?),
+            );
+            tasks.spawn(listener::serve(
+                gateway.clone(),
+                bind("simulators.listen", simulator.listen)?,
+                sealed,
+            ));
+        }
+        for slot in (0..).take(slots) {
+            tasks.spawn(udp::serve(gateway.clone(), slot));
+        }
+        tasks.spawn(watch.follow(gateway.clone()));
+        tasks.spawn(chores::run(gateway.clone()));
+        Ok(Self { gateway, tasks })
+    }
+
+    /// Lets the trips under way finish, and signs the log.
+    pub(crate) async fn stop(mut self) {
+        if tokio::time::timeout(DRAIN_WAIT, self.gateway.travel.trips.drain()).await.is_err() {
+            tracing::warn!(trips = self.gateway.travel.trips.len(), "stopping with trips under way");
+        }
+        self.tasks.shutdown().await;
+        chores::close_books(&self.gateway).await;
+    }
+}
+
+fn bind(key: &str, address: SocketAddr) -> anyhow::Result<TcpListener> {
+    let bind = || {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        // On Windows this flag would let another program take the port over.
+        socket.set_reuseaddr(cfg!(unix))?;
+        socket.bind(address)?;
+        socket.listen(BACKLOG)
+    };
+    bind().with_context(|| cannot_listen(key, address))
+}
+
+fn cannot_listen(key: &str, address: SocketAddr) -> String {
+    format!("cannot listen on {address} ({key}); if OpenSimulator still has that port, move it first")
+}

@@ -1,0 +1,35 @@
+//! What a gateway does by the clock.
+
+use std::{
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use crate::{gateway::Gateway, keys};
+
+const ROUND: Duration = Duration::from_secs(60);
+const COOKIE_KEY_LIFETIME: Duration = Duration::from_secs(24 * 3600);
+
+pub(super) async fn run(gateway: Arc<Gateway>) {
+    loop {
+        if let Err(error) = gateway.store.sweep(SystemTime::now(), &gateway.config.audit).await {
+            tracing::warn!(%error, "cannot clear out old records");
+        }
+        let written = keys::path(&gateway.dir, keys::COOKIES).metadata().and_then(|file| file.modified());
+        if written.is_ok_and(|written| written.elapsed().is_ok_and(|age| age > COOKIE_KEY_LIFETIME))
+            && let Err(error) = keys::rotate_cookies(&gateway.dir)
+        {
+            tracing::warn!("cannot rotate the cookie key: {error:#}");
+        }
+        tokio::time::sleep(ROUND).await;
+        close_books(&gateway).await;
+    }
+}
+
+/// Writes the counts of refusals, and signs the log as it then stands.
+pub(super) async fn close_books(gateway: &Gateway) {
+    gateway.journal.turn_page();
+    if let Err(error) = gateway.store.checkpoint(SystemTime::now()).await {
+        tracing::warn!(%error, "cannot sign the audit log");
+    }
+}

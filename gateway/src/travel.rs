@@ -1,0 +1,81 @@
+//! Trips, in the order in which one happens.
+//!
+//! | Call | Module |
+//! |---|---|
+//! | `get_region`, `get_home_region`, `GET /sim/` | [`offer`] issues a cookie |
+//! | `QUERYACCESS` | [`access`] checks it and makes a plan |
+//! | `/homeagent/`, `/foreignagent/` | [`doors`] picks the plan; [`admission`] creates the agent |
+//! | seed, event queue, `PUT`, `DELETE`, UDP | [`path`] and [`udp`] feed the [`driver`] |
+//! | the avatar's data | [`customs`] stores or vets it |
+//! | a failed second hop | [`rescue`] |
+
+pub(crate) mod access;
+mod admission;
+mod customs;
+pub(crate) mod doors;
+mod driver;
+pub(crate) mod identity;
+mod journey;
+pub(crate) mod offer;
+pub(crate) mod path;
+mod rescue;
+mod table;
+pub(crate) mod udp;
+pub(crate) mod untracked;
+mod vouching;
+
+use std::sync::OnceLock;
+
+use gridward_trust::cookie::Claims;
+use gridward_wire::GridUrl;
+use quick_cache::sync::Cache;
+use tokio::net::UdpSocket;
+use uuid::Uuid;
+
+use self::{admission::Arrivals, table::Table, untracked::Launches};
+use crate::grids::Target;
+
+/// Anyone can make a plan, so old ones make way. Losing one costs at most a second attempt.
+const MAX_PLANS: usize = 32_768;
+/// Avatars whose last transit slot is remembered.
+const MAX_SLOT_MEMORIES: usize = 32_768;
+
+/// What the gateway holds in memory about travellers.
+pub(crate) struct Travel {
+    pub(crate) trips: Table,
+    /// One for each transit slot.
+    pub(crate) sockets: OnceLock<Vec<UdpSocket>>,
+    plans: Cache<Uuid, Plan>,
+    last_slots: Cache<Uuid, u8>,
+    launches: Launches,
+    arrivals: Arrivals,
+}
+
+/// A trip that has a cookie and a target, but no agent yet.
+#[derive(Clone)]
+struct Plan {
+    claims: Claims,
+    target: Target,
+}
+
+impl Travel {
+    pub(crate) fn new() -> Self {
+        Self {
+            trips: Table::default(),
+            sockets: OnceLock::new(),
+            plans: cache(MAX_PLANS),
+            last_slots: cache(MAX_SLOT_MEMORIES),
+            launches: Launches::new(),
+            arrivals: Arrivals::new(),
+        }
+    }
+}
+
+/// A cache that takes its memory as it fills, and not at the start.
+fn cache<K: Eq + std::hash::Hash, V: Clone>(capacity: usize) -> Cache<K, V> {
+    Cache::with_weighter(capacity.min(256), capacity as u64, quick_cache::UnitWeighter)
+}
+
+fn url_text(url: &GridUrl) -> Option<String> {
+    Some(url.to_string())
+}

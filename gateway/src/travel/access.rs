@@ -1,0 +1,120 @@
+//! `QUERYACCESS`: the first call under a cookie, and the best place to refuse, since the traveller
+//! reads the reason and the viewer has not moved.
+
+use std::time::SystemTime;
+
+use bytes::Bytes;
+use gridward_trust::{
+    audit::Direction,
+    cookie::{Attempt, Claims, Rejection},
+    policy::{Crossing, Way},
+};
+use gridward_wire::{GridUrl, agent::AccessQuery, region::Footprint};
+use uuid::Uuid;
+
+use super::Plan;
+use crate::{
+    gateway::{Caller, Gateway},
+    grids::Target,
+    refusal::Refusal,
+    store::Link,
+};
+
+/// The target's yes, as it gave it.
+pub(super) async fn query(
+    gateway: &Gateway,
+    caller: &Caller,
+    mut claims: Claims,
+    attempt: Attempt<'_>,
+    query: &AccessQuery,
+) -> Result<Bytes, Refusal> {
+    check_source(caller, &claims)?;
+    claims.check(&attempt, SystemTime::now())?;
+    if gateway.travel.trips.get(claims.trip).is_some() || gateway.store.is_spent(claims.trip).await? {
+        return Err(Rejection::Replayed.into());
+    }
+    claims.avatar = Some(attempt.avatar);
+    claims.home = claims.home.or(attempt.home.cloned());
+
+    let planned = gateway.travel.plans.get(&claims.trip);
+    if let Some(plan) = &planned {
+        // A cookie for whoever comes belongs to the first who did.
+        plan.claims.check(&attempt, SystemTime::now())?;
+    }
+    let target = match (claims.direction, planned) {
+        (Direction::Departure, Some(plan)) => plan.target,
+        (Direction::Departure, None) => aim_again(gateway, &claims).await?,
+        _ => {
+            let target = gateway.grids.own_region(claims.region).await?;
+            may_come_in(gateway, caller, claims.avatar, claims.home.as_ref(), Some(&target.region.name))?;
+            target
+        }
+    };
+    let answer = target.query_access(attempt.avatar, query).await?;
+    gateway.travel.plans.insert(claims.trip, Plan { claims, target });
+    Ok(answer)
+}
+
+/// Whether `caller` may make the source simulator's calls. The viewer knows the cookie too.
+pub(super) fn check_source(caller: &Caller, claims: &Claims) -> Result<(), Refusal> {
+    if claims.direction == Direction::Departure && !caller.own {
+        return Err(Refusal::NotOurSimulator);
+    }
+    Ok(claims.check_caller(caller.partner.as_ref())?)
+}
+
+/// The policy's early word on someone coming in. It is asked again when the circuit is known.
+pub(crate) fn may_come_in(
+    gateway: &Gateway,
+    caller: &Caller,
+    avatar: Option<Uuid>,
+    home: Option<&GridUrl>,
+    region: Option<&str>,
+) -> Result<(), Refusal> {
+    let crossing = Crossing {
+        grid: home.or(caller.partner.as_ref()),
+        via: caller.partner.as_ref(),
+        avatar,
+        addresses: &[caller.address],
+        region,
+        resident: home.is_some_and(|home| gateway.config.is_us(home)),
+        ..Crossing::new(Way::In)
+    };
+    Ok(gateway.policy.load().decide(&crossing, SystemTime::now()).map(drop)?)
+}
+
+/// The policy's early word on someone going out. A blocked grid is not even asked for its map.
+pub(crate) fn may_go_out(
+    gateway: &Gateway,
+    avatar: Option<Uuid>,
+    grid: &GridUrl,
+    region: &str,
+) -> Result<(), Refusal> {
+    let region = Some(region).filter(|name| !name.is_empty());
+    let crossing = Crossing { grid: Some(grid), avatar, region, ..Crossing::new(Way::Out) };
+    Ok(gateway.policy.load().decide(&crossing, SystemTime::now()).map(drop)?)
+}
+
+pub(super) async fn aim_abroad(
+    gateway: &Gateway,
+    link: &Link,
+    avatar: Option<Uuid>,
+    home: Option<&GridUrl>,
+) -> Result<Target, Refusal> {
+    if gateway.config.is_us(&link.grid) {
+        return Err(Refusal::UnknownRegion(gateway.config.departures_url()));
+    }
+    may_go_out(gateway, avatar, &link.grid, &link.name)?;
+    gateway.grids.at(&link.grid)?.aim(&link.name, link.region, avatar.zip(home)).await
+}
+
+/// For a departure whose `get_region` failed, or came before a restart.
+async fn aim_again(gateway: &Gateway, claims: &Claims) -> Result<Target, Refusal> {
+    let (_, link) = gateway.links.by_id(claims.region).ok_or(Refusal::NoTrip)?;
+    let target = aim_abroad(gateway, &link, claims.avatar, claims.home.as_ref()).await?;
+    // The source has been told a place already, and the viewer will be sent there.
+    match claims.berth {
+        Some(berth) if !Footprint::cell(berth.x, berth.y).overlaps(&target.region.footprint) => Ok(target),
+        _ => Err(Refusal::NoTrip),
+    }
+}

@@ -1,0 +1,297 @@
+//! Lets a traveller through: identity, policy, the agent's creation, and the record of it.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant, SystemTime},
+};
+
+use gridward_transit::{Failure, Hop};
+use gridward_trust::{
+    audit::{Direction, Entry, Kind, Outcome},
+    cookie::LIFETIME,
+    policy::{Admission, Crossing, Way},
+};
+use gridward_wire::{GridUrl, agent::CircuitData};
+use quick_cache::sync::Cache;
+use serde_json::json;
+use tokio::sync::mpsc;
+use uuid::Uuid;
+
+use super::{
+    doors::Door,
+    driver::{self, Event},
+    identity,
+    journey::{self, Journey},
+    table::OpenTrip,
+    url_text,
+};
+use crate::{
+    gateway::{Caller, Gateway},
+    refusal::Refusal,
+    store::{Change, Login, StoreError},
+};
+
+/// Teleport flags. With `VIA_HG_LOGIN` a region checks the viewer's address and waits for our PUT,
+/// even if an earlier failure left a presence row that makes the gatekeeper think it a login.
+const VIA_HG_LOGIN: u32 = 0x4000_0000;
+pub(super) const VIA_HOME: u32 = 0x20;
+const VIA_LOGIN: u32 = 0x80;
+
+/// Grids whose arrivals are being counted. Only a verified visitor adds one.
+const MAX_COUNTED_GRIDS: usize = 4096;
+
+/// The whole life of a trip that has a seat.
+pub(super) async fn run(
+    gateway: Arc<Gateway>,
+    caller: Caller,
+    door: Door,
+    circuit: CircuitData,
+    trip: Arc<OpenTrip>,
+    events: mpsc::Receiver<Event>,
+) {
+    let about = about(&gateway, &trip, &circuit);
+    // Boxed: what it needs while it runs is not held for the rest of the trip.
+    match Box::pin(admit(&gateway, &caller, door, circuit, &trip)).await {
+        Ok((journey, hop, recorded)) => {
+            gateway.travel.plans.remove(&journey.id());
+            trip.created.send_replace(Some(Ok(())));
+            driver::drive(journey, hop, events).await;
+            if !recorded {
+                // The seat is all that says that this cookie is spent.
+                tokio::time::sleep(LIFETIME).await;
+            }
+        }
+        Err(refusal) => {
+            gateway.journal.refused(&caller, &refusal, about);
+            trip.created.send_replace(Some(Err(refusal)));
+        }
+    }
+    gateway.travel.trips.remove(&trip);
+}
+
+async fn admit(
+    gateway: &Arc<Gateway>,
+    caller: &Caller,
+    door: Door,
+    mut circuit: CircuitData,
+    trip: &Arc<OpenTrip>,
+) -> Result<(Journey, Hop, bool), Refusal> {
+    let (direction, target) = (trip.plan.claims.direction, &trip.plan.target);
+    // Another call may have spent the cookie and left again since the door looked.
+    if gateway.store.is_spent(trip.plan.claims.trip).await? {
+        return Err(StoreError::AlreadySpent.into());
+    }
+    let resident = identify(gateway, caller, door, direction, &mut circuit).await?;
+    let far = (direction == Direction::Departure).then_some(&target.grid.url);
+    let admission =
+        decide(gateway, caller, &circuit, far, Some(&target.region.name), resident.is_some()).await?;
+    gateway.travel.arrivals.check(circuit.home(), &admission)?;
+    let hop = target.hop(&circuit).await?;
+
+    supersede(gateway, trip.login.session).await;
+    circuit.set_destination(&target.region);
+    create(gateway, caller, trip, &mut circuit).await?;
+    if direction == Direction::Arrival {
+        gateway.travel.arrivals.count(circuit.home());
+    }
+    gateway.travel.trips.expect_viewer(trip);
+    if let Some(slot) = trip.slot() {
+        gateway.travel.last_slots.insert(trip.login.avatar, slot);
+    }
+
+    let journey = Journey { gateway: gateway.clone(), trip: trip.clone(), circuit, admission, resident };
+    match gateway.store.commit(SystemTime::now(), changes(&journey, door)).await {
+        Ok(()) => Ok((journey, hop, true)),
+        Err(error) if direction == Direction::Homecoming && error != StoreError::AlreadySpent => {
+            tracing::error!(trip = %journey.id(), %error, "letting a resident come home unrecorded");
+            Ok((journey, hop, false))
+        }
+        Err(error) => {
+            super::rescue::close_agent(&journey, target).await;
+            Err(error.into())
+        }
+    }
+}
+
+/// A resident's login, or `None` for a visitor.
+async fn identify(
+    gateway: &Gateway,
+    caller: &Caller,
+    door: Door,
+    direction: Direction,
+    circuit: &mut CircuitData,
+) -> Result<Option<Login>, Refusal> {
+    if door == Door::Foreign {
+        return identity::visitor(gateway, circuit).await.map(|()| None);
+    }
+    if door == Door::Departures {
+        let config = &gateway.config;
+        identity::verify(gateway, circuit, &config.departures_url(), |grid| config.is_departures(grid))
+            .await?;
+        if !config.is_us(circuit.home()) {
+            return Ok(None);
+        }
+    }
+    if direction == Direction::Departure {
+        return match caller.own {
+            true => identity::resident(gateway, circuit, true).await.map(Some),
+            false => Err(Refusal::NotOurSimulator),
+        };
+    }
+    let login = identity::resident(gateway, circuit, false).await?;
+    identity::pin_services(gateway, circuit).await?;
+    circuit.drop_appearance();
+    Ok(Some(login))
+}
+
+/// The policy's word, with everything known. `far` is the grid of someone going out.
+pub(super) async fn decide(
+    gateway: &Gateway,
+    caller: &Caller,
+    circuit: &CircuitData,
+    far: Option<&GridUrl>,
+    region: Option<&str>,
+    resident: bool,
+) -> Result<Admission, Refusal> {
+    let (policy, avatar) = (gateway.policy.load_full(), circuit.login().avatar);
+    let user_level =
+        match gateway.grids.robust().filter(|_| resident && far.is_some() && policy.uses_user_levels()) {
+            Some(robust) => robust.user_level(avatar).await?,
+            None => None,
+        };
+    let addresses: Vec<_> = circuit.text("client_ip").parse().into_iter().chain([caller.address]).collect();
+    let (source, viewer) = (circuit.source().and_then(|source| source.grid), circuit.viewer());
+    let mut crossing = Crossing {
+        way: if far.is_some() { Way::Out } else { Way::In },
+        grid: far.or(Some(circuit.home())),
+        via: source.as_ref().filter(|source| far.is_none() && !gateway.config.is_us(source)),
+        avatar: Some(avatar),
+        addresses: &addresses,
+        viewer: Some(viewer.trim()),
+        mac: Some(circuit.text("mac")),
+        id0: Some(circuit.text("id0")),
+        region,
+        user_level,
+        resident,
+        consented: false,
+        complete: true,
+    };
+    let decision = policy.decide(&crossing, SystemTime::now());
+    if !decision.as_ref().is_err_and(|denial| denial.needs_consent()) {
+        return Ok(decision?);
+    }
+    crossing.consented = gateway.store.has_consented(avatar, circuit.home().clone()).await?;
+    Ok(policy.decide(&crossing, SystemTime::now())?)
+}
+
+/// Ends a trip that this login began and never boarded. Left to time out, it would close the
+/// agent of the newer one.
+pub(super) async fn supersede(gateway: &Gateway, session: Uuid) {
+    if let Some(earlier) = gateway.travel.trips.latest(session) {
+        let _ = earlier.events.send(Event::Abort(Failure::Superseded)).await;
+    }
+}
+
+async fn create(
+    gateway: &Gateway,
+    caller: &Caller,
+    trip: &OpenTrip,
+    circuit: &mut CircuitData,
+) -> Result<(), Refusal> {
+    let target = &trip.plan.target;
+    match trip.plan.claims.direction {
+        Direction::Arrival => {
+            circuit.set_teleport_flags(VIA_HG_LOGIN | VIA_LOGIN);
+            match target.grid.foreign_agent(caller.address, circuit).await {
+                Err(refusal) => Err(identity::explain(gateway, circuit, refusal).await),
+                created => created,
+            }
+        }
+        Direction::Homecoming => {
+            circuit.set_teleport_flags(VIA_HG_LOGIN | VIA_HOME);
+            circuit.set_gatekeeper(&target.grid.url);
+            target.grid.home_agent(Some(caller.address), circuit).await
+        }
+        Direction::Departure => {
+            circuit.set_gatekeeper(&target.grid.url);
+            let _launch = gateway.travel.launches.begin(trip.login.session);
+            gateway.grids.at(circuit.home())?.home_agent(None, circuit).await
+        }
+    }
+}
+
+/// Everything that must be on disk before the source is told yes.
+fn changes(journey: &Journey, door: Door) -> Vec<Change> {
+    let Journey { gateway, trip, circuit, admission, resident } = journey;
+    let (claims, session) = (&trip.plan.claims, trip.login.session);
+    let way = if claims.berth.is_some() { "transit" } else { "direct" };
+    let lookup = json!({ "region_id": claims.region, "way": way, "partner": claims.asker });
+    let mut entry = admitted(about(gateway, trip, circuit), admission);
+    // Where a resident comes from is what we noted, and not what the caller claims.
+    if let Some(grid) = resident.as_ref().and_then(|login| login.abroad_at.as_ref())
+        && claims.direction == Direction::Homecoming
+    {
+        entry.from = url_text(grid);
+    }
+    let mut changes = vec![
+        Change::Spend { trip: claims.trip, expires: claims.expires },
+        Change::Record(Entry { detail: lookup, ..journey.entry(Kind::Lookup) }),
+        Change::Record(entry),
+    ];
+    if claims.direction == Direction::Departure && resident.is_some() {
+        changes.extend([Change::Home { session }, Change::Abroad { session, grid: claims.grid.clone() }]);
+    }
+    // That home now has the departures listener as the place visited, and sends messages there.
+    if door == Door::Departures {
+        changes.push(Change::Relay { avatar: trip.login.avatar, grid: claims.grid.clone() });
+    }
+    changes
+}
+
+pub(super) fn admitted(about: Entry, admission: &Admission) -> Entry {
+    let waived = admission.would_refuse();
+    Entry {
+        kind: Kind::Admission,
+        outcome: Some(Outcome::Open),
+        rule: Some(waived.map_or(admission.rule(), |denial| denial.rule()).to_owned()),
+        code: waived.map(|_| "would-refuse".into()),
+        reason: waived.map(|denial| format!("Observe-only; otherwise refused: {}", denial.message())),
+        detail: json!({ "level": admission.level() }),
+        ..about
+    }
+}
+
+fn about(gateway: &Gateway, trip: &OpenTrip, circuit: &CircuitData) -> Entry {
+    let claims = &trip.plan.claims;
+    let about = journey::describe(gateway, claims.direction, circuit, Some(&claims.grid));
+    Entry { trip: Some(claims.trip), region: Some(trip.plan.target.region.name.clone()), ..about }
+}
+
+/// Each grid's arrivals in the minute since its first.
+pub(super) struct Arrivals(Cache<GridUrl, (Instant, u32)>);
+
+impl Arrivals {
+    pub(super) fn new() -> Self {
+        Self(super::cache(MAX_COUNTED_GRIDS))
+    }
+
+    fn check(&self, home: &GridUrl, admission: &Admission) -> Result<(), Refusal> {
+        match admission.arrivals_per_minute() {
+            Some(limit) if self.minute(home).1 >= limit => Err(Refusal::TooManyArrivals),
+            _ => Ok(()),
+        }
+    }
+
+    /// Only once the home has vouched, so that nobody can use up another grid's allowance.
+    fn count(&self, home: &GridUrl) {
+        let (since, count) = self.minute(home);
+        self.0.insert(home.clone(), (since, count.saturating_add(1)));
+    }
+
+    fn minute(&self, home: &GridUrl) -> (Instant, u32) {
+        self.0
+            .get(home)
+            .filter(|(since, _)| since.elapsed() < Duration::from_secs(60))
+            .unwrap_or((Instant::now(), 0))
+    }
+}

@@ -1,0 +1,133 @@
+//! The three routes on which an agent's creation reaches the gateway.
+
+use std::{sync::Arc, time::SystemTime};
+
+use gridward_trust::{
+    audit::Direction,
+    cookie::{Attempt, Rejection},
+};
+use gridward_wire::{
+    Malformed,
+    agent::{Answer, CircuitData},
+};
+use http::StatusCode;
+
+use super::{
+    Plan, admission, journey,
+    offer::{self, Wish},
+    table::Seat,
+    untracked,
+};
+use crate::{
+    gateway::{Caller, Gateway},
+    net::{Request, Response, body, reply},
+    refusal::Refusal,
+};
+
+/// Circuit data is about 4 KB, and 20 KB at a login in a full outfit.
+const MAX_CIRCUIT_BYTES: usize = 256 << 10;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Door {
+    /// `/foreignagent/` on the public listener: a visitor arrives.
+    Foreign,
+    /// `/homeagent/` on the public listener: a resident goes anywhere.
+    Home,
+    /// `/foreignagent/` on the departures listener, from a home whose own call we could not see.
+    Departures,
+}
+
+pub(crate) async fn create_agent(
+    gateway: &Arc<Gateway>,
+    caller: &Caller,
+    door: Door,
+    request: Request,
+) -> Result<Response, Refusal> {
+    let (head, incoming) = request.into_parts();
+    let circuit = CircuitData::parse(&body::read_plain(&head.headers, incoming, MAX_CIRCUIT_BYTES).await?)?;
+    let direction = match (door, circuit.gatekeeper()) {
+        (Door::Foreign, _) => Direction::Arrival,
+        (Door::Departures, _) => Direction::Departure,
+        (Door::Home, None) => return Err(Malformed::new("gatekeeper_serveruri is missing").into()),
+        (Door::Home, Some(grid)) if gateway.config.is_us(&grid) => Direction::Homecoming,
+        (Door::Home, Some(grid)) if gateway.config.is_departures(&grid) => Direction::Departure,
+        (Door::Home, Some(grid)) => {
+            return Ok(answer(untracked::send_off(gateway, caller, grid, circuit).await));
+        }
+    };
+    let about = journey::describe(gateway, direction, &circuit, None);
+    let seat = take_seat(gateway, direction, &circuit).await.inspect_err(|refusal| {
+        // Under no trip id: a replay must not rewrite the story of the real trip.
+        gateway.journal.refused(caller, refusal, about);
+    });
+    Ok(answer(match seat {
+        Ok(Seat::New(trip, events)) => {
+            // A task of its own, so that a caller who hangs up cannot leave an agent without a trip.
+            tokio::spawn(admission::run(
+                gateway.clone(),
+                caller.clone(),
+                door,
+                circuit,
+                trip.clone(),
+                events,
+            ));
+            trip.answer().await
+        }
+        Ok(Seat::Repeat(trip)) => trip.answer().await,
+        Err(refusal) => Err(refusal),
+    }))
+}
+
+/// A refusal goes with status 200: after any other, a simulator repeats the call and then shows
+/// the traveller its own words instead of ours.
+pub(super) fn answer(result: Result<(), Refusal>) -> Response {
+    let reason = result.as_ref().map_or_else(Refusal::to_string, |()| "Authorized".into());
+    reply::json(StatusCode::OK, Answer { success: result.is_ok(), reason }.to_json())
+}
+
+async fn take_seat(gateway: &Gateway, direction: Direction, circuit: &CircuitData) -> Result<Seat, Refusal> {
+    let id = circuit.destination();
+    if let Some(trip) = gateway.travel.trips.get(id) {
+        return Seat::again(trip, circuit);
+    }
+    if gateway.store.is_spent(id).await? {
+        return Err(Rejection::Replayed.into());
+    }
+    let mut plan = match gateway.travel.plans.get(&id) {
+        Some(plan) => plan,
+        None => plan_from_ticket(gateway, circuit).await?,
+    };
+    // An alias names the same home, and a resident's home is pinned later whatever it says here.
+    let named_home = plan
+        .claims
+        .home
+        .as_ref()
+        .filter(|home| gateway.config.is_us(home) && gateway.config.is_us(circuit.home()));
+    let attempt =
+        Attempt { avatar: circuit.login().avatar, home: named_home.or(Some(circuit.home())), region: id };
+    plan.claims.check(&attempt, SystemTime::now())?;
+    // The door says whether it is an arrival or a homecoming; the lookup could only guess.
+    if (plan.claims.direction == Direction::Departure) != (direction == Direction::Departure) {
+        return Err(Rejection::OtherRegion.into());
+    }
+    plan.claims.direction = direction;
+    gateway.travel.trips.seat(plan, circuit)
+}
+
+/// A login sends no `QUERYACCESS`, so its trip begins from the region id alone.
+async fn plan_from_ticket(gateway: &Gateway, circuit: &CircuitData) -> Result<Plan, Refusal> {
+    let (trip, avatar, home) = (circuit.destination(), circuit.login().avatar, circuit.home());
+    let ticket =
+        gateway.cookies.load().ticket(trip, avatar, home, SystemTime::now()).ok_or(Refusal::NoTrip)?;
+    let link = gateway.links.by_number(ticket.link).filter(|link| link.grid == gateway.config.public_url);
+    let target = gateway.grids.own_region(link.ok_or(Refusal::NoTrip)?.region).await?;
+    let wish = Wish {
+        direction: Direction::Arrival,
+        avatar: Some(avatar),
+        home: Some(home.clone()),
+        asker: None,
+        link: ticket.link,
+        by_transit: ticket.slot.is_some(),
+    };
+    Ok(Plan { claims: offer::claims(gateway, trip, &ticket, wish, &target), target })
+}

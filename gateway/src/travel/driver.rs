@@ -1,0 +1,251 @@
+//! Gives one trip's state machine its sockets, its clock and its calls.
+
+use std::{
+    pin::Pin,
+    sync::{Arc, atomic::Ordering},
+    time::Instant,
+};
+
+use gridward_transit::{Action, Failure, Hop, Origin, Outcome, Phantom, Trip};
+use gridward_wire::{llsd::Llsd, lludp::Packet, region::Footprint};
+use tokio::{
+    sync::{mpsc, oneshot},
+    task::JoinHandle,
+};
+use uuid::Uuid;
+
+use super::{
+    customs::{self, Luggage, Parcel},
+    journey::Journey,
+    rescue::{self, Leg, Rescue},
+};
+use crate::refusal::Refusal;
+
+/// What the listeners tell a trip.
+pub(super) enum Event {
+    Packet(Packet),
+    /// The source's PUT, and where its answer goes.
+    Avatar(Parcel, oneshot::Sender<Result<bool, Refusal>>),
+    /// The viewer asks for the real region's seed.
+    Seed,
+    /// An event-queue poll, and who waits for its answer.
+    Poll(Option<i32>, Option<oneshot::Sender<Llsd>>),
+    /// From the target that was given this id.
+    Release(Uuid),
+    Abort(Failure),
+}
+
+/// The result of the one slow thing that a trip does at a time.
+enum Done {
+    Received(Result<Luggage, Refusal>),
+    Delivered(Result<(), Refusal>),
+    Searched(Rescue, Option<Box<(Leg, Hop)>>),
+}
+
+struct Driver {
+    journey: Arc<Journey>,
+    trip: Trip,
+    /// Where the avatar is going; `None` between one target and the next.
+    leg: Option<Leg>,
+    luggage: Option<Luggage>,
+    /// Replacing it drops the old one, so a late reply cannot touch a newer attempt.
+    job: Option<Pin<Box<dyn Future<Output = Done> + Send>>>,
+    /// The last target being closed, which must be over before the login goes anywhere else.
+    closing: Option<JoinHandle<()>>,
+    rescue: Rescue,
+    source: Option<oneshot::Sender<Result<bool, Refusal>>>,
+    poller: Option<oneshot::Sender<Llsd>>,
+    /// Why the first target failed, or the avatar was refused.
+    cause: Option<Refusal>,
+    /// Whether the avatar stands in the first target, where a message can reach it.
+    arrived: bool,
+}
+
+/// Returns when the trip is over and its circuit closed.
+pub(super) async fn drive(journey: Journey, hop: Hop, mut events: mpsc::Receiver<Event>) {
+    let mut driver = Driver::new(Arc::new(journey), hop);
+    loop {
+        driver.flush().await;
+        let Some(deadline) = driver.trip.poll_timeout() else { break };
+        let job = async {
+            match &mut driver.job {
+                Some(job) => job.await,
+                None => std::future::pending().await,
+            }
+        };
+        tokio::select! {
+            Some(event) = events.recv() => driver.handle(event),
+            done = job => driver.finish(done),
+            () = tokio::time::sleep_until(deadline.into()) => driver.trip.handle_timeout(Instant::now()),
+        }
+    }
+    drop((events, driver.poller));
+    if let Some(closing) = driver.closing {
+        let _ = closing.await;
+    }
+    if let Some(notice) = driver.luggage.and_then(|luggage| luggage.notice).filter(|_| driver.arrived) {
+        customs::tell_traveller(&driver.journey, &notice).await;
+    }
+}
+
+impl Driver {
+    fn new(journey: Arc<Journey>, hop: Hop) -> Self {
+        let (open, origin) = (&journey.trip, journey.origin());
+        let phantom = open
+            .plan
+            .claims
+            .berth
+            .map(|at| Phantom::new(open.login, journey.id(), Footprint::cell(at.x, at.y)));
+        let through_transit = phantom.is_some();
+        let mut driver = Self {
+            trip: Trip::new(Instant::now(), origin, phantom.map(|phantom| (phantom, hop))),
+            leg: Some(Leg::first(journey.target().clone())),
+            luggage: None,
+            job: None,
+            closing: None,
+            rescue: Rescue::default(),
+            source: None,
+            poller: None,
+            cause: None,
+            arrived: false,
+            journey,
+        };
+        if origin == Origin::Login {
+            driver.journey.trip.avatar_sent.store(true, Ordering::Release);
+            if through_transit {
+                driver.board_login();
+            }
+        }
+        driver
+    }
+
+    fn handle(&mut self, event: Event) {
+        let now = Instant::now();
+        match event {
+            Event::Packet(packet) => self.trip.handle_packet(now, packet),
+            Event::Avatar(parcel, source) => {
+                self.source = Some(source);
+                let journey = self.journey.clone();
+                self.start(async move { Done::Received(customs::receive(&journey, parcel).await) });
+            }
+            // The target waits only 30 s for a viewer after our PUT, and a login can take longer.
+            Event::Seed if self.journey.origin() == Origin::Login && self.luggage.is_none() => {
+                self.board_login()
+            }
+            Event::Seed => {}
+            Event::Poll(ack, poller) => {
+                self.trip.handle_poll(now, ack);
+                self.poller = poller;
+            }
+            Event::Release(id) if self.leg.as_ref().is_some_and(|leg| leg.id == id) => {
+                self.trip.handle_release(now)
+            }
+            Event::Release(_) => {}
+            Event::Abort(failure) => self.trip.handle_abort(now, failure),
+        }
+    }
+
+    fn finish(&mut self, done: Done) {
+        let now = Instant::now();
+        self.job = None;
+        match done {
+            Done::Received(Ok(luggage)) => {
+                self.luggage = Some(luggage);
+                self.trip.handle_avatar(now);
+            }
+            Done::Received(Err(refusal)) => {
+                if let Some(source) = self.source.take() {
+                    let _ = source.send(Err(refusal.clone()));
+                }
+                self.cause = Some(refusal);
+                self.trip.handle_abort(now, Failure::AvatarRefused);
+            }
+            Done::Delivered(result) => {
+                self.trip.handle_delivery(now, result.is_ok());
+                self.cause = self.cause.take().or(result.err());
+            }
+            Done::Searched(rescue, found) => {
+                let (leg, hop) = found.map(|found| *found).unzip();
+                (self.rescue, self.leg) = (rescue, leg);
+                self.trip.handle_refuge(now, hop);
+            }
+        }
+    }
+
+    /// Does everything that the state machine has asked for since the last event.
+    async fn flush(&mut self) {
+        let open = &self.journey.trip;
+        let sockets = self.journey.gateway.travel.sockets.get();
+        let socket = open.slot().and_then(|slot| sockets?.get(usize::from(slot)));
+        while let Some(datagram) = self.trip.poll_transmit() {
+            if let Some((socket, viewer)) = socket.zip(open.viewer.get()) {
+                // A datagram that cannot be sent is a datagram lost, and is sent again.
+                let _ = socket.send_to(&datagram, viewer).await;
+            }
+        }
+        if self.poller.as_ref().is_some_and(|poller| !poller.is_closed())
+            && let Some(events) = self.trip.poll_events(Instant::now())
+            && let Some(poller) = self.poller.take()
+        {
+            let _ = poller.send(events);
+        }
+        while let Some(action) = self.trip.poll_action() {
+            self.perform(action).await;
+        }
+    }
+
+    async fn perform(&mut self, action: Action) {
+        let journey = self.journey.clone();
+        match action {
+            Action::Deliver => {
+                let (Some(leg), Some(luggage)) = (self.leg.clone(), self.luggage.clone()) else { return };
+                journey.note("delivering", Some(leg.target.region.name.clone()));
+                self.start(async move { Done::Delivered(customs::deliver(&journey, &leg, &luggage).await) });
+            }
+            Action::CloseTarget => {
+                self.job = None;
+                if let Some(leg) = self.leg.take() {
+                    self.closing =
+                        Some(tokio::spawn(async move { rescue::close_agent(&journey, &leg.target).await }));
+                }
+            }
+            Action::FindRefuge => {
+                let (closing, mut rescue) = (self.closing.take(), std::mem::take(&mut self.rescue));
+                self.start(async move {
+                    if let Some(closing) = closing {
+                        let _ = closing.await;
+                    }
+                    let found = rescue.find_refuge(&journey).await;
+                    Done::Searched(rescue, found.map(Box::new))
+                });
+            }
+            Action::AnswerSource(taken) => {
+                if let Some(source) = self.source.take() {
+                    let _ = source.send(Ok(taken));
+                }
+            }
+            Action::ReleaseSource => {
+                if let Some(callback) = self.luggage.as_ref().and_then(|luggage| luggage.callback.clone()) {
+                    tokio::spawn(async move { callback.release(&journey).await });
+                }
+            }
+            Action::LogOut => rescue::log_out(&journey).await,
+            Action::Conclude(outcome) => {
+                self.arrived = outcome == Outcome::Arrived;
+                // From here on the same call again is no repeat.
+                let replayed = gridward_trust::cookie::Rejection::Replayed.into();
+                journey.trip.created.send_replace(Some(Err(replayed)));
+                journey.conclude(outcome, self.cause.as_ref().map(Refusal::to_string).as_deref()).await;
+            }
+        }
+    }
+
+    fn board_login(&mut self) {
+        self.luggage = Some(Luggage::of_login(&self.journey));
+        self.trip.handle_avatar(Instant::now());
+    }
+
+    fn start(&mut self, job: impl Future<Output = Done> + Send + 'static) {
+        self.job = Some(Box::pin(job));
+    }
+}

@@ -1,0 +1,173 @@
+//! Answers "where is this region?" with a cookie, and usually with a phantom. Stores nothing.
+
+use std::time::SystemTime;
+
+use gridward_transit::place;
+use gridward_trust::{
+    audit::Direction,
+    cookie::{Berth, Claims, LIFETIME, Ticket},
+};
+use gridward_wire::{
+    GridUrl, Malformed,
+    region::{Footprint, Region},
+    xmlrpc::Struct,
+};
+use uuid::Uuid;
+
+use super::Plan;
+use crate::{gateway::Gateway, grids::Target, refusal::Refusal, store::Link};
+
+/// Who is asking for which region.
+pub(crate) struct Wish {
+    pub(crate) direction: Direction,
+    pub(crate) avatar: Option<Uuid>,
+    pub(crate) home: Option<GridUrl>,
+    /// The partner that asks, if its key says so.
+    pub(crate) asker: Option<GridUrl>,
+    /// The number of the link asked for, or 0.
+    pub(crate) link: u32,
+    /// Whether the caller can be answered with other coordinates than the real ones.
+    pub(crate) by_transit: bool,
+}
+
+/// What the source is told.
+pub(crate) struct Offer {
+    pub(crate) claims: Claims,
+    pub(crate) cookie: String,
+    pub(crate) region: Region,
+}
+
+impl Wish {
+    /// The traveller that a `get_region` names.
+    fn of(direction: Direction, params: &Struct, link: u32) -> Result<Self, Malformed> {
+        let avatar =
+            params.text("agent_id").map(|_| params.id("agent_id")).transpose()?.filter(|id| !id.is_nil());
+        let home = params.text("agent_home_uri").filter(|home| avatar.is_some() && !home.is_empty());
+        let by_transit = link != 0 && avatar.is_some();
+        Ok(Self { direction, avatar, home: home.map(str::parse).transpose()?, asker: None, link, by_transit })
+    }
+}
+
+/// `get_region` on the public listener. The policy waits until `QUERYACCESS`, because a refusal
+/// here would reach the traveller without its reason.
+pub(crate) async fn own_region(gateway: &Gateway, params: Struct) -> Result<Struct, Refusal> {
+    let asked = params.id("region_uuid")?;
+    let link = gateway.links.by_id(asked).filter(|(_, link)| link.grid == gateway.config.public_url);
+    let (number, id) = link.map_or((0, asked), |(number, link)| (number, link.region));
+    let wish = Wish::of(Direction::Arrival, &params, number)?;
+    let answer = gateway.grids.own_answer(params.with("region_uuid", id)).await?;
+    let target = gateway.grids.own().target(&answer)?;
+    Ok(make(gateway, wish, &target).region.write(answer))
+}
+
+/// `get_home_region`: "teleport home" from abroad.
+pub(crate) async fn home_region(gateway: &Gateway, params: Struct) -> Result<Struct, Refusal> {
+    let (avatar, home) = (Some(params.id("userID")?), Some(gateway.config.public_url.clone()));
+    let wish =
+        Wish { direction: Direction::Homecoming, avatar, home, asker: None, link: 0, by_transit: true };
+    let answer = gateway.grids.own().rpc("get_home_region", params).await?;
+    let target = gateway.grids.own().target(&answer)?;
+    Ok(make(gateway, wish, &target).region.write(answer))
+}
+
+/// `get_region` on the departures listener.
+pub(crate) async fn far_region(gateway: &Gateway, params: Struct) -> Result<Struct, Refusal> {
+    let unknown = || Refusal::UnknownRegion(gateway.config.departures_url());
+    let (number, link) = gateway.links.by_id(params.id("region_uuid")?).ok_or_else(unknown)?;
+    let wish = Wish::of(Direction::Departure, &params, number)?;
+    let region = match super::access::aim_abroad(gateway, &link, wish.avatar, wish.home.as_ref()).await {
+        Ok(target) => {
+            // A far gateway answers differently each time, so this answer is the one to keep.
+            // Only our own simulators can cause that.
+            let Offer { claims, region, .. } = make(gateway, wish, &target);
+            gateway.travel.plans.insert(claims.trip, Plan { claims, target });
+            region
+        }
+        // Leads on to `QUERYACCESS`, which meets the same refusal and can put it into words.
+        Err(_) => make(gateway, Wish { by_transit: true, ..wish }, &stand_in(gateway, &link)).region,
+    };
+    Ok(region.write(Struct::default()))
+}
+
+/// A cookie for `target`, and the region to name in its place.
+pub(crate) fn make(gateway: &Gateway, mut wish: Wish, target: &Target) -> Offer {
+    let (config, keys) = (&gateway.config, gateway.cookies.load());
+    if wish.direction == Direction::Arrival && wish.home.as_ref().is_some_and(|home| config.is_us(home)) {
+        wish.direction = Direction::Homecoming;
+    }
+    let other_grid =
+        if wish.direction == Direction::Departure { Some(&target.grid.url) } else { wish.home.as_ref() };
+    let direct =
+        other_grid.is_some_and(|url| gateway.policy.load().grid_at(url).is_some_and(|grid| grid.direct()));
+
+    // A random UUID's first bytes hold no version bits.
+    let [chance, a, b, c, ..] = Uuid::new_v4().into_bytes();
+    // The viewer may still know its last phantom, and tells regions apart by port.
+    let last = wish.avatar.and_then(|avatar| gateway.travel.last_slots.get(&avatar));
+    let slot = last.map_or(chance, |last| last + 1) % slots(gateway);
+    let slot = (wish.by_transit && !direct).then_some(slot);
+    let ticket = Ticket { link: wish.link, slot, expires: SystemTime::now() + LIFETIME, nonce: [a, b, c] };
+
+    let trip = keys.trip_id(&ticket, wish.avatar, wish.home.as_ref());
+    let claims = claims(gateway, trip, &ticket, wish, target);
+    let cookie = keys.issue(&claims);
+    let mut region = Region {
+        id: trip,
+        server: config.public_url.clone(),
+        path: trip_path(&cookie),
+        ..target.region.clone()
+    };
+    if let Some((berth, address)) =
+        claims.berth.and_then(|at| Some((at, config.listen.transit.get(usize::from(at.slot))?)))
+    {
+        region.footprint = Footprint::cell(berth.x, berth.y);
+        region.udp = config.public_url.at(address.port(), false);
+    }
+    Offer { claims, cookie, region }
+}
+
+/// The claims of a ticket, which are the same whenever they are worked out.
+pub(super) fn claims(gateway: &Gateway, trip: Uuid, ticket: &Ticket, wish: Wish, target: &Target) -> Claims {
+    let [salt, ..] = ticket.nonce;
+    let berth = ticket.slot.map(|slot| {
+        let Footprint { x, y, .. } = place(&target.region.footprint, slot, slots(gateway), salt);
+        Berth { slot, x, y }
+    });
+    // A far region is known by our link to it, since a far gateway's id lasts only one trip.
+    let link = gateway.links.by_number(wish.link).filter(|_| wish.direction == Direction::Departure);
+    Claims {
+        trip,
+        issuer: gateway.config.public_url.clone(),
+        asker: wish.asker,
+        direction: wish.direction,
+        avatar: wish.avatar,
+        home: wish.home,
+        grid: target.grid.url.clone(),
+        region: link.map_or(target.region.id, |link| link.id),
+        berth,
+        expires: ticket.expires,
+    }
+}
+
+/// The path on the public listener below which a trip's calls lie.
+pub(super) fn trip_path(cookie: &str) -> String {
+    format!("/t/{cookie}/")
+}
+
+/// A target for a link whose grid cannot or may not be asked. Its place is a default install's.
+fn stand_in(gateway: &Gateway, link: &Link) -> Target {
+    let region = Region {
+        id: link.id,
+        name: link.name.clone(),
+        footprint: Footprint::cell(256_000, 256_000),
+        udp: link.grid.clone(),
+        server: link.grid.clone(),
+        path: "/".into(),
+    };
+    Target { grid: gateway.grids.stranger(&link.grid), region }
+}
+
+fn slots(gateway: &Gateway) -> u8 {
+    // The config holds at most `MAX_SLOTS`.
+    gateway.config.listen.transit.len() as u8
+}

@@ -1,0 +1,160 @@
+//! The trips that are under way.
+
+use std::{
+    collections::HashMap,
+    net::SocketAddr,
+    sync::{Arc, OnceLock, atomic::AtomicBool},
+};
+
+use gridward_trust::cookie::Rejection;
+use gridward_wire::agent::{CircuitData, Login};
+use parking_lot::Mutex;
+use tokio::sync::{mpsc, watch};
+use uuid::Uuid;
+
+use super::{Plan, driver::Event};
+use crate::refusal::Refusal;
+
+const MAX_TRIPS: usize = 20_000;
+/// Events waiting for one trip. Past it datagrams are dropped, as a network would drop them.
+const MAX_EVENTS: usize = 128;
+
+#[derive(Default)]
+pub(crate) struct Table {
+    index: Mutex<Index>,
+    count: watch::Sender<usize>,
+}
+
+#[derive(Default)]
+struct Index {
+    by_id: HashMap<Uuid, Arc<OpenTrip>>,
+    /// Each login's latest trip.
+    by_session: HashMap<Uuid, Arc<OpenTrip>>,
+    /// By transit slot and the viewer's address.
+    by_viewer: HashMap<(u8, SocketAddr), Arc<OpenTrip>>,
+    closing: bool,
+}
+
+/// A trip as the listeners see it. Its state is with its driver.
+pub(super) struct OpenTrip {
+    pub(super) plan: Plan,
+    pub(super) login: Login,
+    pub(super) caps_path: String,
+    pub(super) viewer: OnceLock<SocketAddr>,
+    /// A cookie's path serves one `PUT`.
+    pub(super) avatar_sent: AtomicBool,
+    /// The answer to the agent's creation, once there is one.
+    pub(super) created: watch::Sender<Option<Result<(), Refusal>>>,
+    pub(super) events: mpsc::Sender<Event>,
+}
+
+pub(super) enum Seat {
+    New(Arc<OpenTrip>, mpsc::Receiver<Event>),
+    /// OpenSimulator repeats an agent POST whose reply it missed.
+    Repeat(Arc<OpenTrip>),
+}
+
+impl Table {
+    pub(crate) fn len(&self) -> usize {
+        *self.count.borrow()
+    }
+
+    /// Refuses new trips, and returns when those under way have ended.
+    pub(crate) async fn drain(&self) {
+        self.index.lock().closing = true;
+        let _ = self.count.subscribe().wait_for(|count| *count == 0).await;
+    }
+
+    pub(super) fn get(&self, id: Uuid) -> Option<Arc<OpenTrip>> {
+        self.index.lock().by_id.get(&id).cloned()
+    }
+
+    pub(super) fn latest(&self, session: Uuid) -> Option<Arc<OpenTrip>> {
+        self.index.lock().by_session.get(&session).cloned()
+    }
+
+    /// Holds the plan's cookie for this circuit. Of two that race for it, one gets it.
+    pub(super) fn seat(&self, plan: Plan, circuit: &CircuitData) -> Result<Seat, Refusal> {
+        let (id, login) = (plan.claims.trip, circuit.login());
+        let mut index = self.index.lock();
+        if let Some(trip) = index.by_id.get(&id) {
+            return Seat::again(trip.clone(), circuit);
+        }
+        // A rescue is a further trip of a login that has one, and must still be let through.
+        if index.closing && !index.by_session.contains_key(&login.session) {
+            return Err(Refusal::ShuttingDown);
+        }
+        if index.by_id.len() >= MAX_TRIPS {
+            return Err(Refusal::Busy);
+        }
+        let (events, receiver) = mpsc::channel(MAX_EVENTS);
+        let trip = Arc::new(OpenTrip {
+            plan,
+            login,
+            caps_path: circuit.text("caps_path").to_owned(),
+            viewer: OnceLock::new(),
+            avatar_sent: AtomicBool::new(false),
+            created: watch::Sender::new(None),
+            events,
+        });
+        index.by_id.insert(id, trip.clone());
+        self.count.send_replace(index.by_id.len());
+        Ok(Seat::New(trip, receiver))
+    }
+
+    /// Makes `trip` the one that its viewer's knock finds.
+    pub(super) fn expect_viewer(&self, trip: &Arc<OpenTrip>) {
+        self.index.lock().by_session.insert(trip.login.session, trip.clone());
+    }
+
+    /// The trip for a datagram. The first `knock` that proves a login binds its trip to `from`.
+    pub(super) fn route(&self, slot: u8, from: SocketAddr, knock: Option<Login>) -> Option<Arc<OpenTrip>> {
+        let mut index = self.index.lock();
+        let knocked =
+            knock.and_then(|login| index.by_session.get(&login.session).filter(|trip| trip.login == login));
+        if let Some(trip) =
+            knocked.filter(|trip| trip.slot() == Some(slot) && trip.viewer.set(from).is_ok()).cloned()
+        {
+            index.by_viewer.insert((slot, from), trip);
+        }
+        index.by_viewer.get(&(slot, from)).cloned()
+    }
+
+    /// Clears only what is still this trip's: a newer one may have its session or its address.
+    pub(super) fn remove(&self, trip: &Arc<OpenTrip>) {
+        let mut index = self.index.lock();
+        let is_this = |other: &Arc<OpenTrip>| Arc::ptr_eq(other, trip);
+        index.by_id.remove(&trip.plan.claims.trip);
+        if index.by_session.get(&trip.login.session).is_some_and(is_this) {
+            index.by_session.remove(&trip.login.session);
+        }
+        if let Some(key) = trip.slot().zip(trip.viewer.get().copied())
+            && index.by_viewer.get(&key).is_some_and(is_this)
+        {
+            index.by_viewer.remove(&key);
+        }
+        self.count.send_replace(index.by_id.len());
+    }
+}
+
+impl Seat {
+    /// A second call for a trip that has its seat.
+    pub(super) fn again(trip: Arc<OpenTrip>, circuit: &CircuitData) -> Result<Self, Refusal> {
+        match trip.login == circuit.login() && trip.caps_path == circuit.text("caps_path") {
+            true => Ok(Self::Repeat(trip)),
+            false => Err(Rejection::Replayed.into()),
+        }
+    }
+}
+
+impl OpenTrip {
+    pub(super) async fn answer(&self) -> Result<(), Refusal> {
+        let answer =
+            self.created.subscribe().wait_for(Option::is_some).await.ok().and_then(|answer| answer.clone());
+        answer.unwrap_or(Err(Refusal::NoTrip))
+    }
+
+    pub(super) fn slot(&self) -> Option<u8> {
+        self.plan.claims.berth.map(|berth| berth.slot)
+    }
+}

@@ -1,0 +1,27 @@
+//! The transit regions' sockets.
+
+use std::sync::Arc;
+
+use gridward_transit::Phantom;
+use gridward_wire::lludp::{MAX_PACKET_BYTES, Packet};
+
+use super::driver::Event;
+use crate::gateway::Gateway;
+
+/// Hands each datagram to its trip. One that belongs to none gets no reply.
+pub(crate) async fn serve(gateway: Arc<Gateway>, slot: u8) {
+    let Some(socket) = gateway.travel.sockets.get().and_then(|sockets| sockets.get(usize::from(slot))) else {
+        return;
+    };
+    let mut buffer = vec![0; MAX_PACKET_BYTES];
+    loop {
+        // Errors concern one datagram: Windows reports here that an earlier one was not delivered.
+        let Ok((length, from)) = socket.recv_from(&mut buffer).await else { continue };
+        let Some(packet) = buffer.get(..length).and_then(|datagram| Packet::decode(datagram).ok()) else {
+            continue;
+        };
+        if let Some(trip) = gateway.travel.trips.route(slot, from, Phantom::knock(&packet)) {
+            let _ = trip.events.try_send(Event::Packet(packet));
+        }
+    }
+}

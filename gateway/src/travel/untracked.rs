@@ -1,0 +1,174 @@
+//! Residents who go to another grid without passing through transit: by a landmark, by an address
+//! that was never linked, or onward from abroad. They meet the policy and the record, and that
+//! grid counts when they come home, but they leave no snapshot.
+
+use std::{
+    collections::{HashMap, hash_map},
+    sync::Arc,
+    time::SystemTime,
+};
+
+use gridward_trust::{
+    audit::{Direction, Entry, Outcome},
+    policy::{Admission, Crossing, Way},
+};
+use gridward_wire::{GridUrl, agent::CircuitData, xmlrpc::Struct};
+use parking_lot::Mutex;
+use quick_cache::sync::Cache;
+use uuid::Uuid;
+
+use super::{admission, identity, journey, url_text};
+use crate::{
+    gateway::{Caller, Gateway},
+    refusal::Refusal,
+    store::Change,
+};
+
+/// Logins straight to another grid whose reply has not yet passed through us.
+const MAX_EARLY_LOGINS: usize = 4096;
+
+/// A `/homeagent/` call for `grid`.
+pub(super) async fn send_off(
+    gateway: &Arc<Gateway>,
+    caller: &Caller,
+    grid: GridUrl,
+    circuit: CircuitData,
+) -> Result<(), Refusal> {
+    let (gateway, caller) = (gateway.clone(), caller.clone());
+    // A task of its own, so that hanging up cannot keep a visit off the record.
+    let launch = tokio::spawn(async move {
+        let about = journey::describe(&gateway, Direction::Departure, &circuit, Some(&grid));
+        let about = Entry { trip: Some(Uuid::new_v4()), ..about };
+        let launched = launch(&gateway, &caller, grid, circuit, about.clone()).await;
+        launched.inspect_err(|refusal| gateway.journal.refused(&caller, refusal, about))
+    });
+    launch.await.unwrap_or(Err(Refusal::ShuttingDown))
+}
+
+async fn launch(
+    gateway: &Gateway,
+    caller: &Caller,
+    grid: GridUrl,
+    mut circuit: CircuitData,
+    about: Entry,
+) -> Result<(), Refusal> {
+    let session = circuit.login().session;
+    let source = circuit.source().and_then(|source| source.grid);
+    let from_home = caller.own && source.is_some_and(|source| gateway.config.is_us(&source));
+    identity::resident(gateway, &circuit, from_home).await?;
+    if !from_home {
+        identity::pin_services(gateway, &mut circuit).await?;
+    }
+    let admission = admission::decide(gateway, caller, &circuit, Some(&grid), None, true).await?;
+    // OpenSimulator is about to call this address, and has no guard of its own.
+    let far = gateway.grids.stranger(&grid);
+    far.client.may_call(&grid).await.map_err(|error| far.failed(error))?;
+
+    admission::supersede(gateway, session).await;
+    let _launch = gateway.travel.launches.begin(session);
+    gateway.grids.own().home_agent(Some(caller.address), &circuit).await?;
+    record(gateway, session, from_home, grid, about, &admission).await
+}
+
+/// A far grid's `verify_agent`, which is all that we see of a departure that a standalone or a
+/// login service starts in-process.
+pub(crate) async fn verify_agent(
+    gateway: &Gateway,
+    caller: &Caller,
+    params: Struct,
+) -> Result<Struct, Refusal> {
+    let session = params.id("sessionID")?;
+    let grid = params.text("token").and_then(identity::token_grid);
+    let answer = gateway.grids.own().rpc_for(Some(caller.address), "verify_agent", params).await?;
+    let is_far = |grid: &GridUrl| !gateway.config.is_us(grid) && !gateway.config.is_departures(grid);
+    let Some(grid) = grid.filter(|grid| answer.is_true("result") && is_far(grid)) else { return Ok(answer) };
+    if gateway.travel.launches.open.lock().contains_key(&session) {
+        return Ok(answer);
+    }
+    let login = gateway.store.login(session).await?;
+    if login.as_ref().is_some_and(|login| login.abroad_at.as_ref() == Some(&grid)) {
+        return Ok(answer);
+    }
+
+    let (ours, avatar) = (url_text(&gateway.config.public_url), login.as_ref().map(|login| login.avatar));
+    let about = Entry {
+        trip: Some(Uuid::new_v4()),
+        avatar,
+        name: login.map(|login| login.name),
+        home: ours.clone(),
+        direction: Some(Direction::Departure),
+        from: ours,
+        to: url_text(&grid),
+        ..Entry::default()
+    };
+    let crossing =
+        Crossing { grid: Some(&grid), avatar, resident: true, complete: true, ..Crossing::new(Way::Out) };
+    let decision = gateway.policy.load().decide(&crossing, SystemTime::now());
+    let allowed = async {
+        let admission = decision?;
+        admission::supersede(gateway, session).await;
+        if avatar.is_none() {
+            gateway.travel.launches.early.insert(session, grid.clone());
+        }
+        record(gateway, session, true, grid.clone(), about.clone(), &admission).await
+    };
+    Ok(match allowed.await {
+        Ok(()) => answer,
+        Err(refusal) => {
+            gateway.journal.refused(caller, &refusal, about);
+            answer.with("result", "False")
+        }
+    })
+}
+
+/// The grid to which a login that is only now being learned has gone straight.
+pub(crate) fn gone_to(gateway: &Gateway, session: Uuid) -> Option<GridUrl> {
+    gateway.travel.launches.early.remove(&session).map(|(_, grid)| grid)
+}
+
+async fn record(
+    gateway: &Gateway,
+    session: Uuid,
+    from_home: bool,
+    grid: GridUrl,
+    about: Entry,
+    admission: &Admission,
+) -> Result<(), Refusal> {
+    let entry = Entry { outcome: Some(Outcome::Left), ..admission::admitted(about, admission) };
+    // A snapshot from an earlier trip says nothing about what leaves home now.
+    let fresh_start = from_home.then_some(Change::Home { session });
+    let changes = fresh_start.into_iter().chain([Change::Record(entry), Change::Abroad { session, grid }]);
+    Ok(gateway.store.commit(SystemTime::now(), changes.collect()).await?)
+}
+
+/// The logins for which a `/homeagent/` call of ours is out, so that its `verify_agent` is not
+/// taken for another departure.
+pub(super) struct Launches {
+    /// Bounded by the calls in flight. They nest when a visited grid's gateway makes a second one.
+    open: Mutex<HashMap<Uuid, usize>>,
+    early: Cache<Uuid, GridUrl>,
+}
+
+pub(super) struct Launch<'a>(&'a Launches, Uuid);
+
+impl Launches {
+    pub(super) fn new() -> Self {
+        Self { open: Mutex::default(), early: super::cache(MAX_EARLY_LOGINS) }
+    }
+
+    pub(super) fn begin(&self, session: Uuid) -> Launch<'_> {
+        *self.open.lock().entry(session).or_default() += 1;
+        Launch(self, session)
+    }
+}
+
+impl Drop for Launch<'_> {
+    fn drop(&mut self) {
+        if let hash_map::Entry::Occupied(mut calls) = self.0.open.lock().entry(self.1) {
+            *calls.get_mut() -= 1;
+            if *calls.get() == 0 {
+                calls.remove();
+            }
+        }
+    }
+}
