@@ -6,13 +6,14 @@ use gridward_wire::xmlrpc::{Struct, Value};
 use uuid::Uuid;
 
 use super::{
-    Shared,
+    Kind, Shared,
     books::Trip,
     circuit::{Circuit, Outcome, VIA_LOGIN, vector},
 };
 use crate::web::Request;
 
-pub(super) const SERVICES: [&str; 8] = [
+/// A stock standalone names all but the last two.
+const SERVICES: [&str; 8] = [
     "HomeURI",
     "InventoryServerURI",
     "AssetServerURI",
@@ -92,11 +93,16 @@ impl Shared {
                 .with("lookAt", "<0, 1, 0>"),
             ("get_home_region", None) => result("false"),
             ("get_server_urls", Some(_)) => {
-                let urls = SERVICES
-                    .iter()
+                let urls = self
+                    .services()
                     .fold(Struct::default(), |all, name| all.with(&format!("SRV_{name}"), &self.url));
-                // This one is stored as the ini file spells it.
-                urls.with("SRV_GatekeeperURI", self.url.to_string().trim_end_matches('/'))
+                match self.kind {
+                    // This one is stored as the ini file spells it.
+                    Kind::Robust => {
+                        urls.with("SRV_GatekeeperURI", self.url.to_string().trim_end_matches('/'))
+                    }
+                    Kind::Standalone => urls,
+                }
             }
             ("get_server_urls", None) => result("No Service URLs"),
             ("get_user_info", Some(resident)) => result("success")
@@ -112,6 +118,11 @@ impl Shared {
             },
             _ => return None,
         })
+    }
+
+    /// The services that residents carry this grid's URL for.
+    pub(super) fn services(&self) -> impl Iterator<Item = &'static str> {
+        SERVICES.into_iter().take(SERVICES.len() - if self.kind == Kind::Standalone { 2 } else { 0 })
     }
 
     pub(super) fn is_coming_home(&self, session: Uuid, grid: &str) -> bool {

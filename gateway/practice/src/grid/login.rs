@@ -15,7 +15,7 @@ use super::{
     Shared,
     books::Presence,
     circuit::{Circuit, VIA_HOME, VIA_LOGIN, VIA_REGION_ID, vector},
-    home::{HOME_POSITION, SERVICES},
+    home::HOME_POSITION,
     site::Site,
 };
 use crate::web::{self, Reply, Request};
@@ -87,7 +87,7 @@ impl Shared {
             "mac": param("mac"),
             "id0": param("id0"),
             "packed_appearance": appearance,
-            "serviceurls": serde_json::Value::from_iter(SERVICES.map(|name| (name, self.url.to_string()))),
+            "serviceurls": serde_json::Value::from_iter(self.services().map(|name| (name, self.url.to_string()))),
         }));
         let mut circuit = circuit.ok_or_else(nowhere)?;
         (circuit.flags, circuit.destination) = (flags, site.region.clone());

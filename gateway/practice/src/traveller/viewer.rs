@@ -267,3 +267,6 @@ impl Drop for Known {
         self.link.abandon();
     }
 }
+
+#[cfg(test)]
+mod tests;

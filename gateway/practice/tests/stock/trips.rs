@@ -200,6 +200,22 @@ async fn the_source_keeps_an_avatar_that_does_not_arrive() {
 }
 
 #[tokio::test]
+async fn a_failed_arrival_makes_the_next_one_count_as_a_login() {
+    let mut world = World::new(Kind::Robust, Kind::Robust).await.unwrap();
+    world.beta.set_fault("Beta Docks", Fault::FailPut).unwrap();
+    world.visit("Beta Docks").await.unwrap_err();
+    world.beta.set_fault("Beta Docks", None).unwrap();
+    world.visit("Beta Docks").await.unwrap_err();
+
+    let flags = |post: &gridward_practice::Received| {
+        serde_json::from_slice::<serde_json::Value>(&post.body).unwrap()["teleport_flags"].clone()
+    };
+    let posts: Vec<_> =
+        world.beta.requests().iter().filter(|each| each.call() == "POST /agent").map(flags).collect();
+    assert_eq!(posts, ["1073741952", "128"]);
+}
+
+#[tokio::test]
 async fn a_hanging_put_leaves_the_viewer_waiting() {
     let options = Options { patience: Duration::from_secs(2), ..Options::default() };
     let mut world = World::with(Kind::Robust, Kind::Robust, 1, options).await.unwrap();
