@@ -10,6 +10,7 @@ mod link;
 mod lookup;
 mod serve;
 mod status;
+mod trust;
 mod vet;
 
 use std::{
@@ -48,6 +49,8 @@ enum Command {
     Serve(serve::Args),
     /// Ask the running gateway how it is
     Status,
+    /// See and change who may come in and go out
+    Trust(trust::Args),
     /// Look a region up on another grid
     Lookup(lookup::Args),
     /// Print the map search that reaches an address through transit
@@ -70,6 +73,7 @@ pub(crate) async fn run() -> ExitCode {
         Command::Init(args) => init::run(args, &dir, json),
         Command::Serve(args) => serve::run(args, &dir, json).await,
         Command::Status => status::run(&dir, json).await,
+        Command::Trust(args) => trust::run(args, &dir, json),
         Command::Lookup(args) => lookup::run(args, &dir, json).await,
         Command::Link(args) => link::run(args, &dir, json),
         Command::Address(args) => address::run(args, json),

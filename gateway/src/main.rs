@@ -17,6 +17,7 @@ mod policy_file;
 mod public;
 mod refusal;
 mod serve;
+mod stock;
 mod store;
 mod travel;
 

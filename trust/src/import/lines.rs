@@ -34,7 +34,8 @@ pub fn dreamgrid(text: &str, level: Level) -> Import {
             }
             recognised => recognised,
         };
-        import.add(number, condition.and_then(|condition| rule(condition, level, note)));
+        import
+            .add(number, condition.and_then(|condition| rule(condition, level, note.trim_end_matches('|'))));
     }
     import
 }
@@ -49,7 +50,7 @@ fn is_viewer_name(value: &str) -> bool {
     let is_digest = value.len() == 32 && value.bytes().all(|b| b.is_ascii_hexdigit());
     let first_word = value.split_whitespace().next().unwrap_or(value);
     value.starts_with(char::is_alphabetic)
-        && !value.contains([':', '/'])
+        && !value.contains([':', '/', '='])
         && !first_word.contains('.')
         && !is_digest
 }

@@ -1,6 +1,6 @@
 //! OpenSimulator's access settings, as `GatekeeperService.cs` and `UserAgentService.cs` apply them.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, net::IpAddr};
 
 use gridward_wire::{
     Malformed,
@@ -157,14 +157,16 @@ impl<'a> Reader<'a> {
     fn grids(&mut self, section: &str, key: &str, rest: &[(&str, &str)]) -> Result<(), Malformed> {
         let Some((setting, list)) = self.value(&[section], key)? else { return Ok(()) };
         for entry in list.split(',').map(str::trim) {
-            for word in entry.split([' ', '\t', ';', '|']).filter(|word| !word.is_empty()) {
+            // Nini keeps `# remark` as part of the value.
+            let meant = entry.split('#').next().unwrap_or(entry);
+            for word in meant.split([' ', '\t', ';', '|']).filter(|word| !word.is_empty()) {
                 let bare = word.split_once("://").map_or(word, |(_, bare)| bare).trim_end_matches('/');
                 let condition = if bare.starts_with("*.") {
                     Condition::parse("host", bare.split(':').next().unwrap_or(bare))
-                } else if word.contains(':') {
+                } else if word.contains(':') || word.parse::<IpAddr>().is_err() {
                     recognise(word)
                 } else {
-                    Condition::parse("host", bare)
+                    Condition::parse("host", word)
                 };
                 if let Some(flaw) = flaw(entry, word, section).filter(|_| condition.is_ok()) {
                     self.import.warn(
@@ -230,7 +232,9 @@ fn exceptions(open: bool) -> (&'static str, &'static str, &'static str) {
 
 /// Why stock could not match a list's entry.
 fn flaw(entry: &str, word: &str, section: &str) -> Option<&'static str> {
-    if entry != word {
+    if entry.contains('#') {
+        Some(", as # does not start a comment")
+    } else if entry != word {
         Some(", as only commas split the list")
     } else if word.contains('*') {
         Some(", as it has no wildcards")

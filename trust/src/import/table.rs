@@ -119,12 +119,11 @@ impl Header {
     /// The row, under any delimiter, that names the most columns; it must name a condition.
     fn find(text: &str) -> Option<Self> {
         let candidates = b",;\t".iter().flat_map(|&delimiter| {
-            rows(text, delimiter).take(MAX_TITLE_ROWS).enumerate().map(move |(row, cells)| Self {
-                delimiter,
-                row,
-                keys: cells.iter().map(key_of).collect(),
-                cells,
-            })
+            // A row that opens with a value is no title, so what follows it is no header.
+            let is_title = |row: &StringRecord| row.get(0).is_none_or(|cell| recognise(cell).is_err());
+            rows(text, delimiter).take(MAX_TITLE_ROWS).take_while(is_title).enumerate().map(
+                move |(row, cells)| Self { delimiter, row, keys: cells.iter().map(key_of).collect(), cells },
+            )
         });
         let names_condition = |key: &&str| *key == ANY || Condition::KEYS.contains(key);
         // Mastodon heads a column `#domain`, but `# by address, viewer` is a remark.

@@ -1,9 +1,10 @@
 //! Finds the few rules that can match a crossing, without looking at the rest.
 
-use std::{collections::BTreeSet, hash::BuildHasher, time::SystemTime};
+use std::{hash::BuildHasher, net::IpAddr, time::SystemTime};
 
 use foldhash::HashMap;
 use ipnet::IpNet;
+use regex::{RegexSet, RegexSetBuilder};
 use uuid::Uuid;
 
 use super::{
@@ -19,14 +20,23 @@ pub(super) struct Rules {
     filed: Shelves,
     /// The rules that admit someone, filed again by the grid that they name.
     admitting: Shelves,
-    /// The prefix lengths in use, for IPv4 and for IPv6.
-    prefixes: [BTreeSet<u8>; 2],
+    ranges: Ranges,
+    /// Every viewer pattern, to rule them all out in one pass. `None` if together they are too large.
+    viewers: Option<RegexSet>,
     uses_user_levels: bool,
 }
 
 /// Only a key's hash is kept: whatever is found is matched in full, so a collision does no harm.
 #[derive(Debug, Clone, Default)]
 struct Shelves(HashMap<u64, Vec<usize>>);
+
+/// Address ranges in order. Two ranges are nested or apart, so those that hold an address form one chain.
+#[derive(Debug, Clone, Default)]
+struct Ranges {
+    starts: Vec<IpAddr>,
+    /// Each range, with the place of the next wider one around it.
+    nested: Vec<(IpNet, Option<usize>)>,
+}
 
 /// The most telling first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -38,7 +48,8 @@ enum Key<'a> {
     Address(IpNet),
     Domain(&'a str),
     Region(&'a str),
-    /// Patterns and user levels, which are tried one by one.
+    Viewer,
+    /// The few rules that are always tried.
     Any,
 }
 
@@ -46,21 +57,25 @@ impl Rules {
     pub(super) fn new(all: Vec<Rule>) -> Self {
         let mut rules = Self::default();
         rules.filed.0.reserve(all.len());
+        let (mut ranges, mut patterns) = (Vec::new(), Vec::new());
         for (place, rule) in all.iter().enumerate() {
             let key = rule.conditions().iter().map(Key::of).min().unwrap_or(Key::Any);
             rules.filed.put(key, place);
-            if let Key::Address(range) = key {
-                let [v4, v6] = &mut rules.prefixes;
-                if range.addr().is_ipv4() { v4 } else { v6 }.insert(range.prefix_len());
+            for condition in rule.conditions() {
+                match &condition.0 {
+                    Test::Address(range) => ranges.push(*range),
+                    Test::Viewer(_) => patterns.push(condition.to_string()),
+                    Test::UserLevel(_) => rules.uses_user_levels = true,
+                    _ => {}
+                }
             }
             if rule.level(Way::In).max(rule.level(Way::Out)) > Some(Level::Blocked) {
                 let grid = rule.conditions().iter().find(|test| test.grid_precision().is_some());
                 rules.admitting.put(grid.map_or(Key::Any, Key::of), place);
             }
-            rules.uses_user_levels |=
-                rule.conditions().iter().any(|test| matches!(test.0, Test::UserLevel(_)));
         }
-        Self { all, ..rules }
+        let viewers = RegexSetBuilder::new(patterns).case_insensitive(true).build().ok();
+        Self { all, ranges: Ranges::new(ranges), viewers, ..rules }
     }
 
     pub(super) fn all(&self) -> &[Rule] {
@@ -73,13 +88,13 @@ impl Rules {
 
     /// The rules that match, in the order of the file.
     pub(super) fn matching(&self, facts: &Facts, now: SystemTime) -> Vec<&Rule> {
-        let [v4, v6] = &self.prefixes;
-        let ranges = facts.addresses().flat_map(|address| {
-            let prefixes = if address.is_ipv4() { v4 } else { v6 };
-            prefixes.iter().filter_map(move |&prefix| Some(IpNet::new(address, prefix).ok()?.trunc()))
-        });
+        if self.all.is_empty() {
+            return Vec::new();
+        }
+        let may_match = |viewer: &&str| self.viewers.as_ref().is_none_or(|viewers| viewers.is_match(viewer));
         let keys = grid_keys(facts)
-            .chain(ranges.map(Key::Address))
+            .chain(facts.addresses().flat_map(|address| self.ranges.around(address)).map(Key::Address))
+            .chain(facts.crossing.viewer.filter(may_match).map(|_| Key::Viewer))
             .chain(facts.crossing.avatar.map(Key::Avatar))
             .chain([&facts.mac, &facts.id0].into_iter().flatten().map(|digest| Key::Machine(digest)))
             .chain(facts.region.as_deref().map(Key::Region));
@@ -116,6 +131,35 @@ fn grid_keys<'a>(facts: &'a Facts) -> impl Iterator<Item = Key<'a>> {
     hosts.chain(facts.nickname.as_deref().map(Key::Nickname)).chain([Key::Any])
 }
 
+impl Ranges {
+    fn new(mut ranges: Vec<IpNet>) -> Self {
+        ranges.sort_unstable_by_key(|range| (range.network(), range.prefix_len()));
+        ranges.dedup();
+        let mut all = Self::default();
+        for range in ranges {
+            let wider = all.chain(all.nested.len().checked_sub(1)).find(|(_, wider)| wider.contains(&range));
+            all.nested.push((range, wider.map(|(place, _)| place)));
+            all.starts.push(range.network());
+        }
+        all
+    }
+
+    fn around(&self, address: IpAddr) -> impl Iterator<Item = IpNet> {
+        let last = self.starts.partition_point(|start| *start <= address).checked_sub(1);
+        self.chain(last).map(|(_, range)| range).filter(move |range| range.contains(&address))
+    }
+
+    /// The range at `place`, then each wider one around it.
+    fn chain(&self, mut place: Option<usize>) -> impl Iterator<Item = (usize, IpNet)> {
+        std::iter::from_fn(move || {
+            let here = place?;
+            let (range, wider) = *self.nested.get(here)?;
+            place = wider;
+            Some((here, range))
+        })
+    }
+}
+
 impl Shelves {
     fn put(&mut self, key: Key, place: usize) {
         let hash = self.0.hasher().hash_one(key);
@@ -138,7 +182,8 @@ impl<'a> Key<'a> {
             Test::Address(range) => Self::Address(*range),
             Test::Domain(domain) => Self::Domain(domain),
             Test::Region(region) => Self::Region(region),
-            Test::Viewer(_) | Test::ViewerExcept(_) | Test::UserLevel(_) => Self::Any,
+            Test::Viewer(_) => Self::Viewer,
+            Test::ViewerExcept(_) | Test::UserLevel(_) => Self::Any,
         }
     }
 }

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{Level, Mode};
 
-/// Patterns are compiled at each load and tried one by one, unlike every other kind of rule.
+/// Unlike every other kind of rule, a pattern is slow to load: it must be compiled.
 const MAX_VIEWER_PATTERNS: usize = 1000;
 /// The furthest that a chain of vouching is followed.
 const MAX_FOLLOW_STEPS: u8 = 3;
@@ -44,8 +44,11 @@ pub(super) fn policy(text: &str) -> Result<Policy> {
     let lines = Lines(text.match_indices('\n').map(|(offset, _)| offset).collect());
     let document = DeTable::parse(text).map_err(|error| {
         let line = lines.at(error.span().map_or(0, |span| span.start));
-        let mend =
-            r#"write each setting once, as key = "value", with plain quotes, and start comments with #"#;
+        let is_lookalike = |c: &char| !c.is_ascii() && (c.is_whitespace() || "“”„‘’".contains(*c));
+        let mend = match text.lines().nth(line - 1).and_then(|line| line.chars().find(is_lookalike)) {
+            Some(c) => format!("type a plain space or quote in place of U+{:04X}", u32::from(c)),
+            None => r#"write each setting once, as key = "value", and start comments with #"#.to_owned(),
+        };
         Fault::new(error.message(), mend).at(line)
     })?;
     let document = Spanned::new(0..0, DeValue::Table(document.into_inner()));

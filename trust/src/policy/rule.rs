@@ -289,7 +289,7 @@ fn one_of<T: Copy>(what: &str, text: &str, choices: &[(&str, T)]) -> Result<T, F
 /// A TOML date or date-time. A bare date is the start of that day, and no offset means UTC.
 pub(super) fn moment(text: &str) -> Result<SystemTime, Fault> {
     let read = || {
-        let Datetime { date, time, offset } = text.trim().parse().ok()?;
+        let Datetime { date, time, offset } = text.trim().replace('/', "-").parse().ok()?;
         let date = date.filter(|date| date.year >= 1970)?;
         let date = Date::from_calendar_date(date.year.into(), date.month.try_into().ok()?, date.day).ok()?;
         let time =

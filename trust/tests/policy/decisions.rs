@@ -245,6 +245,19 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(4), failure_persistence: None, cases: 200, ..ProptestConfig::default() })]
 
     #[test]
+    fn an_address_meets_every_range_that_holds_it(
+        ranges in proptest::collection::vec((any::<u8>(), 24..=32u8), 1..12),
+        last: u8,
+    ) {
+        let rules: Vec<_> = ranges.iter().map(|(n, bits)| format!("address = '192.0.2.{n}/{bits}'; in = 'blocked'")).collect();
+        let policy = policy(OPEN, &rules.iter().map(String::as_str).collect::<Vec<_>>());
+        let (grid, addresses) = (url("a.test"), [IpAddr::from([192, 0, 2, last])]);
+        let steps = policy.explain(&Crossing { addresses: &addresses, ..arrival(&grid) }, now()).steps;
+        let holding = ranges.iter().filter(|(n, bits)| u32::from(n ^ last) >> (32 - bits) == 0).count();
+        prop_assert_eq!(steps.iter().filter(|step| step.contains("says blocked")).count(), holding);
+    }
+
+    #[test]
     fn order_never_matters_and_an_early_refusal_is_never_overturned(
         rules in proptest::collection::vec(any_rule(), 0..6),
         closed: bool,

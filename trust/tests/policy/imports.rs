@@ -54,6 +54,8 @@ fn a_plain_list_is_read_by_shape() {
 #[test]
 fn tables_as_spreadsheets_save_them_read_the_same() {
     let clean = "url,level,note\nhttp://a.test:8002,blocked,\"x, y\"\nb.test,trusted,\n";
+    let dated = import::csv("url,until\na.test,2031/02/03", Blocked);
+    assert_eq!(summaries(&dated), ["host a.test: blocked until 2031-02-03"]);
     let expected = import::csv(clean, Blocked);
     assert_eq!(summaries(&expected), ["grid http://a.test:8002/: blocked", "host b.test: trusted"]);
     for text in [
@@ -78,7 +80,7 @@ fn a_row_that_cannot_be_read_is_named_by_its_line() {
         let faults = import::csv(&format!("url,level,expires\r\n\r\n{row}\r\n"), Blocked).faults;
         assert!(faults[0].line == 3 && faults[0].cause.contains(cause), "{faults:?}");
     }
-    assert!(import::csv("a.test,blocked", Blocked).faults[0].cause.contains("no header"));
+    assert!(import::csv("a.test,spam\nCopybot,viewer", Blocked).faults[0].cause.contains("no header"));
 }
 
 #[test]
@@ -137,6 +139,8 @@ fn each_rule_that_stock_never_matched_is_named() {
         (gate, "AllowExcept = a.test:8002", "`a.test:8002`, as it lacks http://", 1),
         (gate, "AllowExcept = http://*.a.test:8002", "no wildcards", 1),
         (gate, "AllowExcept = http://a.test http://b.test", "only commas", 2),
+        (gate, "AllowExcept = http://a.test # see b.test", "does not start a comment", 1),
+        (gate, "AllowExcept = none", "not imported", 0),
         (gate, "AllowExcept = http://A.test", "the same capitals", 1),
         (gate, "AllowExcept = http://a.test/Region", "has a path", 0),
         (gate, "DisallowExcept = http://a.test", "ForeignAgentsAllowed is true", 0),
