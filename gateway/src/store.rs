@@ -101,7 +101,6 @@ impl Store {
     }
 
     /// How many notes could not be written since the store was opened.
-    #[allow(dead_code, reason = "a gauge for whatever reports health")]
     pub(crate) fn lost_notes(&self) -> u64 {
         self.0.writer.lost_notes()
     }

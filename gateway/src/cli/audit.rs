@@ -20,7 +20,10 @@ use serde::Serialize;
 use serde_json::json;
 use uuid::Uuid;
 
-use crate::store::{self, Store};
+use crate::{
+    config,
+    store::{self, Store},
+};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -51,15 +54,14 @@ enum Command {
 }
 
 pub(crate) async fn run(args: Args, dir: &Path, json: bool) -> anyhow::Result<ExitCode> {
-    let done = match args.command {
-        Command::List(args) => list::run(args, &open(dir)?, json).await,
-        Command::Show(args) => show::run(args, &open(dir)?, json).await,
-        Command::Export(args) => export::run(args, &open(dir)?, json).await,
+    match args.command {
+        Command::List(args) => list::run(args, dir, json).await?,
+        Command::Show(args) => show::run(args, &open(dir)?, json).await?,
+        Command::Export(args) => export::run(args, dir, json).await?,
         Command::Verify(args) => return verify::run(args, dir, json).await,
-        Command::Erase { avatar } => erase(avatar, &open(dir)?, json).await,
-        Command::Release { number } => release(number, &open(dir)?, json).await,
-    };
-    done.or_else(|error| if has_seen_enough(&error) { Ok(()) } else { Err(error) })?;
+        Command::Erase { avatar } => erase(avatar, &open(dir)?, json).await?,
+        Command::Release { number } => release(number, &open(dir)?, json).await?,
+    }
     Ok(ExitCode::SUCCESS)
 }
 
@@ -68,7 +70,7 @@ pub(super) fn open(dir: &Path) -> anyhow::Result<Store> {
     let path = dir.join(store::FILE_NAME);
     let exists = |path: &Path| path.try_exists().with_context(|| format!("cannot read {}", dir.display()));
     ensure!(
-        exists(&path)? || exists(&dir.join("gridward.toml"))?,
+        exists(&path)? || exists(&dir.join(config::FILE_NAME))?,
         "{} is not a gateway's directory: name one with --dir, or make one with `gridward init`",
         dir.display()
     );
@@ -127,13 +129,4 @@ fn print_json(value: &impl Serialize) -> anyhow::Result<()> {
 fn count(number: impl ToString, noun: &str) -> String {
     let number = number.to_string();
     format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
-}
-
-/// Whether the error only says that a reader such as `head` has gone.
-fn has_seen_enough(error: &anyhow::Error) -> bool {
-    let cause = match error.downcast_ref().map(csv::Error::kind) {
-        Some(csv::ErrorKind::Io(cause)) => Some(cause),
-        _ => error.downcast_ref::<io::Error>(),
-    };
-    cause.is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
 }

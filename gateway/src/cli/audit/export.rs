@@ -17,7 +17,7 @@ use gridward_trust::{
 };
 use tempfile::NamedTempFile;
 
-use super::{count, filter::Filter, not_held};
+use super::{count, filter::Filter, not_held, open};
 use crate::store::{Store, TripFilter};
 
 /// Trips in memory at once.
@@ -56,25 +56,26 @@ enum Format {
     Jsonl,
 }
 
-pub(super) async fn run(args: Args, store: &Store, json: bool) -> anyhow::Result<()> {
+pub(super) async fn run(args: Args, dir: &Path, json: bool) -> anyhow::Result<()> {
     let Some(path) = args.output.clone() else {
         ensure!(
             args.held.is_none() || !io::stdout().is_terminal(),
             "an object from another grid is not fit for a terminal: name a file with --output"
         );
-        return export(args, store, json, BufWriter::new(Box::new(io::stdout()))).await;
+        return export(args, dir, json, BufWriter::new(Box::new(io::stdout()))).await;
     };
     // The file is its owner's alone, and gets its name only once it is whole.
     let cannot_write = || format!("cannot write {}", path.display());
     ensure!(!path.exists(), "{} exists already", path.display());
     let draft = NamedTempFile::new_in(path.parent().unwrap_or(Path::new(""))).with_context(cannot_write)?;
-    export(args, store, json, BufWriter::new(Box::new(draft.as_file().try_clone()?))).await?;
+    export(args, dir, json, BufWriter::new(Box::new(draft.as_file().try_clone()?))).await?;
     draft.as_file().sync_all().with_context(cannot_write)?;
     draft.persist_noclobber(&path).map_err(|failure| failure.error).with_context(cannot_write)?;
     Ok(())
 }
 
-async fn export(args: Args, store: &Store, json: bool, mut out: Out) -> anyhow::Result<()> {
+async fn export(args: Args, dir: &Path, json: bool, mut out: Out) -> anyhow::Result<()> {
+    let store = &open(dir)?;
     let format = args.format.unwrap_or(if json || args.log { Format::Jsonl } else { Format::Csv });
     if let Some(number) = args.held {
         out.write_all(&held(store, number, args.raw).await?)?;
@@ -83,7 +84,7 @@ async fn export(args: Args, store: &Store, json: bool, mut out: Out) -> anyhow::
         eprintln!("Signed at record {} by {}", checkpoint.seq, Pin::of(&checkpoint.signature.key));
         write_line(&mut out, Line::Checkpoint(checkpoint))?;
     } else if !args.log {
-        trips(store, args.filter.into(), format, &mut out).await?;
+        trips(store, args.filter.resolve(dir)?, format, &mut out).await?;
     } else if format == Format::Csv {
         let mut table = csv::Writer::from_writer(out);
         table.write_record(ENTRY_COLUMNS)?;
@@ -109,7 +110,7 @@ async fn trips(store: &Store, filter: TripFilter, format: Format, out: &mut Out)
             if after.is_none() {
                 table.write_record(TRIP_COLUMNS)?;
             }
-            page.trips.iter().try_for_each(|trip| table.write_record(trip_cells(trip)))?;
+            page.trips.iter().try_for_each(|trip| table.write_record(trip_cells(trip))).map_err(io_error)?;
             table.flush()?;
         } else {
             page.trips.iter().try_for_each(|trip| writeln!(out, "{}", json_line(trip)))?;
@@ -140,11 +141,15 @@ fn write_line(out: &mut Out, line: Line) -> io::Result<()> {
 
 fn write_row(table: &mut csv::Writer<Out>, line: Line) -> io::Result<()> {
     if let Line::Record(Record { seq, at, content: Some(content), .. }) = line {
-        let cells = entry_cells(seq, at, &serde_json::from_str(&content.entry)?);
-        table.write_record(cells).map_err(|error| match error.kind() {
-            csv::ErrorKind::Io(cause) => io::Error::new(cause.kind(), error),
-            _ => error.into(),
-        })?;
+        table.write_record(entry_cells(seq, at, &serde_json::from_str(&content.entry)?)).map_err(io_error)?;
     }
     Ok(())
+}
+
+/// Keeps the kind, which csv's own conversion drops, so that a closed pipe is seen as one.
+fn io_error(error: csv::Error) -> io::Error {
+    match error.kind() {
+        csv::ErrorKind::Io(cause) => io::Error::new(cause.kind(), error),
+        _ => error.into(),
+    }
 }

@@ -1,12 +1,18 @@
 //! The options that choose trips.
 
-use std::time::{Duration, SystemTime};
+use std::{
+    path::Path,
+    time::{Duration, SystemTime},
+};
 
-use gridward_trust::audit::{Direction, Outcome, Timestamp};
+use gridward_trust::{
+    audit::{Direction, Outcome, Timestamp},
+    vetting,
+};
 use gridward_wire::{GridUrl, Malformed};
 use uuid::Uuid;
 
-use crate::store::TripFilter;
+use crate::{policy_file, store::TripFilter};
 
 const UNITS: [(char, Duration); 3] =
     [('m', Duration::from_mins(1)), ('h', Duration::from_hours(1)), ('d', Duration::from_hours(24))];
@@ -18,8 +24,8 @@ pub(super) struct Filter {
     #[arg(long, value_name = "ID|NAME")]
     avatar: Option<String>,
     /// A grid that was left or entered, or is the traveller's home
-    #[arg(long, value_name = "HOST:PORT")]
-    pub(super) grid: Option<GridUrl>,
+    #[arg(long, value_name = "NICKNAME|HOST:PORT")]
+    grid: Option<String>,
     /// Begun at or after: 2026-03-01, 2026-03-01T14:30:00Z, or a span ago such as 30m, 12h or 7d
     #[arg(long, value_name = "TIME", value_parser = time)]
     since: Option<Timestamp>,
@@ -29,7 +35,7 @@ pub(super) struct Filter {
     /// What vetting found
     #[arg(long)]
     verdict: Option<Verdict>,
-    /// open, arrived, refused, failed or returned
+    /// open, arrived, left, refused, failed or returned
     #[arg(long)]
     outcome: Option<Outcome>,
     /// arrival, homecoming or departure
@@ -45,19 +51,29 @@ enum Verdict {
     NoBaseline,
 }
 
-impl From<Filter> for TripFilter {
-    fn from(Filter { avatar, grid, since, until, verdict, outcome, direction }: Filter) -> Self {
-        use gridward_trust::vetting::Verdict::{Clean, NoBaseline, Suspicious};
+impl Filter {
+    pub(super) fn resolve(self, dir: &Path) -> anyhow::Result<TripFilter> {
+        let Self { avatar, grid, since, until, verdict, outcome, direction } = self;
+        let grid = grid.map(|text| find_grid(text.trim(), dir)).transpose()?;
         let who = avatar.as_deref().map(str::trim);
         let avatar = who.and_then(|who| Uuid::try_parse(who).ok());
         let name = who.filter(|_| avatar.is_none()).map(str::to_owned);
         let verdict = verdict.map(|verdict| match verdict {
-            Verdict::Clean => Clean.to_string(),
-            Verdict::Suspicious => Suspicious.to_string(),
-            Verdict::NoBaseline => NoBaseline.to_string(),
+            Verdict::Clean => vetting::Verdict::Clean.to_string(),
+            Verdict::Suspicious => vetting::Verdict::Suspicious.to_string(),
+            Verdict::NoBaseline => vetting::Verdict::NoBaseline.to_string(),
         });
-        Self { avatar, name, grid, since, until, verdict, outcome, direction }
+        Ok(TripFilter { avatar, name, grid, since, until, verdict, outcome, direction })
     }
+}
+
+fn find_grid(text: &str, dir: &Path) -> anyhow::Result<GridUrl> {
+    if !text.contains(':')
+        && let Some(grid) = policy_file::load(dir)?.grid_named(text)
+    {
+        return Ok(grid.url().clone());
+    }
+    Ok(text.parse()?)
 }
 
 fn time(text: &str) -> Result<Timestamp, Malformed> {

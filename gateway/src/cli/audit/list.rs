@@ -1,13 +1,13 @@
 //! `audit list`.
 
-use std::{array, fmt::Display, io::Write};
+use std::{array, fmt::Display, io::Write, path::Path};
 
 use anstyle::{AnsiColor, Style};
 use gridward_trust::audit::{Direction, Outcome, Trip};
 use gridward_wire::{GridUrl, text::printable};
 
-use super::{filter::Filter, print_json};
-use crate::store::{Cursor, Store};
+use super::{filter::Filter, open, print_json};
+use crate::store::Cursor;
 
 const HEADINGS: [&str; 8] =
     ["TRIP", "BEGAN (UTC)", "TRAVELLER", "DIRECTION", "OTHER GRID", "OUTCOME", "VERDICT", "REASON"];
@@ -26,10 +26,11 @@ pub(super) struct Args {
     filter: Filter,
 }
 
-pub(super) async fn run(args: Args, store: &Store, json: bool) -> anyhow::Result<()> {
+pub(super) async fn run(args: Args, dir: &Path, json: bool) -> anyhow::Result<()> {
+    let (store, filter) = (open(dir)?, args.filter.resolve(dir)?);
     // Said back, because a host without a port is taken as port 80.
-    let with_grid = args.filter.grid.as_ref().map(|grid| format!(" with {}", grid.authority()));
-    let page = store.trips(args.filter.into(), args.after, args.limit.into()).await?;
+    let with_grid = filter.grid.as_ref().map(|grid| format!(" with {}", grid.authority()));
+    let page = store.trips(filter, args.after, args.limit.into()).await?;
     if json {
         return print_json(&page);
     }

@@ -12,7 +12,10 @@ use serde::Deserialize;
 use uuid::Uuid;
 
 use super::print_json;
-use crate::store::{Event, Held, Store};
+use crate::{
+    cli::vet::print_report,
+    store::{Event, Held, Store},
+};
 
 /// Where the timeline's third column starts.
 const INDENT: usize = 30;
@@ -94,15 +97,12 @@ fn print_event(out: &mut impl Write, began: Timestamp, Event { at, entry, .. }: 
     writeln!(out, "{}", format!("{seconds:+10.3} s  {kind:16}{}", said.join("; ")).trim_end())?;
 
     match Report::deserialize(&entry.detail) {
-        Ok(report) => report.findings.iter().try_for_each(|finding| {
-            writeln!(out, "{:INDENT$}{}: {}", "", finding.class, printable(&finding.text))?;
-            for (sign, value) in [('-', &finding.before), ('+', &finding.after)] {
-                if let Some(value) = value {
-                    writeln!(out, "{:INDENT$}  {sign} {}", "", printable(value))?;
-                }
-            }
-            Ok(())
-        }),
+        Ok(report) if report.findings.is_empty() => Ok(()),
+        Ok(report) => {
+            writeln!(out)?;
+            print_report(out, &report)?;
+            writeln!(out)
+        }
         Err(_) if entry.detail.is_null() => Ok(()),
         Err(_) => writeln!(out, "{:INDENT$}{}", "", printable(&json_line(&entry.detail))),
     }

@@ -14,7 +14,7 @@ use gridward_wire::Malformed;
 
 use super::{count, open, print_json};
 use crate::{
-    keys,
+    cli, keys,
     store::{self, StoreError},
 };
 
@@ -49,12 +49,16 @@ pub(super) async fn run(args: Args, dir: &Path, json: bool) -> anyhow::Result<Ex
         Some(path) => check_file(verifier, path)?,
         None => check_database(verifier, dir).await?,
     };
-    if json {
-        print_json(&found)?;
+    let printed = if json {
+        print_json(&found)
     } else {
-        print(&found, !args.checkpoint.is_empty())?;
+        print(&found, !args.checkpoint.is_empty()).map_err(Into::into)
+    };
+    // A failure to print may pass for success, as with a closed pipe, so a fault comes first.
+    if found.intact {
+        printed?;
     }
-    Ok(if found.intact { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(cli::exit(found.intact))
 }
 
 async fn check_database(mut verifier: Verifier, dir: &Path) -> anyhow::Result<Verification> {
