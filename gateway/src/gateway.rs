@@ -19,6 +19,7 @@ use crate::{
     config::{Config, Ranges},
     files,
     grids::{Grids, Links},
+    hosts::Hosts,
     journal::Journal,
     keys,
     net::{client::VIA, guard, listener::Peer, proxy::Upstream},
@@ -41,6 +42,7 @@ pub(crate) struct Gateway {
     pub(crate) journal: Journal,
     pub(crate) upstream: Upstream,
     pub(crate) grids: Grids,
+    pub(crate) hosts: Hosts,
     pub(crate) links: Links,
     pub(crate) travel: Travel,
 }
@@ -73,6 +75,7 @@ impl Gateway {
             journal: Journal::new(store.clone()),
             upstream: Upstream::new(grids.own().client, &config.upstream)?,
             links: Links::load(store.clone(), config.public_url.clone()).await?,
+            hosts: Hosts::new(),
             travel: Travel::new(),
             store,
             grids,

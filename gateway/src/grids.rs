@@ -80,8 +80,12 @@ impl Grids {
     /// The fullest view of residents' inventories, and whether it shows everything. The public
     /// service shows only the Suitcase and what is worn.
     pub(crate) fn inventory(&self) -> (Robust, bool) {
+        self.robust().map_or_else(|| (self.public_inventory(), false), |private| (private, true))
+    }
+
+    pub(crate) fn public_inventory(&self) -> Robust {
         let Grid { url, client, .. } = self.own();
-        self.robust().map_or((Robust { url, client }, false), |private| (private, true))
+        Robust { url, client }
     }
 
     /// `url` in the best way that it can be called.

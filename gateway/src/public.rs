@@ -1,5 +1,8 @@
 //! The public listener: the grid's front door.
 
+mod assets;
+mod friends;
+mod inventory;
 mod logins;
 mod routes;
 pub(crate) mod rpc;
@@ -25,8 +28,7 @@ use crate::{
 
 /// Forms, and lists of asset ids.
 const MAX_FORM_BYTES: usize = 8 << 20;
-/// Above what OpenSimulator itself accepts.
-const MAX_ASSET_BYTES: usize = 256 << 20;
+const FORM: &str = "application/x-www-form-urlencoded";
 const MAX_FEDERATION_BYTES: usize = 16 << 10;
 
 #[derive(Clone)]
@@ -49,9 +51,11 @@ impl Public {
         // The routes that do real work are boxed, so that passing an asset on stays a small future.
         match routes::find(request.method(), &uri, &gateway.config.extra_routes) {
             Some(Route::Read) => pass(request, 0).await,
-            Some(Route::Asset) => pass(request, 0).await,
-            Some(Route::AssetUpload) => pass(request, MAX_ASSET_BYTES).await,
-            Some(Route::Form | Route::Inventory | Route::Friends) => pass(request, MAX_FORM_BYTES).await,
+            Some(Route::Asset) => assets::fetch(gateway, caller, request).await,
+            Some(Route::AssetUpload) => Box::pin(assets::upload(gateway, caller, request)).await,
+            Some(Route::Form) => pass(request, MAX_FORM_BYTES).await,
+            Some(Route::Inventory) => Box::pin(inventory::handle(gateway, caller, request)).await,
+            Some(Route::Friends) => Box::pin(friends::handle(gateway, caller, request)).await,
             Some(Route::Root) => Box::pin(rpc::handle(gateway, caller, request)).await,
             Some(Route::Agent(door)) => Box::pin(doors::create_agent(gateway, caller, door, request)).await,
             Some(Route::Trip(below)) => Box::pin(travel::path::handle(gateway, caller, below, request)).await,

@@ -36,6 +36,10 @@ pub(crate) enum Refusal {
     NotOurSimulator,
     #[error("Only a partner, known by its key, may make this call.")]
     NotAPartner,
+    #[error("This grid does not take that write: {0}.")]
+    Write(&'static str),
+    #[error("This grid does not export assets to you.")]
+    NoExport,
     #[error("{} has no such region.", .0.authority())]
     UnknownRegion(GridUrl),
     /// The target's own words.
@@ -106,6 +110,8 @@ impl Refusal {
             Self::Identity(_) => forbidden("identity"),
             Self::NotOurSimulator => forbidden("not-our-simulator"),
             Self::NotAPartner => forbidden("not-a-partner"),
+            Self::Write(_) => forbidden("outside-write"),
+            Self::NoExport => forbidden("no-export"),
             Self::UnknownRegion(_) => ("unknown-region", StatusCode::NOT_FOUND),
             Self::Target(_) => forbidden("target-refused"),
             Self::Unreachable(_, error) => (error.code(), StatusCode::BAD_GATEWAY),

@@ -94,6 +94,7 @@ impl Running {
             tasks.spawn(udp::serve(gateway.clone(), slot));
         }
         tasks.spawn(watch.follow(gateway.clone()));
+        tasks.spawn(crate::hosts::follow(gateway.clone()));
         tasks.spawn(chores::run(gateway.clone()));
         Ok(Self { gateway, tasks })
     }

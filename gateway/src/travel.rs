@@ -32,6 +32,7 @@ use quick_cache::sync::Cache;
 use tokio::net::UdpSocket;
 use uuid::Uuid;
 
+pub(crate) use self::customs::work;
 use self::{admission::Arrivals, table::Table, untracked::Launches};
 use crate::grids::Target;
 

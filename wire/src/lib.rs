@@ -6,6 +6,7 @@
 mod address;
 pub mod agent;
 pub mod avatar;
+pub mod form;
 mod grid;
 pub mod gzip;
 pub mod ini;

@@ -76,12 +76,13 @@ fn code(c: char) -> String {
 
 #[cfg(test)]
 mod tests {
+    use gridward_trust::policy::TEMPLATE;
     use proptest::{prelude::*, test_runner::RngSeed};
 
     use super::*;
 
     fn policy() -> Policy {
-        Policy::parse("version = 1\n[grids.beta]\nurl = \"http://beta.example:9100\"\nlevel = \"trusted\"")
+        Policy::parse(&format!("{TEMPLATE}[grids.beta]\nurl = \"beta.example:9100\"\nlevel = \"trusted\""))
             .unwrap()
     }
 

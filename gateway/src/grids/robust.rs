@@ -34,15 +34,23 @@ impl Robust {
     }
 
     pub(crate) async fn item(&self, avatar: Uuid, item: Uuid) -> Result<Option<Stored>, Refusal> {
-        let fields = [("METHOD", "GETITEM"), ("ID", &*item.to_string()), ("PRINCIPAL", &*avatar.to_string())];
-        let reply = self.call("xinventory", &fields).await?;
-        let id =
-            |found: &Element, name| found.child(name).and_then(|id| id.text.parse().ok()).unwrap_or_default();
-        Ok(reply.child("item").map(|item| Stored {
-            owner: id(item, "Owner"),
-            folder: id(item, "Folder"),
-            asset: id(item, "AssetID"),
-        }))
+        Ok(self.get("GETITEM", avatar, item).await?.child("item").map(|item| Stored::read(item, "Folder")))
+    }
+
+    pub(crate) async fn folder(&self, avatar: Uuid, folder: Uuid) -> Result<Option<Stored>, Refusal> {
+        Ok(self
+            .get("GETFOLDER", avatar, folder)
+            .await?
+            .child("folder")
+            .map(|folder| Stored::read(folder, "ParentID")))
+    }
+
+    async fn get(&self, method: &str, avatar: Uuid, id: Uuid) -> Result<Element, Refusal> {
+        self.call(
+            "xinventory",
+            &[("METHOD", method), ("ID", &id.to_string()), ("PRINCIPAL", &avatar.to_string())],
+        )
+        .await
     }
 
     /// Undoes what the gatekeeper noted for an agent that never became present.
@@ -69,5 +77,12 @@ impl Robust {
         let reply =
             self.call("accounts", &[("METHOD", "getaccount"), ("UserID", &avatar.to_string())]).await?;
         Ok(reply.child("result").and_then(|account| account.child("UserLevel")?.text.parse().ok()))
+    }
+}
+
+impl Stored {
+    fn read(found: &Element, parent: &str) -> Self {
+        let id = |name| found.child(name).and_then(|id| id.text.parse().ok()).unwrap_or_default();
+        Self { owner: id("Owner"), folder: id(parent), asset: id("AssetID") }
     }
 }

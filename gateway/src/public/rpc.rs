@@ -102,14 +102,15 @@ async fn answer(gateway: &Gateway, caller: &Caller, method: &str, params: Struct
         "locate_user" | "get_user_info" => {
             let may_ask = caller.own
                 || gateway.policy.load().may_locate(
-                    caller.partner.as_ref(),
+                    gateway.hosts.grid_of(caller).as_ref(),
                     caller.address,
                     SystemTime::now(),
                 );
             if may_ask { pass(params).await } else { Ok(Struct::default().with("result", "failure")) }
         }
         "grid_instant_message" => {
-            let (sender, grid) = (params.id("from_agent_id").ok(), senders_grid(&params));
+            let (sender, grid) =
+                (params.id("from_agent_id").ok(), params.text("from_agent_name").and_then(grid_in_name));
             may_contact(gateway, caller, grid.as_ref(), sender)?;
             pass(params).await
         }
@@ -127,10 +128,19 @@ pub(super) fn may_contact(
     if caller.own {
         return Ok(());
     }
-    Ok(gateway.policy.load().may_contact(grid, avatar, caller.address, SystemTime::now())?)
+    let (policy, now) = (gateway.policy.load(), SystemTime::now());
+    // Both count: where the sender says they live, and where the call comes from.
+    let host = gateway.hosts.grid_of(caller);
+    let grids = [grid.or(host.as_ref()), host.as_ref().or(grid)];
+    match grids.into_iter().find_map(|grid| policy.contact_denial(grid, avatar, caller.address, now)) {
+        Some(denial) if !policy.observe_only() => return Err(denial.into()),
+        Some(_) => gateway.journal.count("would-refuse-contact"),
+        None => {}
+    }
+    Ok(())
 }
 
-/// Messages name their sender's grid only in the name, `First.Last @host:port`.
-fn senders_grid(message: &Struct) -> Option<GridUrl> {
-    message.text("from_agent_name")?.rsplit_once('@')?.1.parse().ok()
+/// The grid in a name like `First.Last @host:port`, which is the only place where a message has one.
+pub(super) fn grid_in_name(name: &str) -> Option<GridUrl> {
+    name.rsplit_once('@')?.1.parse().ok()
 }

@@ -95,6 +95,7 @@ fn load_policy(gateway: &Gateway) -> anyhow::Result<()> {
     };
     gateway.store.note(SystemTime::now(), Entry { kind: Kind::PolicyChange, ..entry });
     gateway.policy.store(Arc::new(loaded?));
+    gateway.hosts.policy_changed.notify_one();
     Ok(())
 }
 

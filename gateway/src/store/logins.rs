@@ -62,9 +62,22 @@ impl Store {
     }
 
     pub(crate) async fn snapshot(&self, session: Uuid) -> Result<Option<Bytes>, StoreError> {
+        self.read_snapshot("SELECT avatar_data FROM snapshots WHERE session = ?", hashed(session)).await
+    }
+
+    /// The snapshot that `trip` took, for a caller that knows a login but not its session id.
+    pub(crate) async fn snapshot_on(&self, trip: Uuid) -> Result<Option<Bytes>, StoreError> {
+        self.read_snapshot("SELECT avatar_data FROM snapshots WHERE trip = ?", trip).await
+    }
+
+    async fn read_snapshot(
+        &self,
+        sql: &'static str,
+        key: impl rusqlite::ToSql + Send + 'static,
+    ) -> Result<Option<Bytes>, StoreError> {
         let read = move |db: &Connection| {
-            let mut query = db.prepare_cached("SELECT avatar_data FROM snapshots WHERE session = ?")?;
-            let data: Option<Vec<u8>> = query.query_row([hashed(session)], |row| row.get(0)).optional()?;
+            let data: Option<Vec<u8>> =
+                db.prepare_cached(sql)?.query_row([key], |row| row.get(0)).optional()?;
             Ok(data.map(Bytes::from))
         };
         self.0.lookups.read(read).await

@@ -104,7 +104,10 @@ pub(super) async fn aim_abroad(
     if gateway.config.is_us(&link.grid) {
         return Err(Refusal::UnknownRegion(gateway.config.departures_url()));
     }
-    may_go_out(gateway, avatar, &link.grid, &link.name)?;
+    // No block keeps a visitor from going home.
+    if home != Some(&link.grid) {
+        may_go_out(gateway, avatar, &link.grid, &link.name)?;
+    }
     gateway.grids.at(&link.grid)?.aim(&link.name, link.region, avatar.zip(home)).await
 }
 

@@ -62,7 +62,8 @@ pub(super) async fn run(
             }
         }
         Err(refusal) => {
-            gateway.journal.refused(&caller, &refusal, about);
+            // Under an id of its own: the cookie is not spent, and may yet carry a real trip.
+            gateway.journal.refused(&caller, &refusal, Entry { trip: Some(Uuid::new_v4()), ..about });
             trip.created.send_replace(Some(Err(refusal)));
         }
     }
@@ -154,11 +155,11 @@ pub(super) async fn decide(
     resident: bool,
 ) -> Result<Admission, Refusal> {
     let (policy, avatar) = (gateway.policy.load_full(), circuit.login().avatar);
-    let user_level =
-        match gateway.grids.robust().filter(|_| resident && far.is_some() && policy.uses_user_levels()) {
-            Some(robust) => robust.user_level(avatar).await?,
-            None => None,
-        };
+    // No block keeps a visitor from going home.
+    if !resident && far == Some(circuit.home()) {
+        return Ok(policy.decide(&Crossing { resident: true, ..Crossing::new(Way::In) }, SystemTime::now())?);
+    }
+    let user_level = user_level(gateway, Some(avatar).filter(|_| resident && far.is_some())).await?;
     let addresses: Vec<_> = circuit.text("client_ip").parse().into_iter().chain([caller.address]).collect();
     let (source, viewer) = (circuit.source().and_then(|source| source.grid), circuit.viewer());
     let mut crossing = Crossing {
@@ -182,6 +183,14 @@ pub(super) async fn decide(
     }
     crossing.consented = gateway.store.has_consented(avatar, circuit.home().clone()).await?;
     Ok(policy.decide(&crossing, SystemTime::now())?)
+}
+
+/// A resident's level, if any rule asks for it and the grid can tell.
+pub(super) async fn user_level(gateway: &Gateway, resident: Option<Uuid>) -> Result<Option<i32>, Refusal> {
+    match gateway.grids.robust().zip(resident).filter(|_| gateway.policy.load().uses_user_levels()) {
+        Some((robust, avatar)) => robust.user_level(avatar).await,
+        None => Ok(None),
+    }
 }
 
 /// Ends a trip that this login began and never boarded. Left to time out, it would close the

@@ -221,7 +221,7 @@ fn read(bytes: &[u8], gzipped: bool) -> Result<AvatarData, Malformed> {
 }
 
 /// Runs work whose cost grows with the avatar away from the threads that serve sockets.
-async fn work<T: Send + 'static>(job: impl FnOnce() -> T + Send + 'static) -> Result<T, Refusal> {
+pub(crate) async fn work<T: Send + 'static>(job: impl FnOnce() -> T + Send + 'static) -> Result<T, Refusal> {
     let bench = WORKBENCHES.acquire().await.map_err(|_| Refusal::Busy)?;
     let job = move || (job(), drop(bench)).0;
     tokio::task::spawn_blocking(job).await.map_err(|_| Refusal::ShuttingDown)

@@ -101,8 +101,15 @@ pub(crate) async fn verify_agent(
         to: url_text(&grid),
         ..Entry::default()
     };
-    let crossing =
-        Crossing { grid: Some(&grid), avatar, resident: true, complete: true, ..Crossing::new(Way::Out) };
+    let user_level = admission::user_level(gateway, avatar).await?;
+    let crossing = Crossing {
+        grid: Some(&grid),
+        avatar,
+        user_level,
+        resident: true,
+        complete: true,
+        ..Crossing::new(Way::Out)
+    };
     let decision = gateway.policy.load().decide(&crossing, SystemTime::now());
     let allowed = async {
         let admission = decision?;

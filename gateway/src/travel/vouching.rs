@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use gridward_trust::vetting::{Inventory, Item};
-use gridward_wire::xml::Element;
+use gridward_wire::{json, xml::Element};
 use http::Method;
 use uuid::Uuid;
 
@@ -15,13 +15,26 @@ const PATIENCE: Duration = Duration::from_secs(8);
 /// An object of 255 prims is about 1 MB as an asset.
 const MAX_ASSET_BYTES: usize = 16 << 20;
 
-pub(super) async fn ask(gateway: &Gateway, avatar: Uuid, items: Vec<Uuid>) -> Inventory {
+pub(super) async fn ask(gateway: &Gateway, avatar: Uuid, mut items: Vec<Uuid>) -> Inventory {
     let mut inventory = Inventory::default();
     if items.is_empty() {
         return inventory;
     }
     // Without knowing which items other grids wrote, none can vouch for anything.
-    let Ok(written) = gateway.store.written_outside(avatar, items.clone()).await else { return inventory };
+    let Ok(mut written) = gateway.store.written_outside(avatar, items.clone()).await else {
+        return inventory;
+    };
+    // What the operator has released vouches for that very object, and for no later change to it.
+    for released in gateway.store.released(avatar).await.unwrap_or_default() {
+        if let Some(object) = scene_object(&released.object).filter(|_| items.contains(&released.item)) {
+            inventory.insert(
+                released.item,
+                Item::Present { owner: avatar, asset: Uuid::nil(), object: Some(object) },
+            );
+            written.remove(&released.item);
+            items.retain(|item| *item != released.item);
+        }
+    }
     written.iter().for_each(|item| inventory.written_from_outside(*item));
 
     let (service, sees_all) = gateway.grids.inventory();
@@ -41,6 +54,10 @@ pub(super) async fn ask(gateway: &Gateway, avatar: Uuid, items: Vec<Uuid>) -> In
     };
     let _ = tokio::time::timeout(PATIENCE, ask_each).await;
     inventory
+}
+
+fn scene_object(entry: &[u8]) -> Option<String> {
+    Some(json::object(entry).ok()?.get("sog")?.as_str()?.to_owned())
 }
 
 async fn object(service: &Robust, asset: Uuid) -> Option<String> {

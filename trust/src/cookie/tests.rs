@@ -28,9 +28,10 @@ fn claims() -> Claims {
 #[test]
 fn a_cookie_gives_back_its_claims() {
     let keys = Keyring::new([1; 32]);
-    let longest = Some(url(&vec!["a".repeat(50); 5].join(".")[1..]));
+    let longest = url(&format!("{0}.{0}.{0}.{1}", "a".repeat(63), "a".repeat(61)));
     let bare = Claims { asker: None, avatar: None, home: None, berth: None, ..claims() };
-    let long = Claims { asker: longest.clone(), home: longest.clone(), grid: longest.unwrap(), ..claims() };
+    let long =
+        Claims { asker: Some(longest.clone()), home: Some(longest.clone()), grid: longest, ..claims() };
     for claims in [claims(), bare, Claims { issuer: long.grid.clone(), ..long }] {
         assert_eq!(keys.open(&keys.issue(&claims), &claims.issuer), Ok(claims));
     }

@@ -88,7 +88,7 @@ impl Policy {
         let home = self.standing(*crossing, now);
         let via = self.via_standing(crossing, now);
         if home.level == Level::Blocked && self.is_final(&home, now) {
-            return Err(Denial::new(home.rule.name(), home.rule.refusal(crossing.way)));
+            return Err(Denial::new(home.rule.name(), home.rule.refusal(crossing.way, crossing.grid)));
         }
         // A closed default keeps out a grid's residents, not everyone who has passed through it.
         if let Some(via) = via.as_ref().filter(|via| via.is_blocked_by_name() && self.is_final(via, now)) {

@@ -2,7 +2,7 @@
 
 use std::{fmt, time::SystemTime};
 
-use gridward_wire::text::printable;
+use gridward_wire::{GridUrl, text::printable};
 use time::{Date, OffsetDateTime, Time, UtcOffset, format_description::well_known::Rfc3339};
 use toml::value::{Datetime, Offset};
 
@@ -206,10 +206,11 @@ impl Rule {
     }
 
     /// What a traveller whom it blocks is told.
-    pub(super) fn refusal(&self, way: Way) -> String {
+    pub(super) fn refusal(&self, way: Way, grid: Option<&GridUrl>) -> String {
         if let Some(message) = &self.message {
             return printable(message);
         }
+        let name = |otherwise: &str| grid.map_or(otherwise.to_owned(), GridUrl::authority);
         let words = match (self.conditions.last().map(|condition| &condition.0), way) {
             (Some(Test::Viewer(_) | Test::ViewerExcept(_)), _) => "This grid does not allow your viewer.",
             (Some(Test::Region(_)), Way::In) => "That region is closed to visitors from your grid.",
@@ -221,8 +222,8 @@ impl Rule {
                 "Your account is not allowed to travel to that grid."
             }
             (Some(Test::Address(_)), Way::In) => "This grid does not admit visitors from your network.",
-            (_, Way::In) => "This grid does not admit visitors from your grid.",
-            (_, Way::Out) => "This grid does not allow trips to that grid.",
+            (_, Way::In) => &format!("This grid does not admit visitors from {}.", name("your grid")),
+            (_, Way::Out) => &format!("This grid does not allow trips to {}.", name("that grid")),
         };
         // A list's expiry is no promise: its next issue may say the same.
         match self.expires.filter(|_| !matches!(self.origin, Origin::List(_))) {

@@ -1,0 +1,213 @@
+//! `/xinventory`, through which other grids read and write a travelling resident's Suitcase.
+//!
+//! Stock asks nobody who they are, and judges a write by the folder that the caller claims
+//! (`HGSuitcaseInventoryService`). Here it is judged by where the item really is.
+
+use std::time::SystemTime;
+
+use gridward_trust::audit::{Entry, Kind};
+use gridward_wire::{avatar, avatar::AvatarData, form::Form, gzip};
+use http::StatusCode;
+use http_body_util::Either;
+use serde_json::json;
+use uuid::Uuid;
+
+use super::{FORM, MAX_FORM_BYTES, rpc::may_contact};
+use crate::{
+    gateway::{Caller, Gateway},
+    grids::Robust,
+    net::{Request, Response, body, reply},
+    refusal::Refusal,
+    store::{Change, Login},
+};
+
+/// Each costs two calls to the grid.
+const MAX_MOVED_ITEMS: usize = 2000;
+const STOCKS_NO: &str = r#"<?xml version="1.0"?><ServerResponse><RESULT>False</RESULT></ServerResponse>"#;
+
+/// A change that another grid asks for.
+struct Write {
+    owner: Uuid,
+    what: What,
+}
+
+enum What {
+    AddItem { item: Uuid, folder: Uuid },
+    UpdateItem { item: Uuid, folder: Uuid },
+    MoveItems { items: Vec<Uuid>, folders: Vec<Uuid> },
+    AddFolder { parent: Uuid },
+    ChangeFolder { folder: Uuid, parent: Uuid },
+}
+
+pub(super) async fn handle(
+    gateway: &Gateway,
+    caller: &Caller,
+    request: Request,
+) -> Result<Response, Refusal> {
+    let (head, incoming) = request.into_parts();
+    let form = Form::parse(&body::read_plain(&head.headers, incoming, MAX_FORM_BYTES).await?)?;
+    let method = form.text("METHOD");
+    if let Ok(avatar) = form.id("PRINCIPAL").or_else(|_| form.id("Owner")) {
+        gateway.hosts.serves(caller.address, avatar);
+    }
+    let allowed = match Write::read(&form)? {
+        Some(write) => allow(gateway, caller, &write, &form).await?,
+        // What is left deletes, purges or makes a whole inventory, and stock refuses those too.
+        None => method.starts_with("GET"),
+    };
+    if !allowed {
+        return Ok(reply::with_body(StatusCode::OK, "text/xml", STOCKS_NO));
+    }
+    Ok(gateway.upstream.resend(caller.address, head, FORM, form.to_body()).await?.map(Either::Left))
+}
+
+/// Judges a write and puts it on record, before the grid sees it.
+async fn allow(gateway: &Gateway, caller: &Caller, write: &Write, form: &Form) -> Result<bool, Refusal> {
+    let login = gateway.store.logins_of(write.owner).await?.into_iter().next();
+    let abroad = login.as_ref().filter(|login| login.abroad_at.is_some());
+    let verdict = match abroad {
+        Some(login) => check(gateway, caller, write, login).await,
+        None => Err(Refusal::Write("its owner is not abroad")),
+    };
+    let detail = json!({
+        "method": form.text("METHOD"),
+        "id": form.id("ID").ok(),
+        "name": form.text("Name"),
+        "asset": form.id("AssetID").ok(),
+        "caller": caller.address,
+    });
+    let trip = abroad.and_then(|login| login.trip);
+    let mut entry =
+        Entry { kind: Kind::InventoryWrite, trip, avatar: Some(write.owner), detail, ..Entry::default() };
+    match verdict {
+        Ok(()) => {}
+        Err(refusal @ (Refusal::Write(_) | Refusal::Policy(_))) => {
+            let observing = gateway.policy.load().observe_only();
+            let word = if observing { "Would refuse" } else { "Refused" };
+            // Not as the trip's own reason: the trip went well.
+            entry
+                .detail
+                .as_object_mut()
+                .map(|detail| detail.insert("refused".into(), format!("{word}: {refusal}").into()));
+            if !observing {
+                gateway.journal.record(caller, refusal.code(), entry);
+                return Ok(false);
+            }
+        }
+        Err(other) => return Err(other),
+    }
+    let written = match write.what {
+        What::AddItem { item, .. } | What::UpdateItem { item, .. } => {
+            Some(Change::WrittenOutside { avatar: write.owner, item })
+        }
+        _ => None,
+    };
+    gateway
+        .store
+        .commit(SystemTime::now(), written.into_iter().chain([Change::Record(entry)]).collect())
+        .await?;
+    gateway.hosts.wrote();
+    Ok(true)
+}
+
+async fn check(gateway: &Gateway, caller: &Caller, write: &Write, login: &Login) -> Result<(), Refusal> {
+    may_contact(gateway, caller, None, None)?;
+    let ((inventory, sees_all), owner) = (gateway.grids.inventory(), write.owner);
+    let suitcase = Suitcase { service: gateway.grids.public_inventory(), owner };
+    match &write.what {
+        What::AddItem { item, folder } => {
+            suitcase.holds_folder(*folder).await?;
+            if inventory.item(owner, *item).await?.is_some()
+                || (!sees_all && wore_out(gateway, login, *item).await?)
+            {
+                return Err(Refusal::Write("an item with that id exists"));
+            }
+        }
+        What::UpdateItem { item, folder } => {
+            suitcase.holds_item(*item).await?;
+            suitcase.holds_folder(*folder).await?;
+        }
+        What::MoveItems { items, folders } => {
+            for (item, folder) in items.iter().zip(folders) {
+                suitcase.holds_item(*item).await?;
+                suitcase.holds_folder(*folder).await?;
+            }
+        }
+        // The grid itself refuses a folder's id that exists.
+        What::AddFolder { parent } => drop(suitcase.holds_folder(*parent).await?),
+        What::ChangeFolder { folder, parent } => {
+            if suitcase.holds_folder(*folder).await? != *parent {
+                suitcase.holds_folder(*parent).await?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// A standalone hides items outside the Suitcase, and shows a worn one only after a delay. But
+/// the ids that a far grid knows are those that the resident wore there.
+async fn wore_out(gateway: &Gateway, login: &Login, item: Uuid) -> Result<bool, Refusal> {
+    let Some(packed) = gateway.store.snapshot_on(login.trip.unwrap_or_default()).await? else {
+        return Ok(false);
+    };
+    let search = move || {
+        let avatar = AvatarData::parse(&gzip::inflate(&packed, avatar::MAX_BYTES).ok()?).ok()?;
+        let looks = avatar.appearance().unwrap_or_default();
+        let worn = avatar.attachments().iter().filter_map(|attachment| attachment.item().ok());
+        let mut items =
+            worn.chain(looks.listed.iter().map(|it| it.item)).chain(looks.wearables.iter().map(|it| it.item));
+        Some(items.any(|worn| worn == item))
+    };
+    Ok(crate::travel::work(search).await?.unwrap_or(false))
+}
+
+/// One resident's Suitcase and Current Outfit. The public service shows a folder only if it is there.
+struct Suitcase {
+    service: Robust,
+    owner: Uuid,
+}
+
+impl Suitcase {
+    /// Returns the folder's parent.
+    async fn holds_folder(&self, folder: Uuid) -> Result<Uuid, Refusal> {
+        let found = self.service.folder(self.owner, folder).await?.filter(|found| found.owner == self.owner);
+        found
+            .map(|found| found.folder)
+            .ok_or(Refusal::Write("that folder is not in the Suitcase or Current Outfit"))
+    }
+
+    async fn holds_item(&self, item: Uuid) -> Result<(), Refusal> {
+        let outside = Refusal::Write("that item is not in the Suitcase or Current Outfit");
+        let found = self.service.item(self.owner, item).await?.filter(|found| found.owner == self.owner);
+        match self.holds_folder(found.ok_or(outside.clone())?.folder).await {
+            Err(Refusal::Write(_)) => Err(outside),
+            held => held.map(drop),
+        }
+    }
+}
+
+impl Write {
+    fn read(form: &Form) -> Result<Option<Self>, Refusal> {
+        let what = match form.text("METHOD") {
+            "ADDITEM" => What::AddItem { item: form.id("ID")?, folder: form.id("Folder")? },
+            "UPDATEITEM" => What::UpdateItem { item: form.id("ID")?, folder: form.id("Folder")? },
+            "ADDFOLDER" => What::AddFolder { parent: form.id("ParentID")? },
+            "UPDATEFOLDER" | "MOVEFOLDER" => {
+                What::ChangeFolder { folder: form.id("ID")?, parent: form.id("ParentID")? }
+            }
+            "MOVEITEMS" => match (form.ids("IDLIST[]")?, form.ids("DESTLIST[]")?) {
+                (items, folders) if items.len() == folders.len() && items.len() <= MAX_MOVED_ITEMS => {
+                    What::MoveItems { items, folders }
+                }
+                _ => {
+                    let cause =
+                        format_args!("MOVEITEMS takes up to {MAX_MOVED_ITEMS} items, each with a folder");
+                    return Err(gridward_wire::Malformed::new(cause).into());
+                }
+            },
+            _ => return Ok(None),
+        };
+        let owner = if form.text("METHOD").starts_with("MOVE") { "PRINCIPAL" } else { "Owner" };
+        Ok(Some(Self { owner: form.id(owner)?, what }))
+    }
+}
