@@ -4,6 +4,7 @@
 mod address;
 mod audit;
 mod backup;
+mod demo;
 mod init;
 mod keys;
 mod link;
@@ -43,6 +44,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Watch a traveller cross between two practice grids, on this machine alone
+    Demo(demo::Args),
     /// Write keys, a config and a policy for a grid
     Init(init::Args),
     /// Run the gateway
@@ -70,6 +73,7 @@ enum Command {
 pub(crate) async fn run() -> ExitCode {
     let Cli { dir, json, command } = Cli::parse();
     let result = match command {
+        Command::Demo(args) => demo::run(args, json).await,
         Command::Init(args) => init::run(args, &dir, json),
         Command::Serve(args) => serve::run(args, &dir, json).await,
         Command::Status => status::run(&dir, json).await,
@@ -83,9 +87,9 @@ pub(crate) async fn run() -> ExitCode {
         Command::Backup(args) => backup::run(args, &dir, json).await,
     };
     result.unwrap_or_else(|error| {
-        // `gridward audit list | head` is no failure.
+        // `gridward audit list | head` needs no message, but a verdict cut short is not a good one.
         if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
-            return ExitCode::SUCCESS;
+            return ExitCode::from(COULD_NOT_RUN);
         }
         if json {
             let _ = print(true, &json!({ "error": format!("{error:#}") }), "");

@@ -6,10 +6,12 @@
 mod admin;
 mod cli;
 mod config;
+mod demo;
 mod departures;
 mod files;
 mod gateway;
 mod grids;
+mod hosts;
 mod journal;
 mod keys;
 mod net;

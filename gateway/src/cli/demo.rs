@@ -1,0 +1,48 @@
+//! `gridward demo`.
+
+use std::{fmt::Write, process::ExitCode};
+
+use anstyle::{AnsiColor, Style};
+use serde_json::json;
+
+use crate::demo::{Demo, Step};
+
+const INTRODUCTION: &str = "Two practice grids, alpha and beta, each behind a gateway. They imitate OpenSimulator on \
+    the wire;\nthe gateways are the real thing. Everything runs on loopback.\n";
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// Stay up afterwards, and first print one JSON line that says how to reach the grids
+    #[arg(long)]
+    keep: bool,
+}
+
+pub(super) async fn run(args: Args, json: bool) -> anyhow::Result<ExitCode> {
+    let stop = super::serve::stop_signal()?;
+    let demo = Demo::start().await?;
+    let steps = demo.tell_story().await;
+    let held = steps.iter().all(|step| step.held);
+    let keep = args.keep && held;
+    if keep {
+        super::print(true, &demo.describe()?, "")?;
+    }
+    let told = super::print(json, &json!({ "held": held, "steps": steps }), tell(&steps));
+    if keep {
+        // A program that wanted only the first line may have closed the pipe.
+        let _ = super::print(json, &json!({ "kept": true }), "\nThe grids stay up until Ctrl-C.");
+        stop.await;
+    } else {
+        told?;
+    }
+    demo.stop().await;
+    Ok(super::exit(held))
+}
+
+fn tell(steps: &[Step]) -> String {
+    steps.iter().fold(INTRODUCTION.to_owned(), |mut story, Step { name, held, text }| {
+        let (colour, mark) = if *held { (AnsiColor::Green, "ok") } else { (AnsiColor::Red, "FAILED") };
+        let (colour, bold) = (colour.on_default(), Style::new().bold());
+        let _ = write!(story, "\n{colour}{mark}{colour:#}  {bold}{name}{bold:#}\n    {text}");
+        story
+    })
+}
