@@ -52,6 +52,7 @@ async def test_unlinked_address_does_not_get_round_a_block(grid, gateways, resid
 async def test_arrival_goes_back_when_the_target_dies(world, grid, gateways, resident):
     gamma, alpha = grid("gamma"), grid("alpha")
     alpha.start_simulator(world.spare)
+    await gateways[alpha].trust(gamma, "trusted")
     traveller = await resident(gamma, dressed=True)
 
     await assert_brought_back(traveller, alpha.address(world.spare.regions[0]), world.spare)

@@ -40,8 +40,9 @@ async def test_resident_travels_within_the_grid_and_abroad(world, grid, gateways
     await traveller.check_outfit()
 
 
-async def test_visitor_arrives_and_leaves(grid, sealed, resident):
+async def test_visitor_arrives_and_leaves(grid, gateways, sealed, resident):
     gamma, docks = grid("gamma"), sealed.region("Docks")
+    await gateways[sealed].trust(gamma, "trusted")
     traveller = await resident(gamma, dressed=True)
     assert (await traveller.go(sealed.address(docks))).route == ["transit", docks.name]
     await traveller.check_outfit()

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from harness.calls import launch_abroad
+from harness.resident import WOUND_UP
 
 fronted = pytest.mark.parametrize("name", ["alpha", "beta"], ids=["robust", "standalone"])
 # Plaza has the same coordinates as the region that every trip starts from.
@@ -18,6 +19,7 @@ either_region = pytest.mark.parametrize(
 async def test_stock_to_gridward_and_home(grid, gateways, resident, name, place):
     gamma, far = grid("gamma"), grid(name)
     region = far.region(place)
+    await gateways[far].trust(gamma, "trusted")
     traveller = await resident(gamma, dressed=True)
 
     trip = await traveller.go(far.address(region))
@@ -33,8 +35,18 @@ async def test_stock_to_gridward_and_home(grid, gateways, resident, name, place)
 
 
 @fronted
-async def test_stock_robust_to_gridward(grid, resident, name):
+async def test_untrusted_visitors_script_runs_from_scratch(grid, resident, name):
+    gamma, far = grid("gamma"), grid(name)
+    traveller = await resident(gamma, dressed=True)
+    await traveller.go(far.address(far.region("Docks")))
+    assert await traveller.count() < WOUND_UP
+    assert traveller.attachments == {traveller.hat.id, traveller.hud.id}
+
+
+@fronted
+async def test_stock_robust_to_gridward(grid, gateways, resident, name):
     omega, far = grid("omega"), grid(name)
+    await gateways[far].trust(omega, "trusted")
     traveller = await resident(omega, dressed=True)
     trip = await traveller.go(far.address(far.region("Plaza")))
     assert trip.route == ["transit", far.region("Plaza").name]
@@ -79,6 +91,8 @@ async def test_gridward_to_gridward(grid, gateways, resident, home, far, partner
     if partners:
         await gateways[home].trust(far, "partner", gateways[far].key)
         await gateways[far].trust(home, "partner", gateways[home].key)
+    else:
+        await gateways[far].trust(home, "trusted")
     traveller = await resident(home, dressed=True)
 
     *hops, end = (await traveller.go(gateways[home].departure(far, far.region("Plaza")))).route
@@ -118,6 +132,8 @@ async def test_plain_address_goes_through_transit_after_one_link(grid, gateways,
 @fronted
 async def test_visitor_leaves_through_departures(grid, gateways, resident, name):
     gamma, host, omega = grid("gamma"), grid(name), grid("omega")
+    await gateways[host].trust(gamma, "trusted")
+    await gateways[host].trust(omega, "trusted")
     traveller = await resident(gamma, dressed=True)
     await traveller.go(host.address(host.region("Plaza")))
     await traveller.check_outfit()
@@ -133,8 +149,9 @@ async def test_visitor_leaves_through_departures(grid, gateways, resident, name)
 
 
 @fronted
-async def test_landmark_leads_straight_to_a_fronted_region(grid, resident, name):
+async def test_landmark_leads_straight_to_a_fronted_region(grid, gateways, resident, name):
     gamma, far = grid("gamma"), grid(name)
+    await gateways[far].trust(gamma, "trusted")
     docks = far.region("Docks")
     traveller = await resident(gamma, dressed=True)
     await traveller.go(far.address(docks))
@@ -162,8 +179,9 @@ async def test_landmark_leads_out_to_a_stock_grid(grid, resident, name):
 
 
 @fronted
-async def test_lure_leads_straight_to_a_fronted_region(grid, resident, name):
+async def test_lure_leads_straight_to_a_fronted_region(grid, gateways, resident, name):
     gamma, far = grid("gamma"), grid(name)
+    await gateways[far].trust(gamma, "trusted")
     docks = far.region("Docks")
     guest = await resident(gamma, dressed=True)
     host = await resident(gamma)
