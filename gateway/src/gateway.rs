@@ -17,7 +17,7 @@ use ipnet::IpNet;
 
 use crate::{
     config::{Config, Ranges},
-    files,
+    consent, files,
     grids::{Grids, Links},
     hosts::Hosts,
     journal::Journal,
@@ -45,6 +45,7 @@ pub(crate) struct Gateway {
     pub(crate) hosts: Hosts,
     pub(crate) links: Links,
     pub(crate) travel: Travel,
+    pub(crate) asked: consent::Asked,
 }
 
 /// Who makes one request. Asked anew each time, so that a revocation reaches open connections.
@@ -77,6 +78,7 @@ impl Gateway {
             links: Links::load(store.clone(), config.public_url.clone()).await?,
             hosts: Hosts::new(),
             travel: Travel::new(),
+            asked: consent::Asked::new(),
             store,
             grids,
             config,

@@ -6,8 +6,10 @@
 mod admin;
 mod cli;
 mod config;
+mod consent;
 mod demo;
 mod departures;
+mod federation;
 mod files;
 mod gateway;
 mod grids;
@@ -15,6 +17,7 @@ mod hosts;
 mod journal;
 mod keys;
 mod net;
+mod page;
 mod policy_file;
 mod public;
 mod refusal;

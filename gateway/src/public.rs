@@ -11,16 +11,13 @@ mod sim;
 
 use std::sync::Arc;
 
-use gridward_wire::Malformed;
-use http::StatusCode;
-
 use self::routes::Route;
 use crate::{
+    consent, federation,
     gateway::{Caller, Gateway},
     net::{
-        Body, Request, Response, body,
+        Body, Request, Response,
         listener::{Handler, Peer},
-        reply,
     },
     refusal::Refusal,
     travel::{self, doors},
@@ -29,7 +26,6 @@ use crate::{
 /// Forms, and lists of asset ids.
 const MAX_FORM_BYTES: usize = 8 << 20;
 const FORM: &str = "application/x-www-form-urlencoded";
-const MAX_FEDERATION_BYTES: usize = 16 << 10;
 
 #[derive(Clone)]
 pub(crate) struct Public(pub(crate) Arc<Gateway>);
@@ -60,8 +56,9 @@ impl Public {
             Some(Route::Agent(door)) => Box::pin(doors::create_agent(gateway, caller, door, request)).await,
             Some(Route::Trip(below)) => Box::pin(travel::path::handle(gateway, caller, below, request)).await,
             Some(Route::Sim(name)) => Ok(Box::pin(sim::look_up(gateway, caller, name, request)).await),
+            Some(Route::Consent(below)) => Box::pin(consent::handle(gateway, request.method(), below)).await,
             Some(Route::Federation(name)) => {
-                let answer = Box::pin(federation(gateway, caller, name, request)).await;
+                let answer = Box::pin(federation::handle(gateway, caller, name, request)).await;
                 Ok(answer.unwrap_or_else(|refusal| sim::refuse_in_json(gateway, &refusal)))
             }
             None if gateway.config.sealed => sealed::pass(&gateway.upstream, caller, request).await,
@@ -74,25 +71,4 @@ impl Public {
 pub(crate) fn refuse(gateway: &Gateway, refusal: &Refusal) -> Response {
     gateway.journal.count(refusal.code());
     refusal.to_response()
-}
-
-async fn federation(
-    gateway: &Gateway,
-    caller: &Caller,
-    name: &str,
-    request: Request,
-) -> Result<Response, Refusal> {
-    match (request.method().as_str(), name) {
-        ("POST", "confirm") => {
-            let asked = body::read(request.into_body(), MAX_FEDERATION_BYTES).await?;
-            travel::identity::confirm(
-                gateway,
-                caller,
-                &serde_json::from_slice(&asked).map_err(Malformed::new)?,
-            )
-            .await?;
-            Ok(reply::json(StatusCode::OK, r#"{"confirmed":true}"#))
-        }
-        _ => Err(Refusal::NoRoute),
-    }
 }

@@ -18,6 +18,9 @@ use crate::{
 pub(crate) enum Refusal {
     #[error("{}", .0.message())]
     Policy(Denial),
+    /// With the link. Nothing follows it, since a viewer would take that for part of it.
+    #[error("{} Do so here, then teleport again: {}", .0.message(), .1)]
+    Consent(Denial, String),
     #[error("Too many visitors are arriving from your grid. Please try again in a minute.")]
     TooManyArrivals,
     #[error(transparent)]
@@ -87,20 +90,21 @@ impl Refusal {
 
     /// The audit record, with what `about` says of who was refused.
     pub(crate) fn to_entry(&self, about: Entry) -> Entry {
-        let rule = if let Self::Policy(denial) = self { Some(denial.rule().to_owned()) } else { None };
-        Entry {
-            kind: Kind::Refusal,
-            rule,
-            code: Some(self.code().into()),
-            reason: Some(self.to_string()),
-            ..about
-        }
+        let (rule, reason) = match self {
+            // Without the link, which is for the traveller alone.
+            Self::Policy(denial) | Self::Consent(denial, _) => {
+                (Some(denial.rule().into()), denial.to_string())
+            }
+            _ => (None, self.to_string()),
+        };
+        Entry { kind: Kind::Refusal, rule, code: Some(self.code().into()), reason: Some(reason), ..about }
     }
 
     fn sort(&self) -> (&'static str, StatusCode) {
         let forbidden = |code| (code, StatusCode::FORBIDDEN);
         match self {
             Self::Policy(_) => forbidden("policy"),
+            Self::Consent(..) => forbidden("consent-needed"),
             Self::TooManyArrivals => ("arrival-rate", StatusCode::TOO_MANY_REQUESTS),
             Self::Cookie(rejection) => forbidden(rejection.code()),
             Self::NoTrip => ("no-trip", StatusCode::NOT_FOUND),

@@ -11,6 +11,7 @@ use uuid::Uuid;
 
 use crate::audit::Direction;
 
+mod consent;
 mod framing;
 mod keyring;
 mod ticket;

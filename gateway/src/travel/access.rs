@@ -78,6 +78,8 @@ pub(crate) fn may_come_in(
         addresses: &[caller.address],
         region,
         resident: home.is_some_and(|home| gateway.config.is_us(home)),
+        // The link is only for someone whose home has vouched, so consent waits for the circuit.
+        consented: true,
         ..Crossing::new(Way::In)
     };
     Ok(gateway.policy.load().decide(&crossing, SystemTime::now()).map(drop)?)

@@ -26,6 +26,7 @@ use super::{
     url_text,
 };
 use crate::{
+    consent,
     gateway::{Caller, Gateway},
     refusal::Refusal,
     store::{Change, Login, StoreError},
@@ -182,7 +183,14 @@ pub(super) async fn decide(
         return Ok(decision?);
     }
     crossing.consented = gateway.store.has_consented(avatar, circuit.home().clone()).await?;
-    Ok(policy.decide(&crossing, SystemTime::now())?)
+    match policy.decide(&crossing, SystemTime::now()) {
+        Err(denial) if denial.needs_consent() => {
+            let config = &gateway.config;
+            identity::verify(gateway, circuit, &config.public_url, |grid| config.is_us(grid)).await?;
+            Err(consent::ask(gateway, circuit, denial))
+        }
+        decision => Ok(decision?),
+    }
 }
 
 /// A resident's level, if any rule asks for it and the grid can tell.
