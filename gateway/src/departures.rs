@@ -85,7 +85,7 @@ async fn link(gateway: &Gateway, name: &str) -> Result<Struct, Refusal> {
     };
     let found = match found {
         // Put on the map all the same: only a teleport can tell the traveller why not.
-        Err(Refusal::Policy(_) | Refusal::Target(_)) => placeholder(),
+        Err(Refusal::Policy(_) | Refusal::Target(_) | Refusal::Unreachable(..)) => placeholder(),
         found => found?,
     };
     let id = gateway.links.to_far(grid, region, found.id).await?;

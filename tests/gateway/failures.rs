@@ -11,7 +11,7 @@ fn refusal<T: std::fmt::Debug>(result: Result<T, Error>) -> String {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn a_block_is_put_into_words_before_the_viewer_moves() {
     for kind in BOTH_KINDS {
         let (site, far) = (Site::start(kind).await, stock(Kind::Robust));
@@ -25,7 +25,7 @@ async fn a_block_is_put_into_words_before_the_viewer_moves() {
         assert_eq!(reason, format!("This grid does not allow trips to {name}."));
         refusal(resident.teleport(&far.address("Docks")).await);
 
-        assert_eq!((visitor.hops().len(), resident.hops().len()), (1, 1));
+        assert_eq!((visitor.hops().len(), resident.hops().len()), (0, 0));
         assert_eq!(site.recorded("arrival", "refused").await["rule"], "grids.far");
 
         // The link made during the block leads there once it is lifted.
@@ -34,7 +34,7 @@ async fn a_block_is_put_into_words_before_the_viewer_moves() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn observe_only_lets_through_and_records_what_it_would_refuse() {
     let (site, far) = (Site::start(Kind::Robust).await, stock(Kind::Robust));
     let observing = gridward_trust::policy::TEMPLATE.replace("observe_only = false", "observe_only = true");
@@ -43,7 +43,7 @@ async fn observe_only_lets_through_and_records_what_it_would_refuse() {
     assert_eq!(site.recorded("arrival", "arrived").await["code"], "would-refuse");
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn a_grid_that_sends_too_many_is_held_to_its_rate() {
     let (site, far) = (Site::start(Kind::Robust).await, stock(Kind::Robust));
     site.trust("[levels.untrusted]\narrivals_per_minute = 1\n").await;
@@ -54,7 +54,7 @@ async fn a_grid_that_sends_too_many_is_held_to_its_rate() {
     );
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn the_targets_own_refusal_and_a_dead_grid_reach_the_traveller() {
     let (site, far) = (Site::start(Kind::Robust).await, stock(Kind::Robust));
     let (mut resident, away, name) =
@@ -65,7 +65,7 @@ async fn the_targets_own_refusal_and_a_dead_grid_reach_the_traveller() {
     assert_eq!(refusal(resident.teleport(&away).await), format!("{name} refused the connection."));
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn a_departure_whose_target_dies_goes_back_to_the_source_region() {
     for kind in BOTH_KINDS {
         let (site, far) = (Site::start(kind).await, stock(Kind::Robust));
@@ -85,7 +85,7 @@ async fn a_departure_whose_target_dies_goes_back_to_the_source_region() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn a_visitor_whom_the_region_fails_goes_back_and_can_come_again() {
     for kind in BOTH_KINDS {
         let (site, far) = (Site::start(kind).await, stock(Kind::Robust));
@@ -105,7 +105,7 @@ async fn a_visitor_whom_the_region_fails_goes_back_and_can_come_again() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn when_the_source_will_not_have_them_back_they_go_home_then_to_a_fallback_then_out() {
     let fallback = |config| format!("fallback_regions = [\"Shelter\"]\n{config}");
     let site = Site::start_with(Kind::Robust, |grid, _| grid.region(("Shelter", 3000, 3000)), fallback).await;
@@ -134,7 +134,7 @@ async fn when_the_source_will_not_have_them_back_they_go_home_then_to_a_fallback
     site.settled().await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn logging_out_in_transit_leaves_no_presence_behind() {
     let (site, far) = (Site::start(Kind::Robust).await, stock(Kind::Robust));
     let account = site.grid.add_resident("Test", "Quitter");
@@ -149,7 +149,7 @@ async fn logging_out_in_transit_leaves_no_presence_behind() {
     assert_eq!(route(&again.teleport(&site.departure(&far, "Plaza")).await.unwrap()), ["Transit", "Plaza"]);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn a_viewer_that_never_reaches_transit_stays_where_it_was() {
     let (site, far) = (Site::start(Kind::Robust).await, stock(Kind::Robust));
     let account = site.grid.add_resident("Test", "Firewalled");
@@ -165,7 +165,7 @@ async fn a_viewer_that_never_reaches_transit_stays_where_it_was() {
 }
 
 #[cfg(unix)]
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn shutdown_finishes_the_trip_under_way() {
     let (mut site, far) = (Site::start(Kind::Robust).await, stock(Kind::Robust));
     let (mut resident, away) = (traveller(&site.grid).await, site.departure(&far, "Plaza"));

@@ -4,5 +4,12 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod bad_input;
+mod commands;
+mod cookies;
+mod doors;
 mod failures;
+mod homecomings;
+mod partners;
+mod passing;
 mod trips;

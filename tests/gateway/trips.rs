@@ -1,10 +1,10 @@
 //! Trips that go well.
 
-use gridward_practice::{Kind, Listener, Options, Traveller, Weather};
+use gridward_practice::{Hop, Kind, Listener, Options, Traveller, Weather};
 
-use crate::support::{BOTH_KINDS, Site, eventually, http::xmlrpc, named, route, stock, traveller};
+use crate::support::{BOTH_KINDS, Site, eventually, http::message, named, route, stock, traveller};
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn a_visitor_arrives_through_transit_at_the_same_coordinates() {
     for kind in BOTH_KINDS {
         let (site, far) = (Site::start(kind).await, stock(kind));
@@ -25,7 +25,7 @@ async fn a_visitor_arrives_through_transit_at_the_same_coordinates() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn a_resident_leaves_and_comes_home_both_ways() {
     for kind in BOTH_KINDS {
         let (site, far) = (Site::start(kind).await, stock(Kind::Standalone));
@@ -51,7 +51,7 @@ async fn a_resident_leaves_and_comes_home_both_ways() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn strangers_take_two_phantoms_and_partners_one() {
     let (home, far) = (Site::start(Kind::Robust).await, Site::start(Kind::Standalone).await);
     let mut resident = traveller(&home.grid).await;
@@ -74,7 +74,7 @@ async fn strangers_take_two_phantoms_and_partners_one() {
     );
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn a_landmark_goes_the_direct_way_and_is_still_vetted() {
     let (site, far) = (Site::start(Kind::Robust).await, stock(Kind::Robust));
     let mut resident = traveller(&site.grid).await;
@@ -88,7 +88,7 @@ async fn a_landmark_goes_the_direct_way_and_is_still_vetted() {
     assert_eq!(resident.open_circuits().len(), 1);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn a_grid_marked_direct_gets_no_phantom() {
     let (site, far) = (Site::start(Kind::Robust).await, stock(Kind::Robust));
     site.trust(&(named("far", &far, "untrusted") + "direct = true\n")).await;
@@ -98,7 +98,7 @@ async fn a_grid_marked_direct_gets_no_phantom() {
     assert_eq!(route(&resident.teleport(&site.departure(&far, "Docks")).await.unwrap()), ["Docks"]);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn an_unlinked_departure_is_recorded_and_leaves_no_snapshot() {
     for kind in BOTH_KINDS {
         let (site, far) = (Site::start(kind).await, stock(Kind::Robust));
@@ -112,7 +112,7 @@ async fn an_unlinked_departure_is_recorded_and_leaves_no_snapshot() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn a_login_from_another_grid_begins_a_trip_without_a_query() {
     for direct in [false, true] {
         let (site, far) = (Site::start(Kind::Robust).await, stock(Kind::Robust));
@@ -127,7 +127,7 @@ async fn a_login_from_another_grid_begins_a_trip_without_a_query() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn a_visitor_leaves_through_departures_and_messages_follow() {
     let (site, home, third) = (Site::start(Kind::Robust).await, stock(Kind::Standalone), stock(Kind::Robust));
     let mut visitor = traveller(&home).await;
@@ -137,17 +137,11 @@ async fn a_visitor_leaves_through_departures_and_messages_follow() {
         ["Transit", "Plaza"]
     );
 
-    let message: [(&str, &dyn ToString); 4] = [
-        ("to_agent_id", &visitor.avatar()),
-        ("from_agent_id", &visitor.avatar()),
-        ("from_agent_name", &"A B"),
-        ("message", &"hello"),
-    ];
-    xmlrpc(&home.url().to_string(), "grid_instant_message", &message).send().await;
+    message(home.url(), visitor.avatar(), "A B", "hello").send().await;
     assert_eq!(visitor.hear("hello").await.unwrap(), "hello");
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn a_visitor_can_go_home_to_a_grid_that_has_since_been_blocked() {
     let (site, home) = (Site::start(Kind::Robust).await, stock(Kind::Robust));
     let mut visitor = traveller(&home).await;
@@ -159,7 +153,7 @@ async fn a_visitor_can_go_home_to_a_grid_that_has_since_been_blocked() {
     );
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn lost_repeated_and_reordered_datagrams_strand_nobody() {
     let (site, far) = (Site::start(Kind::Robust).await, stock(Kind::Robust));
     let mut travellers = tokio::task::JoinSet::new();
@@ -173,8 +167,10 @@ async fn lost_repeated_and_reordered_datagrams_strand_nobody() {
                 Traveller::login_with(&url, &resident, Options { weather, ..Options::default() })
                     .await
                     .unwrap();
-            assert_eq!(route(&traveller.teleport(&away).await.unwrap()), ["Transit", "Plaza"]);
-            assert_eq!(route(&traveller.teleport_home().await.unwrap()), ["Transit", "Plaza"]);
+            // By place, since a name comes in a handshake that may be late.
+            let rows = |hops: Vec<Hop>| hops.iter().map(|hop| hop.handle as u32 / 256).collect::<Vec<_>>();
+            assert!(matches!(rows(traveller.teleport(&away).await.unwrap())[..], [1..=16, 1000]));
+            assert!(matches!(rows(traveller.teleport_home().await.unwrap())[..], [1..=16, 1000]));
             traveller
         });
     }
@@ -185,7 +181,7 @@ async fn lost_repeated_and_reordered_datagrams_strand_nobody() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn the_fullest_outfit_goes_out_and_comes_home() {
     let (site, far) = (Site::start(Kind::Robust).await, stock(Kind::Robust));
     let resident = site.grid.add_resident("Full", "Outfit");
@@ -204,7 +200,7 @@ async fn the_fullest_outfit_goes_out_and_comes_home() {
     assert_eq!(site.recorded("homecoming", "arrived").await["verdict"], "clean");
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn a_sealed_simulator_serves_its_grid_and_viewers_but_no_outsider() {
     let inner = std::cell::RefCell::new(String::new());
     let seal = |builder: gridward_practice::Builder, ip| {

@@ -14,6 +14,7 @@ use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
     net::{TcpSocket, TcpStream},
 };
+use uuid::Uuid;
 
 pub(crate) struct Request {
     method: String,
@@ -51,6 +52,24 @@ pub(crate) fn xmlrpc(url: &str, method: &str, params: &[(&str, &dyn ToString)]) 
     let params =
         params.iter().fold(Struct::default(), |all, (name, value)| all.with(name, value.to_string()));
     request("POST", url).body("text/xml", Call::new(method, params).to_xml())
+}
+
+/// An instant message, with every member that a grid insists on.
+pub(crate) fn message(grid: &GridUrl, to: Uuid, from_name: &str, text: &str) -> Request {
+    let (sender, zero) = (Uuid::max(), "AA==");
+    let mut params: Vec<(&str, &dyn ToString)> = vec![
+        ("to_agent_id", &to),
+        ("from_agent_name", &from_name),
+        ("message", &text),
+        ("from_group", &"FALSE"),
+    ];
+    params.extend(["from_agent_id", "im_session_id", "region_id"].map(|name| (name, &sender as _)));
+    params.extend(["dialog", "offline", "binary_bucket"].map(|name| (name, &zero as _)));
+    params.extend(
+        ["timestamp", "parent_estate_id", "position_x", "position_y", "position_z"]
+            .map(|name| (name, &0 as _)),
+    );
+    xmlrpc(&grid.to_string(), "grid_instant_message", &params)
 }
 
 pub(crate) async fn connect(server: &GridUrl, from: Ipv4Addr) -> TcpStream {

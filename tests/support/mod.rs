@@ -2,6 +2,8 @@
 //!
 //! Every grid has a loopback address of its own and calls from it, so that fixed ports never
 //! clash and "our own simulators" means something. Travellers and gateways call from 127.0.0.1.
+//!
+//! Running a command blocks, so tests need a worker thread on which the grids go on answering.
 #![allow(dead_code, reason = "each test binary uses its own part")]
 #![allow(clippy::unwrap_used, clippy::indexing_slicing, clippy::panic)]
 
@@ -241,4 +243,10 @@ pub(crate) fn address() -> Ipv4Addr {
     static TAKEN: AtomicU32 = AtomicU32::new(0);
     let (block, number) = (std::process::id() % 8000 + 1, TAKEN.fetch_add(1, Ordering::Relaxed) + 1);
     Ipv4Addr::from_bits(127 << 24 | block << 11 | number)
+}
+
+/// The JSON body of the last call to `grid` whose method and path start like `call`.
+pub(crate) fn last_body(grid: &Grid, call: &str) -> Value {
+    let request = grid.requests().into_iter().rfind(|request| request.call().starts_with(call));
+    serde_json::from_slice(&request.unwrap_or_else(|| panic!("no {call}")).body).unwrap()
 }

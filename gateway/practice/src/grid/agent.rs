@@ -150,8 +150,8 @@ impl Shared {
     /// `CompleteMovement`.
     async fn arrive(&self, agent: &Agent, link: &Arc<Link>) -> Option<()> {
         let Circuit { avatar, session, .. } = agent.circuit;
-        // A login from another grid's login service brings no PUT either.
-        let is_login = agent.is_real_login() || agent.circuit.get("child").is_none();
+        // A login from another grid's login service is none, and waits for a PUT that nobody sends.
+        let is_login = agent.is_real_login();
         if is_login {
             link.send(agent.handshake());
         }

@@ -251,13 +251,13 @@ async fn logging_out_abroad_tells_home() {
 }
 
 #[tokio::test]
-async fn a_login_by_llsd_can_start_on_another_grid() {
+async fn a_login_on_another_grid_is_admitted_and_then_waits_in_vain_for_a_put() {
     let world = World::new(Kind::Robust, Kind::Robust).await.unwrap();
     let start = format!("uri:Beta Docks@{}&128&128&30", world.beta.url().authority());
-    let options = Options { start, llsd_login: true, ..Options::default() };
+    let options = Options { start, llsd_login: true, patience: Duration::from_secs(2), ..Options::default() };
     let resident = world.alpha.add_resident("Second", "Traveller");
-    let traveller = Traveller::login_with(world.alpha.url(), &resident, options).await.unwrap();
-    assert_eq!(traveller.region().unwrap().region, "Beta Docks");
+    assert!(Traveller::login_with(world.alpha.url(), &resident, options).await.is_err());
+    assert_eq!(world.beta.whereabouts(resident.id), None);
     assert_eq!((count(&world.beta, "POST /foreignagent"), count(&world.beta, "PUT /agent")), (1, 0));
 }
 
