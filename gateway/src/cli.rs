@@ -7,12 +7,14 @@ mod backup;
 mod demo;
 mod init;
 mod keys;
+mod kick;
 mod link;
 mod lookup;
 mod serve;
 mod status;
 mod trust;
 mod vet;
+mod who;
 
 use std::{
     fmt::Display,
@@ -54,6 +56,10 @@ enum Command {
     Status,
     /// See and change who may come in and go out
     Trust(trust::Args),
+    /// List who is here, and which residents are abroad
+    Who,
+    /// End someone's stay on this grid, or clear a ghost
+    Kick(kick::Args),
     /// Look a region up on another grid
     Lookup(lookup::Args),
     /// Print the map search that reaches an address through transit
@@ -78,6 +84,8 @@ pub(crate) async fn run() -> ExitCode {
         Command::Serve(args) => serve::run(args, &dir, json).await,
         Command::Status => status::run(&dir, json).await,
         Command::Trust(args) => trust::run(args, &dir, json),
+        Command::Who => who::run(&dir, json).await,
+        Command::Kick(args) => kick::run(args, &dir, json).await,
         Command::Lookup(args) => lookup::run(args, &dir, json).await,
         Command::Link(args) => link::run(args, &dir, json),
         Command::Address(args) => address::run(args, json),

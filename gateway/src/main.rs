@@ -9,6 +9,7 @@ mod config;
 mod consent;
 mod demo;
 mod departures;
+mod directory;
 mod federation;
 mod files;
 mod gateway;

@@ -57,6 +57,9 @@ impl Public {
             Some(Route::Trip(below)) => Box::pin(travel::path::handle(gateway, caller, below, request)).await,
             Some(Route::Sim(name)) => Ok(Box::pin(sim::look_up(gateway, caller, name, request)).await),
             Some(Route::Consent(below)) => Box::pin(consent::handle(gateway, request.method(), below)).await,
+            Some(Route::Directory(below)) => {
+                Ok(Box::pin(crate::directory::rest::handle(gateway, caller, below, request)).await)
+            }
             Some(Route::Federation(name)) => {
                 let answer = Box::pin(federation::handle(gateway, caller, name, request)).await;
                 Ok(answer.unwrap_or_else(|refusal| sim::refuse_in_json(gateway, &refusal)))

@@ -43,6 +43,18 @@ pub(crate) enum Refusal {
     Write(&'static str),
     #[error("This grid does not export assets to you.")]
     NoExport,
+    #[error("This needs the session id of a live login, sent from the address that logged in.")]
+    NotLoggedIn,
+    #[error("This grid's policy does not let you look people up.")]
+    MayNotLocate,
+    #[error("The directory has no such entry. It may have been released, or have expired.")]
+    NotListed,
+    #[error("Only the holder of this id may change or release it.")]
+    NotTheHolder,
+    #[error("Several people have that name; give the id instead.")]
+    Namesakes,
+    #[error("This resident is on {}, and only that grid can end the visit.", .0.authority())]
+    Abroad(GridUrl),
     #[error("{} has no such region.", .0.authority())]
     UnknownRegion(GridUrl),
     /// The target's own words.
@@ -116,6 +128,12 @@ impl Refusal {
             Self::NotAPartner => forbidden("not-a-partner"),
             Self::Write(_) => forbidden("outside-write"),
             Self::NoExport => forbidden("no-export"),
+            Self::NotLoggedIn => ("not-logged-in", StatusCode::UNAUTHORIZED),
+            Self::MayNotLocate => forbidden("may-not-locate"),
+            Self::NotListed => ("not-listed", StatusCode::NOT_FOUND),
+            Self::NotTheHolder => forbidden("not-the-holder"),
+            Self::Namesakes => ("namesakes", StatusCode::CONFLICT),
+            Self::Abroad(_) => ("abroad", StatusCode::CONFLICT),
             Self::UnknownRegion(_) => ("unknown-region", StatusCode::NOT_FOUND),
             Self::Target(_) => forbidden("target-refused"),
             Self::Unreachable(_, error) => (error.code(), StatusCode::BAD_GATEWAY),

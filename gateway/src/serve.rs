@@ -96,6 +96,7 @@ impl Running {
         tasks.spawn(watch.follow(gateway.clone()));
         tasks.spawn(crate::hosts::follow(gateway.clone()));
         tasks.spawn(chores::run(gateway.clone()));
+        tasks.spawn(crate::directory::watch(gateway.clone()));
         Ok(Self { gateway, tasks })
     }
 

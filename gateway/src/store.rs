@@ -7,6 +7,7 @@
 mod backup;
 mod change;
 mod database;
+mod directory;
 mod error;
 mod forget;
 mod links;
@@ -35,6 +36,7 @@ use gridward_trust::audit::Entry;
 pub(crate) use self::{
     change::Change,
     database::FILE_NAME,
+    directory::{Field, Stay},
     error::StoreError,
     forget::Erased,
     links::Link,

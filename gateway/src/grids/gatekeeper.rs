@@ -65,6 +65,12 @@ impl Grid {
         Ok(self.rpc("verify_agent", params).await?.is_true("result"))
     }
 
+    /// Whether this grid, as the avatar's home, has a live login that was made from `address`.
+    pub(crate) async fn verify_client(&self, session: Uuid, address: IpAddr) -> Result<bool, Refusal> {
+        let params = Struct::default().with("sessionID", session).with("token", address);
+        Ok(self.rpc("verify_client", params).await?.is_true("result"))
+    }
+
     /// Asks this grid, as the avatar's home, to have the agent created where `circuit` says.
     pub(crate) async fn home_agent(
         &self,

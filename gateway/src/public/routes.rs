@@ -24,6 +24,7 @@ pub(super) enum Route<'a> {
     Sim(&'a str),
     Federation(&'a str),
     Consent(&'a str),
+    Directory(&'a str),
 }
 
 pub(super) fn find<'a>(method: &Method, uri: &'a Uri, extra_routes: &[String]) -> Option<Route<'a>> {
@@ -36,6 +37,7 @@ pub(super) fn find<'a>(method: &Method, uri: &'a Uri, extra_routes: &[String]) -
         ("GET", "sim", _) => Route::Sim(last),
         (_, "federation", _) => Route::Federation(last),
         ("GET" | "POST", "consent", _) => Route::Consent(last),
+        (_, "directory", _) => Route::Directory(last),
         ("POST", "", _) if path.is_empty() => Route::Root,
         ("GET" | "OPTIONS", "", _) if path.is_empty() && uri.query().is_none() => Route::Read,
         ("POST", "homeagent", id) if parse_id(id).is_some() => Route::Agent(Door::Home),

@@ -10,6 +10,7 @@ use uuid::Uuid;
 
 use super::{
     Store, StoreError,
+    directory::{self, Field},
     log::Log,
     logins::{self, hashed},
     quarantine, travellers,
@@ -45,6 +46,16 @@ pub(crate) enum Change {
     AlwaysVet { avatar: Uuid, on: bool },
     /// A visitor has accepted the grid's terms.
     Consent { avatar: Uuid, home: GridUrl },
+    /// Lists someone as having entered a region. A visitor comes with avatar, name and home.
+    Arrive { session: Uuid, visitor: Option<(Uuid, String, GridUrl)>, region: String },
+    /// A sign of life. It gives a resident who has no entry in the directory a new one.
+    Seen { session: Uuid },
+    /// Sets a field of a directory entry.
+    Describe { session: Uuid, field: Field, value: String },
+    /// Takes someone out of the directory.
+    Leave { session: Uuid },
+    /// Forgets all of an avatar's logins and directory entries.
+    Kick { avatar: Uuid },
 }
 
 impl Store {
@@ -81,11 +92,21 @@ pub(super) fn apply(
         Change::Record(entry) => log.append(at, entry),
         Change::Spend { trip, expires } => spend(db, *trip, (*expires).into()),
         Change::Login { session, avatar, name, service_urls } => {
-            logins::learn(db, at, hashed(*session), *avatar, name, service_urls)
+            logins::learn(db, at, hashed(*session), *avatar, name, service_urls)?;
+            directory::follow(db, at, hashed(*session))
         }
-        Change::Logout { session } => logins::log_out(db, hashed(*session)),
-        Change::Abroad { session, grid } => logins::go_abroad(db, at, hashed(*session), grid, recorded_trip),
-        Change::Home { session } => logins::come_home(db, at, hashed(*session)),
+        Change::Logout { session } => {
+            logins::log_out(db, hashed(*session))?;
+            directory::leave(db, at, hashed(*session))
+        }
+        Change::Abroad { session, grid } => {
+            logins::go_abroad(db, at, hashed(*session), grid, recorded_trip)?;
+            directory::follow(db, at, hashed(*session))
+        }
+        Change::Home { session } => {
+            logins::come_home(db, at, hashed(*session))?;
+            directory::follow(db, at, hashed(*session))
+        }
         Change::Snapshot { session, trip, avatar_data } => {
             logins::keep_snapshot(db, at, hashed(*session), *trip, avatar_data)
         }
@@ -96,6 +117,15 @@ pub(super) fn apply(
         Change::Relay { avatar, grid } => travellers::set_relay(db, at, *avatar, grid),
         Change::AlwaysVet { avatar, on } => travellers::set_always_vet(db, *avatar, *on),
         Change::Consent { avatar, home } => travellers::consent(db, at, *avatar, home),
+        Change::Arrive { session, visitor, region } => {
+            directory::arrive(db, at, hashed(*session), visitor.as_ref(), region)
+        }
+        Change::Seen { session } => directory::follow(db, at, hashed(*session)),
+        Change::Describe { session, field, value } => {
+            directory::describe(db, at, hashed(*session), *field, value)
+        }
+        Change::Leave { session } => directory::leave(db, at, hashed(*session)),
+        Change::Kick { avatar } => directory::kick(db, at, *avatar),
     })
 }
 

@@ -142,7 +142,7 @@ fn erase(db: &Connection, avatar: Uuid, warrant: &Warrant) -> Result<Erased, Sto
         erased.trips += db.execute("DELETE FROM trips WHERE id = ?", [trip])?;
         erased.other += db.execute("DELETE FROM snapshots WHERE trip = ?", [trip])?;
     }
-    for table in ["logins", "quarantine", "written_outside", "relays", "always_vet", "consents"] {
+    for table in ["logins", "quarantine", "written_outside", "relays", "always_vet", "consents", "stays"] {
         erased.other += db.execute(&format!("DELETE FROM {table} WHERE avatar = ?"), [avatar])?;
     }
     erased.records = records.len();

@@ -36,7 +36,7 @@ pub(crate) struct Login {
 }
 
 /// What is stored in place of a session id.
-type Session = [u8; 32];
+pub(super) type Session = [u8; 32];
 
 impl Store {
     pub(crate) async fn login(&self, session: Uuid) -> Result<Option<Login>, StoreError> {

@@ -122,6 +122,30 @@ CREATE TABLE consents (
     PRIMARY KEY (avatar, home)
 ) STRICT, WITHOUT ROWID;
 
+-- Every short id ever given out, with when it became free; null while it is held.
+CREATE TABLE short_ids (
+    id    INTEGER PRIMARY KEY,
+    freed INTEGER
+) STRICT;
+CREATE INDEX short_ids_by_rest ON short_ids (freed);
+
+-- The directory. A resident's home is null, and the name is null until its holder sets one.
+CREATE TABLE stays (
+    id          INTEGER PRIMARY KEY,
+    session     BLOB NOT NULL UNIQUE,
+    avatar      BLOB NOT NULL,
+    avatar_name TEXT NOT NULL,
+    home        TEXT,
+    abroad_at   TEXT,
+    region      TEXT,
+    since       INTEGER NOT NULL,
+    seen        INTEGER NOT NULL,
+    name        TEXT,
+    description TEXT NOT NULL DEFAULT '',
+    address     TEXT NOT NULL DEFAULT ''
+) STRICT;
+CREATE INDEX stays_by_avatar ON stays (avatar);
+
 CREATE TABLE links (
     number INTEGER PRIMARY KEY,
     id     BLOB NOT NULL UNIQUE,

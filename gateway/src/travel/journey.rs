@@ -88,9 +88,22 @@ impl Journey {
         if at_home && self.resident.is_some() {
             changes.push(Change::Home { session: self.trip.login.session });
         }
+        if outcome == Outcome::Arrived {
+            changes.push(self.directory_change());
+        }
         // The viewer has moved, so the trip goes on whether or not its end can be written.
         if let Err(error) = self.gateway.store.commit(SystemTime::now(), changes).await {
             tracing::error!(trip = %self.id(), %error, "cannot record the end of a trip");
+        }
+    }
+
+    fn directory_change(&self) -> Change {
+        let (login, region) = (self.trip.login, self.target().region.name.clone());
+        let visitor =
+            self.resident.is_none().then(|| (login.avatar, self.circuit.name(), self.circuit.home().clone()));
+        match visitor {
+            Some(_) if self.direction() == Direction::Departure => Change::Leave { session: login.session },
+            visitor => Change::Arrive { session: login.session, visitor, region },
         }
     }
 }

@@ -112,6 +112,26 @@ CREATE TABLE consents (
     PRIMARY KEY (avatar, home)
 ) STRICT, WITHOUT ROWID;
 INSERT INTO consents VALUES(X'ada01111222243338444555566667777','beta.example:8002',1803988800000);
+CREATE TABLE short_ids (
+    id    INTEGER PRIMARY KEY,
+    freed INTEGER
+) STRICT;
+CREATE INDEX short_ids_by_rest ON short_ids (freed);
+CREATE TABLE stays (
+    id          INTEGER PRIMARY KEY,
+    session     BLOB NOT NULL UNIQUE,
+    avatar      BLOB NOT NULL,
+    avatar_name TEXT NOT NULL,
+    home        TEXT,
+    abroad_at   TEXT,
+    region      TEXT,
+    since       INTEGER NOT NULL,
+    seen        INTEGER NOT NULL,
+    name        TEXT,
+    description TEXT NOT NULL DEFAULT '',
+    address     TEXT NOT NULL DEFAULT ''
+) STRICT;
+CREATE INDEX stays_by_avatar ON stays (avatar);
 CREATE TABLE links (
     number INTEGER PRIMARY KEY,
     id     BLOB NOT NULL UNIQUE,

@@ -1,0 +1,216 @@
+//! Who is where: an entry for each login that is on the grid, or abroad from it.
+
+use std::time::SystemTime;
+
+use gridward_trust::audit::Timestamp;
+use gridward_wire::GridUrl;
+use rusqlite::{Connection, OptionalExtension, Params, Row};
+use serde::Serialize;
+use uuid::Uuid;
+
+use super::{
+    Store, StoreError, database,
+    logins::{self, Session, hashed},
+};
+use crate::directory::ids::Issued;
+
+/// Another grid chooses its residents' names. A stock one allows 64 bytes for each half.
+const MAX_NAME_CHARS: u32 = 256;
+
+/// One traveller's entry.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub(crate) struct Stay {
+    pub(crate) id: u32,
+    pub(crate) avatar: Uuid,
+    /// As the avatar's home gave it.
+    pub(crate) avatar_name: String,
+    /// A visitor's home; `None` for a resident.
+    pub(crate) home: Option<GridUrl>,
+    /// The grid that a resident is visiting; `None` for someone here.
+    pub(crate) abroad_at: Option<GridUrl>,
+    /// Where the last trip ended. Moves within a grid do not pass through the gateway.
+    pub(crate) region: Option<String>,
+    pub(crate) since: Timestamp,
+    /// The last sign of life.
+    pub(crate) seen: Timestamp,
+    /// The three that the holder may set.
+    pub(crate) name: String,
+    pub(crate) description: String,
+    pub(crate) address: String,
+}
+
+/// What the holder of an id may set.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Field {
+    Name,
+    Description,
+    Address,
+}
+
+impl Store {
+    pub(crate) async fn stays(&self) -> Result<Vec<Stay>, StoreError> {
+        self.0.reports.read(|db| select(db, "ORDER BY id", [])).await
+    }
+
+    pub(crate) async fn stay(&self, id: u32) -> Result<Option<Stay>, StoreError> {
+        self.0.lookups.read(move |db| Ok(select(db, "WHERE id = ?", [id])?.pop())).await
+    }
+
+    pub(crate) async fn stay_of(&self, session: Uuid) -> Result<Option<Stay>, StoreError> {
+        self.0.lookups.read(move |db| Ok(select(db, "WHERE session = ?", [hashed(session)])?.pop())).await
+    }
+
+    /// Notes a sign of life for the ids in `present`, and ends the stays last seen before `cutoff`.
+    pub(crate) async fn expire_stays(
+        &self,
+        now: SystemTime,
+        present: Vec<u32>,
+        cutoff: SystemTime,
+    ) -> Result<(), StoreError> {
+        let [now, cutoff] = [now, cutoff].map(|time| Timestamp::from(time).millis());
+        let work = move |db: &mut Connection| {
+            let tx = database::begin(db)?;
+            for id in present {
+                tx.prepare_cached("UPDATE stays SET seen = max(seen, ?) WHERE id = ?")?.execute((now, id))?;
+            }
+            tx.execute("DELETE FROM stays WHERE seen < ?", [cutoff])?;
+            // This also finds the ids of people who were erased.
+            let sql =
+                "UPDATE short_ids SET freed = ? WHERE freed IS NULL AND id NOT IN (SELECT id FROM stays)";
+            tx.execute(sql, [now])?;
+            Ok(tx.commit()?)
+        };
+        self.0.writer.alone(work).await
+    }
+}
+
+/// Notes a sign of life, and brings a resident's entry into line with its login.
+pub(super) fn follow(db: &Connection, at: Timestamp, session: Session) -> Result<(), StoreError> {
+    let sql = "SELECT avatar, name, abroad_at FROM logins WHERE session = ? AND avatar IS NOT NULL";
+    let login: Option<(Uuid, String, Option<String>)> =
+        db.prepare_cached(sql)?.query_row([session], |row| row.try_into()).optional()?;
+    if let Some((avatar, name, _)) = &login {
+        admit(db, at, session, *avatar, name, None)?;
+    }
+    let sql = "UPDATE stays SET seen = ?1, region = iif(abroad_at IS ?2, region, NULL), abroad_at = ?2
+               WHERE session = ?3";
+    db.prepare_cached(sql)?.execute((at.millis(), login.and_then(|(.., grid)| grid), session))?;
+    Ok(())
+}
+
+pub(super) fn arrive(
+    db: &Connection,
+    at: Timestamp,
+    session: Session,
+    visitor: Option<&(Uuid, String, GridUrl)>,
+    region: &str,
+) -> Result<(), StoreError> {
+    if let Some((avatar, name, home)) = visitor {
+        admit(db, at, session, *avatar, name, Some(home.to_string()))?;
+    }
+    follow(db, at, session)?;
+    let sql = "UPDATE stays SET region = nullif(substr(?, 1, ?), '') WHERE session = ?";
+    db.prepare_cached(sql)?.execute((region, MAX_NAME_CHARS, session))?;
+    Ok(())
+}
+
+pub(super) fn describe(
+    db: &Connection,
+    at: Timestamp,
+    session: Session,
+    field: Field,
+    value: &str,
+) -> Result<(), StoreError> {
+    let sql = match field {
+        Field::Name => "UPDATE stays SET name = ?, seen = ? WHERE session = ?",
+        Field::Description => "UPDATE stays SET description = ?, seen = ? WHERE session = ?",
+        Field::Address => "UPDATE stays SET address = ?, seen = ? WHERE session = ?",
+    };
+    db.prepare_cached(sql)?.execute((value, at.millis(), session))?;
+    Ok(())
+}
+
+pub(super) fn leave(db: &Connection, at: Timestamp, session: Session) -> Result<(), StoreError> {
+    let sql = "UPDATE short_ids SET freed = ? WHERE id = (SELECT id FROM stays WHERE session = ?)";
+    db.prepare_cached(sql)?.execute((at.millis(), session))?;
+    db.prepare_cached("DELETE FROM stays WHERE session = ?")?.execute([session])?;
+    Ok(())
+}
+
+/// Ends every stay and every login of an avatar.
+pub(super) fn kick(db: &Connection, at: Timestamp, avatar: Uuid) -> Result<(), StoreError> {
+    let sql =
+        "SELECT session FROM stays WHERE avatar = ?1 UNION SELECT session FROM logins WHERE avatar = ?1";
+    sessions(db, sql, [avatar])?.into_iter().try_for_each(|session| {
+        leave(db, at, session)?;
+        logins::log_out(db, session)
+    })
+}
+
+/// Gives a login an id, unless it has one. A full directory holds up no login and no trip.
+fn admit(
+    db: &Connection,
+    at: Timestamp,
+    session: Session,
+    avatar: Uuid,
+    name: &str,
+    home: Option<String>,
+) -> Result<(), StoreError> {
+    if db.prepare_cached("SELECT 1 FROM stays WHERE session = ?")?.exists([session])? {
+        return Ok(());
+    }
+    // An avatar that logs in again has left a ghost.
+    for ghost in sessions(db, "SELECT session FROM stays WHERE avatar = ? AND home IS ?", (avatar, &home))? {
+        leave(db, at, ghost)?;
+    }
+    let Some(id) = issued(db)?.next(at) else { return Ok(()) };
+    db.prepare_cached("REPLACE INTO short_ids (id) VALUES (?)")?.execute([id])?;
+    let mut insert = db.prepare_cached(
+        "INSERT INTO stays (id, session, avatar, home, since, seen, avatar_name)
+         VALUES (?1, ?2, ?3, ?4, ?5, ?5, substr(?6, 1, ?7))",
+    )?;
+    insert.execute((id, session, avatar, home, at.millis(), name, MAX_NAME_CHARS))?;
+    Ok(())
+}
+
+fn issued(db: &Connection) -> Result<Issued, StoreError> {
+    let mut highest = db.prepare_cached("SELECT coalesce(max(id), 0) FROM short_ids")?;
+    let mut free =
+        db.prepare_cached("SELECT id, freed FROM short_ids WHERE freed IS NOT NULL ORDER BY freed LIMIT 1")?;
+    Ok(Issued {
+        highest: highest.query_row([], |row| row.get(0))?,
+        longest_free: free.query_row([], |row| Ok((row.get(0)?, database::time(row, 1)?))).optional()?,
+    })
+}
+
+fn sessions(db: &Connection, sql: &str, params: impl Params) -> Result<Vec<Session>, StoreError> {
+    db.prepare_cached(sql)?.query_and_then(params, |row| Ok(row.get(0)?))?.collect()
+}
+
+fn select(db: &Connection, which: &str, params: impl Params) -> Result<Vec<Stay>, StoreError> {
+    let sql = format!(
+        "SELECT id, avatar, avatar_name, home, abroad_at, region, since, seen,
+                coalesce(name, avatar_name), description, address
+         FROM stays {which}"
+    );
+    db.prepare_cached(&sql)?.query_and_then(params, read_stay)?.collect()
+}
+
+fn read_stay(row: &Row) -> Result<Stay, StoreError> {
+    let grid = |column| -> Result<_, StoreError> {
+        Ok(row.get::<_, Option<String>>(column)?.map(|url| url.parse()).transpose()?)
+    };
+    Ok(Stay {
+        id: row.get(0)?,
+        avatar: row.get(1)?,
+        avatar_name: row.get(2)?,
+        home: grid(3)?,
+        abroad_at: grid(4)?,
+        region: row.get(5)?,
+        since: database::time(row, 6)?,
+        seen: database::time(row, 7)?,
+        name: row.get(8)?,
+        description: row.get(9)?,
+        address: row.get(10)?,
+    })
+}
