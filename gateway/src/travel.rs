@@ -16,6 +16,7 @@ pub(crate) mod doors;
 mod driver;
 pub(crate) mod identity;
 mod journey;
+mod launches;
 pub(crate) mod offer;
 pub(crate) mod path;
 mod rescue;
@@ -33,7 +34,7 @@ use tokio::net::UdpSocket;
 use uuid::Uuid;
 
 pub(crate) use self::customs::work;
-use self::{admission::Arrivals, table::Table, untracked::Launches};
+use self::{admission::Arrivals, launches::Launches, table::Table};
 use crate::grids::Target;
 
 /// Anyone can make a plan, so old ones make way. Losing one costs at most a second attempt.

@@ -86,6 +86,19 @@ async fn a_departure_whose_target_dies_goes_back_to_the_source_region() {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_stock_grid_that_failed_a_resident_takes_the_next_trip_with_its_attachments() {
+    for kind in BOTH_KINDS {
+        let (site, far) = (Site::start(kind).await, stock(Kind::Robust));
+        let (mut resident, away) = (traveller(&site.grid).await, site.departure(&far, "Docks"));
+        far.set_fault("Docks", Fault::FailPut).unwrap();
+        assert_eq!(route(&resident.teleport(&away).await.unwrap()), ["Transit", "Plaza"]);
+        far.set_fault("Docks", None).unwrap();
+        assert_eq!(route(&resident.teleport(&away).await.unwrap()), ["Transit", "Docks"]);
+        assert_eq!(far.whereabouts(resident.avatar()).unwrap().wearing(), ["Hat", "Counter HUD"]);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn a_visitor_whom_the_region_fails_goes_back_and_can_come_again() {
     for kind in BOTH_KINDS {
         let (site, far) = (Site::start(kind).await, stock(Kind::Robust));

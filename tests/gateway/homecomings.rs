@@ -67,6 +67,7 @@ async fn lost_script_state_is_put_back_even_after_a_kill_in_between() {
     let mut resident = abroad(&site, &far).await;
     let outfit = far.whereabouts(resident.avatar()).unwrap().attachments;
     assert!(outfit[1].scripts[0].state.is_some());
+    site.settled().await;
     site.restart().await;
     far.strip_state_from_leavers();
     resident.teleport_home().await.unwrap();

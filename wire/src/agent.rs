@@ -250,6 +250,11 @@ impl CircuitData {
         self.set("gatekeeper_port", grid.port());
     }
 
+    /// Sets the token that a gatekeeper will ask the avatar's home about.
+    pub fn set_token(&mut self, token: &str) {
+        self.set("service_session_id", token);
+    }
+
     /// Sets the flags that the gatekeeper adds to its own.
     pub fn set_teleport_flags(&mut self, flags: u32) {
         self.set("teleport_flags", flags);

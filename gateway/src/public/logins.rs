@@ -1,6 +1,6 @@
 //! Learns which login belongs to which avatar, which stock never checks again after the login.
 
-use std::{collections::BTreeMap, time::SystemTime};
+use std::time::SystemTime;
 
 use gridward_wire::{llsd::Llsd, xmlrpc::Struct};
 use hyper::body::Incoming;
@@ -24,7 +24,7 @@ pub(super) async fn learn(gateway: &Gateway, reply: http::Response<Incoming>) ->
     let bytes = body.clone();
     if let Ok(Some((avatar, session, name))) = tokio::task::spawn_blocking(move || read(&bytes)).await {
         let abroad = untracked::gone_to(gateway, session).map(|grid| Change::Abroad { session, grid });
-        let login = Change::Login { session, avatar, name, service_urls: BTreeMap::new() };
+        let login = Change::Login { session, avatar, name };
         // The login itself goes ahead. Unrecorded, it is taken on when it first leaves.
         if let Err(error) =
             gateway.store.commit(SystemTime::now(), [login].into_iter().chain(abroad).collect()).await

@@ -1,6 +1,6 @@
 //! What a commit is made of.
 
-use std::{collections::BTreeMap, time::SystemTime};
+use std::time::SystemTime;
 
 use bytes::Bytes;
 use gridward_trust::audit::{Entry, Timestamp};
@@ -26,7 +26,7 @@ pub(crate) enum Change {
     Spend { trip: Uuid, expires: SystemTime },
     /// Learns a login, or fills in what is not yet known of it. What is known stays: another
     /// avatar fails the commit with [`StoreError::LoginMismatch`].
-    Login { session: Uuid, avatar: Uuid, name: String, service_urls: BTreeMap<String, String> },
+    Login { session: Uuid, avatar: Uuid, name: String },
     /// Forgets a login and its snapshot, and the avatar's relay unless another login is abroad.
     Logout { session: Uuid },
     /// Says where a login now is, and adds that to the grids visited. The trip of a record in the
@@ -91,8 +91,8 @@ pub(super) fn apply(
     changes.iter_mut().try_for_each(|change| match change {
         Change::Record(entry) => log.append(at, entry),
         Change::Spend { trip, expires } => spend(db, *trip, (*expires).into()),
-        Change::Login { session, avatar, name, service_urls } => {
-            logins::learn(db, at, hashed(*session), *avatar, name, service_urls)?;
+        Change::Login { session, avatar, name } => {
+            logins::learn(db, at, hashed(*session), *avatar, name)?;
             directory::follow(db, at, hashed(*session))
         }
         Change::Logout { session } => {

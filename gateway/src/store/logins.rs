@@ -1,7 +1,5 @@
 //! Residents' logins: whose each is, where it has been, and what it wore out.
 
-use std::collections::BTreeMap;
-
 use bytes::Bytes;
 use gridward_trust::audit::Timestamp;
 use gridward_wire::GridUrl;
@@ -19,7 +17,7 @@ pub(super) const UNKNOWN_GRID: &str = "http://too-many-grids.invalid:80/";
 const MAX_LOGINS_READ: i64 = 256;
 
 const SELECT_LOGIN: &str = "
-    SELECT avatar, name, service_urls, abroad_at, visited, coalesce(snapshots.trip, logins.trip)
+    SELECT avatar, name, abroad_at, visited, coalesce(snapshots.trip, logins.trip)
     FROM logins LEFT JOIN snapshots USING (session)";
 
 /// What is known of one login.
@@ -27,7 +25,7 @@ const SELECT_LOGIN: &str = "
 pub(crate) struct Login {
     pub(crate) avatar: Uuid,
     pub(crate) name: String,
-    pub(crate) service_urls: BTreeMap<String, String>,
+
     pub(crate) abroad_at: Option<GridUrl>,
     /// Every grid since leaving home, in the order first seen.
     pub(crate) visited: Vec<GridUrl>,
@@ -90,15 +88,14 @@ pub(super) fn learn(
     session: Session,
     avatar: Uuid,
     name: &str,
-    service_urls: &BTreeMap<String, String>,
 ) -> Result<(), StoreError> {
     let mut upsert = db.prepare_cached(
-        "INSERT INTO logins (session, seen, avatar, name, service_urls) VALUES (?1, ?2, ?3, ?4, ?5)
+        "INSERT INTO logins (session, seen, avatar, name) VALUES (?1, ?2, ?3, ?4)
          ON CONFLICT DO UPDATE SET
-             seen = ?2, avatar = ?3, name = iif(name = '', ?4, name), service_urls = json_patch(?5, service_urls)
+             seen = ?2, avatar = ?3, name = iif(name = '', ?4, name)
          WHERE avatar IS NULL OR avatar = ?3",
     )?;
-    match upsert.execute((session, at.millis(), avatar, name, serde_json::to_string(service_urls)?))? {
+    match upsert.execute((session, at.millis(), avatar, name))? {
         0 => Err(StoreError::LoginMismatch),
         _ => Ok(()),
     }
@@ -178,10 +175,10 @@ fn read_login(row: &Row) -> Result<Login, StoreError> {
     Ok(Login {
         avatar: row.get(0)?,
         name: row.get(1)?,
-        service_urls: serde_json::from_str(&row.get::<_, String>(2)?)?,
-        abroad_at: row.get::<_, Option<String>>(3)?.map(|grid| grid.parse()).transpose()?,
-        visited: serde_json::from_str(&row.get::<_, String>(4)?)?,
-        trip: row.get(5)?,
+
+        abroad_at: row.get::<_, Option<String>>(2)?.map(|grid| grid.parse()).transpose()?,
+        visited: serde_json::from_str(&row.get::<_, String>(3)?)?,
+        trip: row.get(4)?,
     })
 }
 

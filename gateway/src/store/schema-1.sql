@@ -73,7 +73,6 @@ CREATE TABLE logins (
     abroad_at    TEXT,
     trip         BLOB,
     overflowed   INTEGER NOT NULL DEFAULT 0,
-    service_urls TEXT NOT NULL DEFAULT '{}',
     visited      TEXT NOT NULL DEFAULT '[]'
 ) STRICT;
 CREATE INDEX logins_by_avatar ON logins (avatar);

@@ -94,7 +94,7 @@ fn grid(name: &str) -> GridUrl {
 }
 
 fn login(session: Uuid, avatar: Uuid) -> Change {
-    Change::Login { session, avatar, name: String::new(), service_urls: [].into() }
+    Change::Login { session, avatar, name: String::new() }
 }
 
 fn quarantine(trip: Uuid, avatar: Uuid, object: &str) -> Change {

@@ -28,6 +28,7 @@ use super::{
 use crate::{
     consent,
     gateway::{Caller, Gateway},
+    grids::{Grid, Relation},
     refusal::Refusal,
     store::{Change, Login, StoreError},
 };
@@ -90,6 +91,12 @@ async fn admit(
     gateway.travel.arrivals.check(circuit.home(), &admission)?;
     let hop = target.hop(&circuit).await?;
 
+    // Read now: creating the agent may kick a ghost of this login, whose logout drops the snapshot.
+    let snapshot = match direction {
+        Direction::Homecoming => gateway.store.snapshot(trip.login.session).await,
+        _ => Ok(None),
+    };
+
     supersede(gateway, trip.login.session).await;
     circuit.set_destination(&target.region);
     create(gateway, caller, trip, &mut circuit).await?;
@@ -101,7 +108,8 @@ async fn admit(
         gateway.travel.last_slots.insert(trip.login.avatar, slot);
     }
 
-    let journey = Journey { gateway: gateway.clone(), trip: trip.clone(), circuit, admission, resident };
+    let journey =
+        Journey { gateway: gateway.clone(), trip: trip.clone(), circuit, admission, resident, snapshot };
     match gateway.store.commit(SystemTime::now(), changes(&journey, door)).await {
         Ok(()) => Ok((journey, hop, true)),
         Err(error) if direction == Direction::Homecoming && error != StoreError::AlreadySpent => {
@@ -231,15 +239,38 @@ async fn create(
         }
         Direction::Departure => {
             circuit.set_gatekeeper(&target.grid.url);
-            let _launch = gateway.travel.launches.begin(trip.login.session);
-            gateway.grids.at(circuit.home())?.home_agent(None, circuit).await
+            send_abroad(gateway, caller, &target.grid, circuit).await
         }
     }
 }
 
+async fn send_abroad(
+    gateway: &Gateway,
+    caller: &Caller,
+    far: &Grid,
+    circuit: &CircuitData,
+) -> Result<(), Refusal> {
+    let (launches, session) = (&gateway.travel.launches, circuit.login().session);
+    let launch = launches.begin(session);
+    let failed_before = launches.unfinished.get(&(session, far.url.clone())).is_some();
+    launches.unfinished.insert((session, far.url.clone()), ());
+    gateway.grids.at(circuit.home())?.home_agent(None, circuit).await?;
+
+    // A stock grid keeps the presence row of an arrival that failed, takes the next for a login,
+    // and then wants no PUT (`GatekeeperService.LoginAgent`). The home cannot be told to send the
+    // flag that prevents this, so the agent is created once more, with it.
+    if let Some(token) = launch.token().filter(|_| failed_before && far.relation == Relation::Stranger) {
+        let mut again = circuit.clone();
+        again.set_token(&token);
+        again.set_teleport_flags(VIA_HG_LOGIN | VIA_LOGIN);
+        far.foreign_agent(caller.address, &again).await?;
+    }
+    Ok(())
+}
+
 /// Everything that must be on disk before the source is told yes.
 fn changes(journey: &Journey, door: Door) -> Vec<Change> {
-    let Journey { gateway, trip, circuit, admission, resident } = journey;
+    let Journey { gateway, trip, circuit, admission, resident, .. } = journey;
     let (claims, session) = (&trip.plan.claims, trip.login.session);
     let way = if claims.berth.is_some() { "transit" } else { "direct" };
     let lookup = json!({ "region_id": claims.region, "way": way, "partner": claims.asker });

@@ -164,7 +164,7 @@ async fn rez_resident(
     login: &Login,
     after: AvatarData,
 ) -> Result<(Option<Vetted>, Vec<Change>), Refusal> {
-    let Journey { gateway, trip, .. } = journey;
+    let gateway = &journey.gateway;
     // A store that cannot be read must not strand anyone; it only makes the check stricter.
     let mode = match gateway.store.always_vet(login.avatar).await {
         Ok(false) => gateway.policy.load().vetting_after(&login.visited, SystemTime::now()),
@@ -173,10 +173,14 @@ async fn rez_resident(
     if mode == Mode::Off {
         return Ok((None, Vec::new()));
     }
-    let snapshot = gateway.store.snapshot(trip.login.session).await.ok().flatten();
-    let worn = after.clone();
+    let snapshot = journey.snapshot.clone();
+    let (worn, id) = (after.clone(), journey.id());
     let (before, wanted) = work(move || {
-        let before = snapshot.and_then(|packed| read(&packed, true).ok());
+        let read = || anyhow::Ok(snapshot?.map(|packed| read(&packed, true)).transpose()?);
+        let before = read().unwrap_or_else(|error| {
+            tracing::error!(trip = %id, %error, "cannot read the snapshot; vetting without it");
+            None
+        });
         let wanted = vetting::wanted_items(before.as_ref(), &worn);
         (before, wanted)
     })

@@ -174,6 +174,10 @@ impl Driver {
 
     /// Does everything that the state machine has asked for since the last event.
     async fn flush(&mut self) {
+        // First, so that a trip is on record before its circuit closes.
+        while let Some(action) = self.trip.poll_action() {
+            self.perform(action).await;
+        }
         let open = &self.journey.trip;
         let sockets = self.journey.gateway.travel.sockets.get();
         let socket = open.slot().and_then(|slot| sockets?.get(usize::from(slot)));
@@ -188,9 +192,6 @@ impl Driver {
             && let Some(poller) = self.poller.take()
         {
             let _ = poller.send(events);
-        }
-        while let Some(action) = self.trip.poll_action() {
-            self.perform(action).await;
         }
     }
 

@@ -1,6 +1,6 @@
 //! Who a traveller is. A cookie binds a trip; these checks bind the person.
 
-use std::{collections::BTreeMap, time::SystemTime};
+use std::time::SystemTime;
 
 use gridward_wire::{GridUrl, agent::CircuitData, xmlrpc::Struct};
 use uuid::Uuid;
@@ -33,7 +33,7 @@ pub(super) async fn resident(
     let gridward_wire::agent::Login { avatar, session, .. } = circuit.login();
     let mut login = gateway.store.login(session).await?;
     if login.is_none() && (vouched || gateway.policy.load().observe_only()) {
-        let learn = Change::Login { session, avatar, name: circuit.name(), service_urls: BTreeMap::new() };
+        let learn = Change::Login { session, avatar, name: circuit.name() };
         gateway.store.commit(SystemTime::now(), vec![learn]).await?;
         login = gateway.store.login(session).await?;
     }

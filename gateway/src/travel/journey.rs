@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::SystemTime};
 
+use bytes::Bytes;
 use gridward_transit::{Origin, Outcome};
 use gridward_trust::{
     audit::{self, Direction, Entry, Kind},
@@ -14,7 +15,7 @@ use super::{offer::trip_path, table::OpenTrip, url_text};
 use crate::{
     gateway::Gateway,
     grids::Target,
-    store::{self, Change},
+    store::{self, Change, StoreError},
 };
 
 pub(super) struct Journey {
@@ -25,6 +26,8 @@ pub(super) struct Journey {
     pub(super) admission: Admission,
     /// A resident's login as it stood when the trip began; `None` for a visitor.
     pub(super) resident: Option<store::Login>,
+    /// What a resident who is coming home wore out.
+    pub(super) snapshot: Result<Option<Bytes>, StoreError>,
 }
 
 impl Journey {
@@ -77,6 +80,13 @@ impl Journey {
         let mut changes =
             vec![Change::Record(Entry { outcome: Some(result), code, reason, ..self.entry(Kind::End) })];
 
+        if outcome == Outcome::Arrived {
+            self.gateway
+                .travel
+                .launches
+                .unfinished
+                .remove(&(self.trip.login.session, self.target().grid.url.clone()));
+        }
         let at_home = match outcome {
             Outcome::Arrived => self.direction() == Direction::Homecoming,
             // After a newer trip has begun, where the resident is is that trip's to say.

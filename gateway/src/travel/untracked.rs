@@ -2,19 +2,14 @@
 //! that was never linked, or onward from abroad. They meet the policy and the record, and that
 //! grid counts when they come home, but they leave no snapshot.
 
-use std::{
-    collections::{HashMap, hash_map},
-    sync::Arc,
-    time::SystemTime,
-};
+use std::{sync::Arc, time::SystemTime};
 
 use gridward_trust::{
     audit::{Direction, Entry, Outcome},
     policy::{Admission, Crossing, Way},
 };
 use gridward_wire::{GridUrl, agent::CircuitData, xmlrpc::Struct};
-use parking_lot::Mutex;
-use quick_cache::sync::Cache;
+
 use uuid::Uuid;
 
 use super::{admission, identity, journey, url_text};
@@ -23,9 +18,6 @@ use crate::{
     refusal::Refusal,
     store::Change,
 };
-
-/// Logins straight to another grid whose reply has not yet passed through us.
-const MAX_EARLY_LOGINS: usize = 4096;
 
 /// A `/homeagent/` call for `grid`.
 pub(super) async fn send_off(
@@ -78,11 +70,13 @@ pub(crate) async fn verify_agent(
     params: Struct,
 ) -> Result<Struct, Refusal> {
     let session = params.id("sessionID")?;
-    let grid = params.text("token").and_then(identity::token_grid);
+    let token = params.text("token").unwrap_or("").to_owned();
+    let grid = identity::token_grid(&token);
     let answer = gateway.grids.own().rpc_for(Some(caller.address), "verify_agent", params).await?;
     let is_far = |grid: &GridUrl| !gateway.config.is_us(grid) && !gateway.config.is_departures(grid);
     let Some(grid) = grid.filter(|grid| answer.is_true("result") && is_far(grid)) else { return Ok(answer) };
-    if gateway.travel.launches.open.lock().contains_key(&session) {
+    // A departure that passed through us is on record already.
+    if gateway.travel.launches.verified(session, &token) {
         return Ok(answer);
     }
     let login = gateway.store.login(session).await?;
@@ -146,36 +140,4 @@ async fn record(
     let fresh_start = from_home.then_some(Change::Home { session });
     let changes = fresh_start.into_iter().chain([Change::Record(entry), Change::Abroad { session, grid }]);
     Ok(gateway.store.commit(SystemTime::now(), changes.collect()).await?)
-}
-
-/// The logins for which a `/homeagent/` call of ours is out, so that its `verify_agent` is not
-/// taken for another departure.
-pub(super) struct Launches {
-    /// Bounded by the calls in flight. They nest when a visited grid's gateway makes a second one.
-    open: Mutex<HashMap<Uuid, usize>>,
-    early: Cache<Uuid, GridUrl>,
-}
-
-pub(super) struct Launch<'a>(&'a Launches, Uuid);
-
-impl Launches {
-    pub(super) fn new() -> Self {
-        Self { open: Mutex::default(), early: super::cache(MAX_EARLY_LOGINS) }
-    }
-
-    pub(super) fn begin(&self, session: Uuid) -> Launch<'_> {
-        *self.open.lock().entry(session).or_default() += 1;
-        Launch(self, session)
-    }
-}
-
-impl Drop for Launch<'_> {
-    fn drop(&mut self) {
-        if let hash_map::Entry::Occupied(mut calls) = self.0.open.lock().entry(self.1) {
-            *calls.get_mut() -= 1;
-            if *calls.get() == 0 {
-                calls.remove();
-            }
-        }
-    }
 }

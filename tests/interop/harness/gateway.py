@@ -42,7 +42,8 @@ class Gateway:
         one failed call (UserManagementModule.cs).
         """
         if not self._key_file.exists():
-            urls = ["--public-url", self.grid.url, "--upstream", self.grid.inner_url]
+            # The config is replaced below; `init` would refuse a sealed grid's equal ports.
+            urls = ["--public-url", self.grid.url, "--upstream", "http://127.0.0.1:1"]
             self._key_file.write_text(json.dumps(self.run("init", *urls)))
         self._policy = {grid.name: _rule(grid, "untrusted") for grid in known}
         built = Path(os.environ["GRIDWARD_BIN"]).stat().st_mtime_ns

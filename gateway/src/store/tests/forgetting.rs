@@ -9,7 +9,7 @@ fn everything_about(avatar: Uuid, word: &str) -> Vec<Change> {
     let ban = Entry { kind: Kind::PolicyChange, detail: json!({ "banned": avatar }), ..Entry::default() };
     let mut changes = visit(trip, avatar, &format!("{word} Traveller"), "beta");
     changes.extend([
-        Change::Login { session, avatar, name: format!("{word} Traveller"), service_urls: [].into() },
+        Change::Login { session, avatar, name: format!("{word} Traveller") },
         Change::Abroad { session, grid: grid(word) },
         Change::Snapshot { session, trip, avatar_data: word.repeat(3000).into() },
         quarantine(trip, avatar, &word.repeat(3000)),

@@ -29,19 +29,13 @@ async fn a_cookie_stays_spent_across_a_restart_and_its_replay_writes_nothing() {
 #[tokio::test]
 async fn a_login_is_filled_in_but_never_rebound() {
     let store = Fixture::new();
-    let told = |name: &str, urls: &[(&str, &str)]| Change::Login {
-        session: SESSION,
-        avatar: ADA,
-        name: name.into(),
-        service_urls: urls.iter().map(|&(key, url)| (key.into(), url.into())).collect(),
-    };
-    store.apply([told("", &[("HomeURI", "ours")])]).await;
-    store.apply([told("Ada", &[("HomeURI", "theirs"), ("IMServerURI", "im")]), told("Eve", &[])]).await;
+    let told = |name: &str| Change::Login { session: SESSION, avatar: ADA, name: name.into() };
+    store.apply([told("")]).await;
+    store.apply([told("Ada"), told("Eve")]).await;
     assert_eq!(store.commit(day(0), vec![login(SESSION, BEN)]).await, Err(StoreError::LoginMismatch));
 
     let known = store.login(SESSION).await.unwrap().unwrap();
     assert_eq!((known.avatar, known.name.as_str()), (ADA, "Ada"));
-    assert_eq!(known.service_urls.values().collect::<Vec<_>>(), ["ours", "im"]);
 }
 
 #[tokio::test]

@@ -67,10 +67,9 @@ CREATE TABLE logins (
     abroad_at    TEXT,
     trip         BLOB,
     overflowed   INTEGER NOT NULL DEFAULT 0,
-    service_urls TEXT NOT NULL DEFAULT '{}',
     visited      TEXT NOT NULL DEFAULT '[]'
 ) STRICT;
-INSERT INTO logins VALUES(X'08d8cd5c54108e625c07519d95c3fadf145f9fbe6b1ae6d907b6e2ae5a63778e',1803988800000,X'ada01111222243338444555566667777','Ada Lace','http://beta.example:8002/',X'00000000000000000000000000000002',0,'{"HomeURI":"http://home.example:8002/"}','["http://beta.example:8002/"]');
+INSERT INTO logins VALUES(X'08d8cd5c54108e625c07519d95c3fadf145f9fbe6b1ae6d907b6e2ae5a63778e',1803988800000,X'ada01111222243338444555566667777','Ada Lace','http://beta.example:8002/',X'00000000000000000000000000000002',0,'["http://beta.example:8002/"]');
 CREATE TABLE snapshots (
     session     BLOB NOT NULL PRIMARY KEY REFERENCES logins ON DELETE CASCADE,
     trip        BLOB NOT NULL,

@@ -33,7 +33,7 @@ async fn a_database_of_schema_1_opens_verifies_and_carries_on() {
 
     let known = store.login(SESSION).await.unwrap().unwrap();
     assert_eq!((known.avatar, known.name.as_str(), known.visited), (ADA, "Ada Lace", vec![grid("beta")]));
-    assert_eq!(known.service_urls["HomeURI"], grid("home").to_string());
+
     assert_eq!(store.snapshot(SESSION).await.unwrap().unwrap(), "worn");
     assert!(store.is_spent(id(3)).await.unwrap() && store.always_vet(ADA).await.unwrap());
     assert!(store.has_consented(ADA, grid("beta")).await.unwrap());
