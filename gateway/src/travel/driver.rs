@@ -37,7 +37,7 @@ pub(super) enum Event {
 
 /// The result of the one slow thing that a trip does at a time.
 enum Done {
-    Received(Result<Luggage, Refusal>),
+    Received(Result<Box<Luggage>, Refusal>),
     Delivered(Result<(), Refusal>),
     Searched(Rescue, Option<Box<(Leg, Hop)>>),
 }
@@ -126,7 +126,9 @@ impl Driver {
             Event::Avatar(parcel, source) => {
                 self.source = Some(source);
                 let journey = self.journey.clone();
-                self.start(async move { Done::Received(customs::receive(&journey, parcel).await) });
+                self.start(
+                    async move { Done::Received(customs::receive(&journey, parcel).await.map(Box::new)) },
+                );
             }
             // The target waits only 30 s for a viewer after our PUT, and a login can take longer.
             Event::Seed if self.journey.origin() == Origin::Login && self.luggage.is_none() => {
@@ -150,7 +152,7 @@ impl Driver {
         self.job = None;
         match done {
             Done::Received(Ok(luggage)) => {
-                self.luggage = Some(luggage);
+                self.luggage = Some(*luggage);
                 self.trip.handle_avatar(now);
             }
             Done::Received(Err(refusal)) => {

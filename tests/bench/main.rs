@@ -1,0 +1,40 @@
+//! The figures in `docs/performance.md`. Linux only; `rates` also needs nginx and wrk.
+//!
+//! `cargo bench --bench figures [-- trips|rates]`
+#![allow(clippy::unwrap_used, clippy::indexing_slicing, clippy::panic)]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod rates;
+mod trips;
+
+use std::{fs, time::Duration};
+
+use support::Site;
+
+#[tokio::main]
+async fn main() {
+    let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    let runs = |part: &str| wanted.is_empty() || wanted.iter().any(|name| name == part);
+    if runs("trips") {
+        trips::run().await;
+    }
+    if runs("rates") {
+        rates::run().await;
+    }
+}
+
+/// A line of the gateway's `/proc/<pid>/status`, in megabytes.
+fn megabytes(site: &Site, line: &str) -> f64 {
+    let status = fs::read_to_string(format!("/proc/{}/status", site.pid())).unwrap();
+    let kilobytes = status.lines().find_map(|text| text.strip_prefix(line)).unwrap();
+    kilobytes.trim_matches(|c: char| !c.is_ascii_digit()).parse::<f64>().unwrap() * 1024.0 / 1e6
+}
+
+/// The processor time that the gateway has used, in the kernel's ticks of 10 ms.
+fn processor_time(site: &Site) -> Duration {
+    let stat = fs::read_to_string(format!("/proc/{}/stat", site.pid())).unwrap();
+    let ticks: u64 = stat.split(' ').skip(13).take(2).map(|field| field.parse::<u64>().unwrap()).sum();
+    Duration::from_millis(ticks * 10)
+}

@@ -1,0 +1,123 @@
+//! Requests a second, beside nginx with two workers. wrk makes the load, over 32 connections.
+
+use std::{
+    fs,
+    path::Path,
+    process::{Child, Command},
+};
+
+use gridward_practice::Kind;
+use gridward_wire::GridUrl;
+
+use crate::{
+    megabytes,
+    support::{Site, address, eventually, http::request},
+};
+
+const SMALL: &str = "assets/00000000-0000-4000-8000-000000000001";
+const LARGE: &str = "assets/00000000-0000-4000-8000-000000000002";
+const LOOKUP: &str = "sim/Docks?agent=22222222-2222-4222-8222-222222222222&home=http://home.test:8002/";
+/// Runs of three seconds each, taken in turn. The median one is reported.
+const ROUNDS: usize = 5;
+
+pub(crate) async fn run() {
+    let (ip, folder) = (address(), tempfile::tempdir().unwrap());
+    let root = folder.path();
+    let origin: GridUrl = format!("{ip}:8080").parse().unwrap();
+    // A stranger's fetches, so that the policy is asked about each.
+    let to_origin = |config: String| {
+        let lines = config.lines().map(|line| {
+            if line.starts_with("upstream") { format!("upstream = \"{origin}\"") } else { line.into() }
+        });
+        lines.collect::<Vec<_>>().join("\n")
+    };
+    let (proxy, site) =
+        (Site::start_with(Kind::Robust, |grid, _| grid, to_origin).await, Site::start(Kind::Robust).await);
+
+    fs::create_dir(root.join("assets")).unwrap();
+    fs::write(root.join(SMALL), [b'a'; 2048]).unwrap();
+    fs::write(root.join(LARGE), vec![b'a'; 100_000_000]).unwrap();
+    fs::write(root.join("lookup"), request("GET", &site.url(LOOKUP)).send().await.text).unwrap();
+    let issued = rcgen::generate_simple_self_signed(["grid.test".into()]).unwrap();
+    fs::write(root.join("tls.pem"), issued.cert.pem() + &issued.signing_key.serialize_pem()).unwrap();
+    let _origin = Nginx::start(root, "origin", 1, &format!("server {{ listen {ip}:8080; root .; }}")).await;
+    let front = format!(
+        "upstream origin {{ server {ip}:8080; keepalive 64; }}
+         server {{ listen {ip}:8081; location / {{ proxy_pass http://origin; proxy_http_version 1.1;
+             proxy_set_header Connection \"\"; proxy_set_header X-Forwarded-For $remote_addr; }} }}
+         server {{ listen {ip}:8443 ssl; ssl_protocols TLSv1.3; ssl_certificate tls.pem; ssl_certificate_key tls.pem; root .; }}"
+    );
+    let _front = Nginx::start(root, "front", 2, &front).await;
+
+    compare("2 KB assets passed on", &proxy.url(SMALL), &format!("http://{ip}:8081/{SMALL}"));
+    let before = megabytes(&proxy, "VmHWM");
+    let length = request("GET", &proxy.url(LARGE)).send().await.text.len();
+    println!(
+        "an asset of {length} bytes: peak memory {before:.1} MB before, {:.1} MB after",
+        megabytes(&proxy, "VmHWM")
+    );
+
+    let lookup = site.url(LOOKUP).replace("http://1", "https://1");
+    compare("lookups over TLS", &lookup, &format!("https://{ip}:8443/lookup"));
+    let (before, mut done) = (megabytes(&site, "VmRSS"), 0.0);
+    while done < 1e6 {
+        done += wrk(&lookup).rate * 3.0;
+    }
+    println!("{done:.0} more lookups: {before:.1} MB before, {:.1} MB after", megabytes(&site, "VmRSS"));
+}
+
+struct Run {
+    rate: f64,
+    p99: String,
+}
+
+fn compare(work: &str, ours: &str, theirs: &str) {
+    let mut rounds: Vec<_> = (0..ROUNDS).map(|_| (wrk(ours), wrk(theirs))).collect();
+    rounds.sort_by(|a, b| (a.0.rate / a.1.rate).total_cmp(&(b.0.rate / b.1.rate)));
+    let (ours, theirs) = &rounds[ROUNDS / 2];
+    println!(
+        "{work}: {:.0} a second (p99 {}), nginx {:.0} (p99 {}): {:.2} times",
+        ours.rate,
+        ours.p99,
+        theirs.rate,
+        theirs.p99,
+        ours.rate / theirs.rate
+    );
+}
+
+fn wrk(url: &str) -> Run {
+    let output = Command::new("wrk").args(["-t1", "-c32", "-d3s", "--latency", url]).output().unwrap();
+    let report = String::from_utf8(output.stdout).unwrap();
+    assert!(!report.contains("Non-2xx") && !report.contains("Socket errors"), "{report}");
+    let after = |label| report.lines().find_map(|line| line.trim().strip_prefix(label)).unwrap().trim();
+    Run { rate: after("Requests/sec:").parse().unwrap(), p99: after("99%").to_owned() }
+}
+
+struct Nginx(Child);
+
+impl Nginx {
+    async fn start(root: &Path, name: &str, workers: u32, servers: &str) -> Self {
+        let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+            .map(|kind| format!("{kind}_temp_path {name}-{kind};"));
+        let config = format!(
+            "daemon off; user {}; worker_processes {workers}; pid {name}.pid; events {{}}
+             http {{ access_log off; keepalive_requests 1000000; {} {servers} }}",
+            std::env::var("USER").unwrap_or("root".into()),
+            temporary.concat(),
+        );
+        fs::write(root.join(name), config).unwrap();
+        let nginx = Self(
+            Command::new("nginx").arg("-p").arg(root).args(["-e", "stderr", "-c", name]).spawn().unwrap(),
+        );
+        eventually("nginx to start", async || root.join(format!("{name}.pid")).exists().then_some(())).await;
+        nginx
+    }
+}
+
+impl Drop for Nginx {
+    /// By a signal that lets it stop its workers.
+    fn drop(&mut self) {
+        let _ = Command::new("kill").arg(self.0.id().to_string()).status();
+        let _ = self.0.wait();
+    }
+}
