@@ -9,6 +9,7 @@ mod commands;
 mod cookies;
 mod doors;
 mod failures;
+mod faults;
 mod homecomings;
 mod partners;
 mod passing;

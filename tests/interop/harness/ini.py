@@ -43,6 +43,7 @@ class Ini:
 def put_robust_behind_gateway(robust: Ini, inner_port: int) -> None:
     robust.set("Const", {"InnerPort": inner_port})
     robust.replace("ServiceList", "${Const|PublicPort}", "${Const|InnerPort}")
+    robust.set("UserAgentService", {"LoginServerIP": "0.0.0.0"})
 
 
 def put_standalone_behind_gateway(opensim: Ini, inner_port: int) -> None:

@@ -1,0 +1,130 @@
+//! The gateway's own troubles: a store that takes no writes, a grid that is down, and being killed.
+
+use std::time::Duration;
+
+use gridward_practice::{Error, Kind, Options, Traveller};
+use serde_json::json;
+
+use crate::support::{Site, http::request, stock, traveller};
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn when_nothing_can_be_recorded_only_residents_coming_home_get_through() {
+    let (site, far) = (Site::start(Kind::Robust).await, stock(Kind::Robust));
+    let (mut abroad, mut at_home, mut visitor) =
+        (traveller(&site.grid).await, traveller(&site.grid).await, traveller(&far).await);
+    let away = site.departure(&far, "Plaza");
+    abroad.teleport(&away).await.unwrap();
+    site.settled().await;
+    // Stands in for a full disk, which takes root to make.
+    let database = rusqlite::Connection::open(site.dir.path().join("gridward.db")).unwrap();
+    database.busy_timeout(Duration::from_secs(10)).unwrap();
+    database
+        .execute_batch(
+            "CREATE TRIGGER no_room BEFORE INSERT ON records BEGIN SELECT RAISE(ABORT, 'no room'); END",
+        )
+        .unwrap();
+
+    for trip in [at_home.teleport(&away).await, visitor.teleport(&site.grid.address("Docks")).await] {
+        assert!(
+            matches!(&trip, Err(Error::TeleportFailed(reason)) if reason.contains("cannot keep its records")),
+            "{trip:?}"
+        );
+    }
+    far.plant_on_leavers("Gift");
+    abroad.teleport_home().await.unwrap();
+    assert_eq!(site.grid.whereabouts(abroad.avatar()).unwrap().wearing(), ["Hat", "Counter HUD"]);
+    assert!(site.log().contains("letting a resident come home unrecorded"));
+
+    database.execute_batch("DROP TRIGGER no_room").unwrap();
+    at_home.teleport(&away).await.unwrap();
+    assert_eq!(site.run(&["audit", "verify"]).0, 0);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_grid_that_is_down_is_named_without_its_inner_address() {
+    let nowhere =
+        |config: String| config.replace("upstream = \"http://127.", "upstream = \"http://127.0.0.1:1/\" # ");
+    let site = Site::start_with(Kind::Robust, |grid, _| grid, nowhere).await;
+    let reply = request("GET", &site.url("get_grid_info")).send().await;
+    assert_eq!(
+        (reply.status, reply.text.trim()),
+        (502, "The grid behind this gateway refused the connection.")
+    );
+    let (status, report) = site.run(&["status"]);
+    assert_eq!((status, &report["problems"]), (1, &json!([reply.text.trim()])));
+}
+
+/// `GRIDWARD_KILLS=200` makes this the long run of `docs/performance.md`.
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_kill_at_any_moment_loses_no_acknowledged_trip_snapshot_or_spent_cookie() {
+    const TRAVELLERS: usize = 4;
+    let kills: u64 = std::env::var("GRIDWARD_KILLS").map_or(5, |kills| kills.parse().unwrap());
+    let (mut site, far) = (Site::start(Kind::Robust).await, stock(Kind::Robust));
+    let away = site.departure(&far, "Docks");
+    let (mut acknowledged, mut snapshots) = (0, 0);
+    for kill in 0..kills {
+        let options =
+            Options { patience: Duration::from_millis(1500), settle: Duration::ZERO, ..Options::default() };
+        let mut crowd = tokio::task::JoinSet::new();
+        let (first_trip, mut under_way) = tokio::sync::watch::channel(false);
+        for number in 0..TRAVELLERS {
+            let resident = site.grid.add_resident(&format!("Round{kill}"), &format!("Number{number}"));
+            let Ok(mut traveller) = Traveller::login_with(site.grid.url(), &resident, options.clone()).await
+            else {
+                continue;
+            };
+            let (away, first_trip) = (away.clone(), first_trip.clone());
+            crowd.spawn(async move {
+                while traveller.teleport(&away).await.is_ok() && traveller.teleport_home().await.is_ok() {
+                    first_trip.send_replace(true);
+                }
+                traveller
+            });
+        }
+        drop(first_trip);
+        let _ = under_way.wait_for(|begun| *begun).await;
+        tokio::time::sleep(Duration::from_millis(kill * 37 % 100)).await;
+        site.kill();
+        let crowd = crowd.join_all().await;
+        site.restart().await;
+
+        let database = rusqlite::Connection::open(site.dir.path().join("gridward.db")).unwrap();
+        for traveller in crowd {
+            // A viewer is let into a phantom only after its admission and its snapshot are on disk.
+            let hops = traveller.hops();
+            let phantoms: Vec<_> =
+                hops.iter().filter(|hop| hop.seed.contains("/t/") && !hop.id.is_nil()).collect();
+            for phantom in &phantoms {
+                let (path, _) = phantom.seed.split_once("CAPS/").unwrap();
+                let query =
+                    request("QUERYACCESS", &format!("{path}agent/{}/{}/", traveller.avatar(), phantom.id));
+                let answer = query.json(&json!({})).from(site.ip).send().await.json();
+                assert!(answer["reason"].as_str().unwrap().contains("already been used"), "{answer}");
+                assert!(
+                    database
+                        .prepare("SELECT 1 FROM trips WHERE id = ?")
+                        .unwrap()
+                        .exists([phantom.id])
+                        .unwrap()
+                );
+                acknowledged += 1;
+            }
+            // Out and home alternate, so after an odd number the last one was a departure.
+            if let (Some(departure), 1) = (phantoms.last(), phantoms.len() % 2)
+                && far.whereabouts(traveller.avatar()).is_some()
+            {
+                assert!(
+                    database
+                        .prepare("SELECT 1 FROM snapshots WHERE trip = ?")
+                        .unwrap()
+                        .exists([departure.id])
+                        .unwrap()
+                );
+                snapshots += 1;
+            }
+        }
+    }
+    assert!(acknowledged > 0);
+    assert_eq!(site.run(&["audit", "verify"]).0, 0);
+    println!("{kills} kills: {acknowledged} trips and {snapshots} snapshots checked");
+}
