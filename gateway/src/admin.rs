@@ -1,127 +1,96 @@
-//! The admin listener: health for anyone who can reach it, and the rest for holders of the token.
+//! The admin listener: health for anyone who can reach it; the console, the API and the metrics
+//! for holders of a token.
+//!
+//! Every request goes through [`access`], then to a route of [`api`] or [`console`]. Both change
+//! things only through [`acts`], which runs the commands' own operations and puts them on record.
+
+mod access;
+mod acts;
+mod api;
+mod console;
+mod forms;
+mod health;
+mod problem;
+mod rehearsal;
 
 use std::sync::Arc;
 
 use axum::{
-    Json, Router,
-    extract::{Query, State},
-    middleware::{self, Next},
+    Router,
+    body::Body,
+    extract::DefaultBodyLimit,
     response::{IntoResponse, Response},
-    routing::get,
 };
-use gridward_wire::{GridUrl, xmlrpc::Struct};
-use http::{StatusCode, header};
-use serde::{Deserialize, Serialize};
-use serde_json::json;
-use subtle::ConstantTimeEq;
+use http::{HeaderValue, header};
 use tower_service::Service;
-use uuid::Uuid;
 
+pub(crate) use self::health::Status;
+use self::{access::Sessions, problem::Problem};
 use crate::{
     gateway::Gateway,
     keys,
     net::{
-        Request,
+        Request, body,
         listener::{Handler, Peer},
     },
-    store::TripFilter,
 };
 
-const USUAL_PAGE: usize = 50;
+/// A ban list of some ten thousand lines. Larger ones are for `gridward trust import`.
+const MAX_BODY_BYTES: usize = 4 << 20;
+/// Before a token has been shown.
+const MAX_SIGN_IN_BYTES: usize = 4 << 10;
+
+const HEADERS: [(&str, &str); 6] = [
+    (
+        "content-security-policy",
+        "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; \
+         form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    ),
+    ("cache-control", "no-store"),
+    ("x-content-type-options", "nosniff"),
+    // Under `no-referrer` a browser would send our own forms with `Origin: null`.
+    ("referrer-policy", "same-origin"),
+    ("cross-origin-resource-policy", "same-origin"),
+    ("cross-origin-opener-policy", "same-origin"),
+];
 
 #[derive(Clone)]
-pub(crate) struct Admin(Router);
-
-/// The answer to `GET /api/status`.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Status {
-    pub(crate) version: String,
-    pub(crate) public_url: GridUrl,
-    pub(crate) trips_under_way: usize,
-    /// What needs the operator's attention; empty when all is well.
-    pub(crate) problems: Vec<String>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct TripQuery {
-    avatar: Option<Uuid>,
-    grid: Option<GridUrl>,
-    verdict: Option<String>,
-    after: Option<String>,
-    limit: Option<usize>,
+pub(crate) struct Admin {
+    gateway: Arc<Gateway>,
+    sessions: Arc<Sessions>,
+    router: Router,
 }
 
 impl Admin {
     pub(crate) fn new(gateway: Arc<Gateway>) -> anyhow::Result<Self> {
-        let credentials: Arc<str> = format!("Bearer {}", keys::admin_token(&gateway.dir)?).into();
-        let router = Router::new()
-            .route("/api/status", get(status))
-            .route("/api/trips", get(trips))
-            .layer(middleware::from_fn_with_state(credentials, require_token))
-            .route("/health", get("ok\n"));
-        Ok(Self(router.with_state(gateway)))
+        keys::admin_token(&gateway.dir)?;
+        let router = api::router().merge(console::router()).layer(DefaultBodyLimit::disable());
+        Ok(Self { gateway, sessions: Arc::new(Sessions::new()), router })
+    }
+
+    async fn route(mut self, desk: access::Desk, request: Request) -> Result<Response, Problem> {
+        let (mut head, body) = request.into_parts();
+        desk.admit(&head)?;
+        let limit = if desk.role.is_some() { MAX_BODY_BYTES } else { MAX_SIGN_IN_BYTES };
+        let body = Body::from(body::read(body, limit).await?);
+        head.extensions.insert(desk);
+        Ok(self.router.call(http::Request::from_parts(head, body)).await.into_response())
     }
 }
 
 impl Handler for Admin {
-    type Body = axum::body::Body;
+    type Body = Body;
 
-    async fn handle(mut self, peer: Peer, request: Request) -> Response {
-        if !peer.tls && !peer.address.is_loopback() {
-            return error(StatusCode::FORBIDDEN, "From another machine, use https.");
+    async fn handle(self, peer: Peer, request: Request) -> Response {
+        let desk = access::Desk::new(self.gateway.clone(), self.sessions.clone(), peer, request.headers());
+        let is_page = !api::serves(request.uri().path());
+        let response = self.route(desk.clone(), request).await.into_response();
+        let mut response = problem::dress(response, is_page.then_some(&desk)).await;
+        for (name, value) in HEADERS {
+            response
+                .headers_mut()
+                .insert(header::HeaderName::from_static(name), HeaderValue::from_static(value));
         }
-        self.0.call(request).await.into_response()
+        response
     }
-}
-
-async fn require_token(
-    State(credentials): State<Arc<str>>,
-    request: axum::extract::Request,
-    next: Next,
-) -> Response {
-    match request.headers().get(header::AUTHORIZATION) {
-        Some(shown) if shown.as_bytes().ct_eq(credentials.as_bytes()).into() => next.run(request).await,
-        _ => {
-            let refusal =
-                error(StatusCode::UNAUTHORIZED, "Send the token in keys/admin.token as a bearer token.");
-            ([(header::WWW_AUTHENTICATE, "Bearer")], refusal).into_response()
-        }
-    }
-}
-
-async fn status(State(gateway): State<Arc<Gateway>>) -> Json<Status> {
-    let grid = gateway.grids.own().rpc("link_region", Struct::default().with("region_name", "")).await;
-    let lost = gateway.store.lost_notes();
-    let problems = [
-        grid.err().map(|refusal| refusal.to_string()),
-        gateway.policy_fault.load_full().map(|fault| format!("The policy on disk is not in force: {fault}")),
-        (lost > 0).then(|| format!("{lost} audit records could not be written; see the log.")),
-    ];
-    Json(Status {
-        version: env!("CARGO_PKG_VERSION").into(),
-        public_url: gateway.config.public_url.clone(),
-        trips_under_way: gateway.travel.trips.len(),
-        problems: problems.into_iter().flatten().collect(),
-    })
-}
-
-async fn trips(State(gateway): State<Arc<Gateway>>, Query(query): Query<TripQuery>) -> Response {
-    let Ok(after) = query.after.as_deref().map(str::parse).transpose() else {
-        return error(StatusCode::BAD_REQUEST, "`after` must be the `next` of an earlier page.");
-    };
-    let filter = TripFilter {
-        avatar: query.avatar,
-        grid: query.grid,
-        verdict: query.verdict,
-        ..TripFilter::default()
-    };
-    match gateway.store.trips(filter, after, query.limit.unwrap_or(USUAL_PAGE)).await {
-        Ok(page) => Json(page).into_response(),
-        Err(failure) => error(StatusCode::SERVICE_UNAVAILABLE, &failure.to_string()),
-    }
-}
-
-fn error(status: StatusCode, reason: &str) -> Response {
-    (status, Json(json!({ "error": reason }))).into_response()
 }

@@ -12,7 +12,7 @@ mod link;
 mod lookup;
 mod serve;
 mod status;
-mod trust;
+pub(crate) mod trust;
 mod vet;
 mod who;
 

@@ -12,7 +12,7 @@ use gridward_wire::GridUrl;
 use ipnet::IpNet;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::{files, store::Retention};
+use crate::{files, store::Retention, webhook::Webhook};
 
 mod draft;
 
@@ -51,6 +51,7 @@ pub(crate) struct Config {
     pub(crate) simulators: Vec<Simulator>,
     #[serde(default)]
     pub(crate) audit: Retention,
+    pub(crate) webhook: Option<Webhook>,
 }
 
 #[derive(Debug, Clone, Deserialize, Serialize)]

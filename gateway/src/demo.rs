@@ -1,5 +1,6 @@
 //! Two practice grids, each behind a gateway that runs the same code as `serve`.
 
+mod console;
 mod story;
 
 use std::{net::Ipv4Addr, sync::Arc, time::Duration};

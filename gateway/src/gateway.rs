@@ -22,6 +22,7 @@ use crate::{
     hosts::Hosts,
     journal::Journal,
     keys,
+    metrics::Metrics,
     net::{client::VIA, guard, listener::Peer, proxy::Upstream},
     policy_file,
     store::Store,
@@ -40,6 +41,7 @@ pub(crate) struct Gateway {
     pub(crate) policy_fault: ArcSwapOption<String>,
     pub(crate) store: Store,
     pub(crate) journal: Journal,
+    pub(crate) metrics: Metrics,
     pub(crate) upstream: Upstream,
     pub(crate) grids: Grids,
     pub(crate) hosts: Hosts,
@@ -66,6 +68,7 @@ impl Gateway {
         let policy = Arc::new(ArcSwap::from_pointee(policy_file::load(dir)?));
         let grids = Grids::new(dir, config.clone(), policy.clone())?;
         let store = Store::open(dir)?;
+        let metrics = Metrics::new();
         Ok(Self {
             dir: dir.to_owned(),
             own_addresses: own_addresses(&config).await,
@@ -73,7 +76,8 @@ impl Gateway {
             cookies: ArcSwap::from_pointee(keys::cookies(dir)?),
             tls: ArcSwap::from_pointee(server_tls(dir, &config)?),
             policy_fault: ArcSwapOption::empty(),
-            journal: Journal::new(store.clone()),
+            journal: Journal::new(store.clone(), metrics.clone()),
+            metrics,
             upstream: Upstream::new(grids.own().client, &config.upstream)?,
             links: Links::load(store.clone(), config.public_url.clone()).await?,
             hosts: Hosts::new(),

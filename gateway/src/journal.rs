@@ -10,7 +10,7 @@ use gridward_trust::audit::{Entry, Kind, Outcome};
 use parking_lot::Mutex;
 use serde_json::json;
 
-use crate::{gateway::Caller, refusal::Refusal, store::Store};
+use crate::{gateway::Caller, metrics::Metrics, refusal::Refusal, store::Store};
 
 /// Strangers' refusals that are written one by one in a minute, from one address and from all.
 const MAX_RECORDS_PER_ADDRESS: u32 = 20;
@@ -20,6 +20,7 @@ const MAX_RECORDS_PER_KNOWN_ADDRESS: u32 = 600;
 
 pub(crate) struct Journal {
     store: Store,
+    metrics: Metrics,
     minute: Mutex<Minute>,
 }
 
@@ -32,8 +33,8 @@ struct Minute {
 }
 
 impl Journal {
-    pub(crate) fn new(store: Store) -> Self {
-        Self { store, minute: Mutex::default() }
+    pub(crate) fn new(store: Store, metrics: Metrics) -> Self {
+        Self { store, metrics, minute: Mutex::default() }
     }
 
     /// Records that `caller` was refused, with what `about` says of the traveller.
@@ -47,6 +48,9 @@ impl Journal {
         if !self.minute.lock().has_room(caller) {
             return self.count(code);
         }
+        if entry.kind == Kind::Refusal {
+            self.metrics.refused(code);
+        }
         let trip = entry.trip.map(tracing::field::display);
         tracing::info!(trip, caller = %caller.address, code, "{}", entry.reason.as_deref().unwrap_or(""));
         self.store.note(SystemTime::now(), entry);
@@ -54,6 +58,7 @@ impl Journal {
 
     /// Counts something that is not worth a record of its own.
     pub(crate) fn count(&self, code: &'static str) {
+        self.metrics.refused(code);
         *self.minute.lock().counted.entry(code).or_default() += 1;
     }
 

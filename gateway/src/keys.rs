@@ -12,6 +12,7 @@ use crate::files;
 pub(crate) const IDENTITY: &str = "identity.key";
 pub(crate) const COOKIES: &str = "cookie.key";
 const ADMIN_TOKEN: &str = "admin.token";
+const AUDITOR_TOKEN: &str = "auditor.token";
 /// The pins of earlier identities, by which old audit checkpoints still verify.
 pub(crate) const RETIRED_PINS: &str = "retired.pins";
 
@@ -25,6 +26,7 @@ pub(crate) fn create(dir: &Path) -> anyhow::Result<()> {
         (IDENTITY, Identity::generate()?.to_pem()),
         (COOKIES, Keyring::new(random()?).to_secret_text()),
         (ADMIN_TOKEN, hex::encode(random::<32>()?) + "\n"),
+        (AUDITOR_TOKEN, hex::encode(random::<32>()?) + "\n"),
     ];
     secrets
         .iter()
@@ -57,9 +59,18 @@ pub(crate) fn rotate_cookies(dir: &Path) -> anyhow::Result<()> {
 }
 
 pub(crate) fn admin_token(dir: &Path) -> anyhow::Result<String> {
+    token(dir, ADMIN_TOKEN)
+}
+
+/// The token that can read everything and change nothing.
+pub(crate) fn auditor_token(dir: &Path) -> anyhow::Result<String> {
+    token(dir, AUDITOR_TOKEN)
+}
+
+fn token(dir: &Path, name: &str) -> anyhow::Result<String> {
     const MIN_BYTES: usize = 16;
-    let token = files::read_text(&path(dir, ADMIN_TOKEN))?.trim().to_owned();
-    anyhow::ensure!(token.len() >= MIN_BYTES, "the admin token must have {MIN_BYTES} characters or more");
+    let token = files::read_text(&path(dir, name))?.trim().to_owned();
+    anyhow::ensure!(token.len() >= MIN_BYTES, "keys/{name} must have {MIN_BYTES} characters or more");
     Ok(token)
 }
 

@@ -17,6 +17,7 @@ mod grids;
 mod hosts;
 mod journal;
 mod keys;
+mod metrics;
 mod net;
 mod page;
 mod policy_file;
@@ -26,6 +27,7 @@ mod serve;
 mod stock;
 mod store;
 mod travel;
+mod webhook;
 
 #[tokio::main]
 async fn main() -> std::process::ExitCode {

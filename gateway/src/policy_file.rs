@@ -120,6 +120,13 @@ impl PolicyFile {
         Ok(kept)
     }
 
+    /// The text that [`Self::undo`] would bring back.
+    pub(crate) fn earlier(&self) -> Result<Option<String>> {
+        let _lock = self.lock()?;
+        let current = read_bytes(&self.path(), MAX_FILE_BYTES)?;
+        History::open(&self.dir)?.before(&current)?.map(|path| read_text(&path)).transpose()
+    }
+
     fn apply(&self, edit: &Edit, text: &str, now: SystemTime) -> Result<Edited> {
         let edited = edit.apply(text, now).map_err(|error| match error {
             EditError::Broken(error) => self.broken(&error),

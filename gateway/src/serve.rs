@@ -19,6 +19,7 @@ use crate::{
     net::{listener, proxy::Upstream},
     public::{Public, sealed::Sealed},
     travel::udp,
+    webhook,
 };
 
 /// Connections waiting to be accepted; the system may allow fewer.
@@ -95,6 +96,7 @@ impl Running {
         }
         tasks.spawn(watch.follow(gateway.clone()));
         tasks.spawn(crate::hosts::follow(gateway.clone()));
+        tasks.spawn(webhook::start(gateway.clone()).await?);
         tasks.spawn(chores::run(gateway.clone()));
         tasks.spawn(crate::directory::watch(gateway.clone()));
         Ok(Self { gateway, tasks })

@@ -13,6 +13,7 @@ mod forget;
 mod links;
 mod log;
 mod logins;
+mod overview;
 mod quarantine;
 mod readers;
 mod signing;
@@ -42,6 +43,7 @@ pub(crate) use self::{
     links::Link,
     log::Event,
     logins::Login,
+    overview::{Period, Traffic},
     quarantine::{Held, Released},
     signing::verifier,
     sweep::Retention,

@@ -23,13 +23,17 @@ pub(super) async fn run(args: Args, json: bool) -> anyhow::Result<ExitCode> {
     let steps = demo.tell_story().await;
     let held = steps.iter().all(|step| step.held);
     let keep = args.keep && held;
+    let _neighbours = if keep { Some(demo.invite_neighbours().await?) } else { None };
     if keep {
         super::print(true, &demo.describe()?, "")?;
     }
     let told = super::print(json, &json!({ "held": held, "steps": steps }), tell(&steps));
     if keep {
         // A program that wanted only the first line may have closed the pipe.
-        let _ = super::print(json, &json!({ "kept": true }), "\nThe grids stay up until Ctrl-C.");
+        let (alpha, beta) = (demo.alpha.console_link()?, demo.beta.console_link()?);
+        let text =
+            format!("\nAlpha's console: {alpha}\nBeta's console:  {beta}\n\nThe grids stay up until Ctrl-C.");
+        let _ = super::print(json, &json!({ "kept": true, "consoles": [alpha, beta] }), text);
         stop.await;
     } else {
         told?;

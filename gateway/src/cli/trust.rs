@@ -16,7 +16,12 @@ use anyhow::Result;
 use gridward_trust::policy::Edited;
 use serde_json::{Value, json};
 
-pub(crate) use self::list::plain_words;
+pub(crate) use self::{
+    exchange::import_edit,
+    explain::{Explain, place},
+    list::{plain_words, run as list},
+    set::{Set, Whom},
+};
 use crate::policy_file::PolicyFile;
 
 /// The most lines of one kind that a report prints. `--json` has them all.
@@ -47,9 +52,9 @@ enum Command {
 }
 
 /// What a command has to say, in both forms.
-struct Report {
-    text: String,
-    json: Value,
+pub(crate) struct Report {
+    pub(crate) text: String,
+    pub(crate) json: Value,
     status: ExitCode,
 }
 

@@ -19,7 +19,8 @@ use super::{
 /// Released objects that a homecoming considers, latest first. An avatar wears at most 38.
 const MAX_RELEASED_READ: i64 = 256;
 
-const HELD_COLUMNS: &str = "number, held, released, trip, avatar, item, name, reason, length(object)";
+pub(super) const HELD_COLUMNS: &str =
+    "number, held, released, trip, avatar, item, name, reason, length(object)";
 
 /// A quarantined object, without its bytes.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -110,7 +111,7 @@ fn find(db: &Connection, number: i64) -> Result<Option<(Held, Vec<u8>)>, StoreEr
     Ok(db.query_row(&sql, [number], |row| Ok((read_held(row)?, row.get(9)?))).optional()?)
 }
 
-fn read_held(row: &Row) -> rusqlite::Result<Held> {
+pub(super) fn read_held(row: &Row) -> rusqlite::Result<Held> {
     Ok(Held {
         number: row.get(0)?,
         held: time(row, 1)?,

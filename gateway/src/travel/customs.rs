@@ -16,7 +16,7 @@ use gridward_wire::{
     xmlrpc::Struct,
 };
 use http::Method;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 use uuid::Uuid;
 
@@ -186,25 +186,38 @@ async fn rez_resident(
     })
     .await?;
     let inventory = vouching::ask(gateway, login.avatar, wanted).await;
-    let vetted = work(move || vetting::homecoming(before.as_ref(), after, &inventory, mode)).await?;
-    Ok(put_on_record(journey, vetted, mode))
+    let (worn, vetted) = work(move || {
+        let worn =
+            json!({ "before": before.as_ref().map(vetting::manifest), "after": vetting::manifest(&after) });
+        (worn, vetting::homecoming(before.as_ref(), after, &inventory, mode))
+    })
+    .await?;
+    Ok(put_on_record(journey, vetted, mode, worn))
 }
 
 async fn rez_visitor(journey: &Journey, after: AvatarData) -> Result<(Option<Vetted>, Vec<Change>), Refusal> {
     let (limits, mode) = (journey.admission.limits(), journey.admission.vetting());
     let (detail, vetted) =
         work(move || (json!(vetting::manifest(&after)), vetting::visitor(after, limits, mode))).await?;
-    let (vetted, mut changes) =
-        if mode == Mode::Off { (None, Vec::new()) } else { put_on_record(journey, vetted, mode) };
+    let (vetted, mut changes) = if mode == Mode::Off {
+        (None, Vec::new())
+    } else {
+        put_on_record(journey, vetted, mode, Value::Null)
+    };
     changes.insert(0, Change::Record(Entry { detail, ..journey.entry(Kind::Manifest) }));
     Ok((vetted, changes))
 }
 
-fn put_on_record(journey: &Journey, mut vetted: Vetted, mode: Mode) -> (Option<Vetted>, Vec<Change>) {
-    let detail =
-        json!({ "verdict": vetted.report.verdict, "mode": mode, "findings": vetted.report.findings });
+fn put_on_record(
+    journey: &Journey,
+    mut vetted: Vetted,
+    mode: Mode,
+    worn: Value,
+) -> (Option<Vetted>, Vec<Change>) {
+    let detail = json!({ "verdict": vetted.report.verdict, "mode": mode, "findings": vetted.report.findings, "worn": worn });
     let verdict = json!(vetted.report.verdict).as_str().map(str::to_owned);
     tracing::info!(trip = %journey.id(), verdict, held = vetted.held.len(), "vetted");
+    journey.gateway.metrics.vetted(vetted.report.verdict, vetted.held.len());
     let (trip, avatar) = (journey.id(), journey.trip.login.avatar);
     let held = vetted.held.drain(..).map(|held| Change::Quarantine {
         trip,

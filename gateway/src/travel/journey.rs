@@ -76,6 +76,7 @@ impl Journey {
         let reason =
             failure.map(|failure| cause.map_or(failure.to_string(), |cause| format!("{failure} {cause}")));
         tracing::info!(trip = %self.id(), direction = %self.direction(), outcome = %result, reason, "trip ended");
+        self.gateway.metrics.trip_ended(self.direction(), result);
         let code = failure.map(|failure| failure.code().into());
         let mut changes =
             vec![Change::Record(Entry { outcome: Some(result), code, reason, ..self.entry(Kind::End) })];

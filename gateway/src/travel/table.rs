@@ -59,6 +59,14 @@ impl Table {
         *self.count.borrow()
     }
 
+    pub(crate) fn contains(&self, id: Uuid) -> bool {
+        self.get(id).is_some()
+    }
+
+    pub(crate) fn is_closing(&self) -> bool {
+        self.index.lock().closing
+    }
+
     /// Refuses new trips, and returns when those under way have ended.
     pub(crate) async fn drain(&self) {
         self.index.lock().closing = true;

@@ -89,30 +89,23 @@ impl Import {
         let path = &*self.file;
         ensure!(self.level != Level::Partner, "a partner is known by key, which a list cannot give");
         ensure!(path.is_file() || !path.exists(), "{} is not a regular file", path.display());
-        let mut import = match self.format(path)? {
+        let import = match self.format(path)? {
             Format::Policy => return Ok((Some(Edit::Merge(read_text(path)?)), Vec::new())),
             Format::Ini => from_ini(path)?,
             Format::Csv => import::csv(&read_text(path)?, self.level),
             Format::DreamGrid => import::dreamgrid(&read_text(path)?, self.level),
             _ => import::plain(&read_text(path)?, self.level),
         };
-        let faults: Vec<_> =
-            import.faults.iter().map(|fault| format!("{}, {fault}", path.display())).collect();
-        if !faults.is_empty() && !self.skip_unreadable {
+        let source = self.source.clone().unwrap_or_else(|| stock::source_name(path));
+        let place = path.display().to_string();
+        if !import.faults.is_empty() && !self.skip_unreadable {
+            let faults = Vec::from_iter(import.faults.iter().map(|fault| format!("{place}, {fault}")));
             let faults = shortened(&faults).join("\n");
             bail!(
                 "nothing was imported: mend the file, name its --format, or give --skip-unreadable\n{faults}"
             );
         }
-        let mut warnings = std::mem::take(&mut import.warnings);
-        warnings.extend(faults.iter().map(|fault| format!("skipped {fault}")));
-        if import.rules.is_empty() && !import.closes_arrivals {
-            // An empty download must not lift every ban that its source gave before.
-            warnings.push(format!("{} holds no rules", path.display()));
-            return Ok((None, warnings));
-        }
-        let source = self.source.clone().unwrap_or_else(|| stock::source_name(path));
-        Ok((Some(Edit::Import(source, import)), warnings))
+        Ok(import_edit(import, &place, source))
     }
 
     fn format(&self, path: &Path) -> Result<Format> {
@@ -129,6 +122,22 @@ impl Import {
             None => Format::of(&encoding_rs::UTF_8.decode(&read_bytes(path, MAX_FILE_BYTES)?).0),
         })
     }
+}
+
+/// The edit for the readable part of the file at `place`, and what to say of the rest.
+pub(crate) fn import_edit(
+    mut import: import::Import,
+    place: &str,
+    source: String,
+) -> (Option<Edit>, Vec<String>) {
+    let mut warnings = std::mem::take(&mut import.warnings);
+    warnings.extend(import.faults.iter().map(|fault| format!("skipped {place}, {fault}")));
+    if import.rules.is_empty() && !import.closes_arrivals {
+        // An empty download must not lift every ban that its source gave before.
+        warnings.push(format!("{place} holds no rules"));
+        return (None, warnings);
+    }
+    (Some(Edit::Import(source, import)), warnings)
 }
 
 fn from_ini(path: &Path) -> Result<import::Import> {

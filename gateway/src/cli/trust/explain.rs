@@ -11,46 +11,46 @@ use uuid::Uuid;
 use super::Report;
 use crate::policy_file::Loaded;
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 #[command(group = clap::ArgGroup::new("way").required(true))]
-pub(super) struct Explain {
+pub(crate) struct Explain {
     /// A visitor's home grid: a URL or a nickname
     #[arg(long, group = "way", value_name = "GRID")]
-    from: Option<String>,
+    pub(crate) from: Option<String>,
     /// A resident's destination: a URL or a nickname
     #[arg(long, group = "way", value_name = "GRID")]
-    to: Option<String>,
+    pub(crate) to: Option<String>,
     /// The grid that the visitor is leaving, if it is not their home
     #[arg(long, value_name = "GRID", conflicts_with = "to")]
-    via: Option<String>,
+    pub(crate) via: Option<String>,
     /// The traveller's id
     #[arg(long, value_name = "UUID")]
-    avatar: Option<Uuid>,
+    pub(crate) avatar: Option<Uuid>,
     /// The client's or the calling host's address; may be repeated
     #[arg(long, value_name = "IP")]
-    address: Vec<IpAddr>,
+    pub(crate) address: Vec<IpAddr>,
     /// The viewer's name and version
     #[arg(long)]
-    viewer: Option<String>,
+    pub(crate) viewer: Option<String>,
     /// The digest of the client's network card
     #[arg(long)]
-    mac: Option<String>,
+    pub(crate) mac: Option<String>,
     /// The digest of the client's disk
     #[arg(long)]
-    id0: Option<String>,
+    pub(crate) id0: Option<String>,
     /// The target region
     #[arg(long)]
-    region: Option<String>,
+    pub(crate) region: Option<String>,
     /// The resident's user level
     #[arg(long, default_value_t = 0, allow_negative_numbers = true, conflicts_with = "from")]
-    user_level: i32,
+    pub(crate) user_level: i32,
     /// The visitor has given consent
     #[arg(long, conflicts_with = "to")]
-    consented: bool,
+    pub(crate) consented: bool,
 }
 
 impl Explain {
-    pub(super) fn run(&self, Loaded { policy, warnings }: &Loaded, now: SystemTime) -> Result<Report> {
+    pub(crate) fn run(&self, Loaded { policy, warnings }: &Loaded, now: SystemTime) -> Result<Report> {
         let way = if self.from.is_some() { Way::In } else { Way::Out };
         let (grid, region) = place(policy, self.from.as_deref().or(self.to.as_deref()).unwrap_or_default())?;
         let via = self.via.as_deref().map(|via| place(policy, via)).transpose()?;
@@ -104,7 +104,7 @@ impl Explain {
 }
 
 /// The grid, and the region if a whole Hypergrid address was given.
-fn place(policy: &Policy, text: &str) -> Result<(GridUrl, Option<String>)> {
+pub(crate) fn place(policy: &Policy, text: &str) -> Result<(GridUrl, Option<String>)> {
     if let Some(grid) = policy.grid_named(text) {
         return Ok((grid.url().clone(), None));
     }

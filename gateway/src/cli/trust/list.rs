@@ -16,7 +16,7 @@ use crate::policy_file::Loaded;
 const MAX_NAMED: usize = 8;
 const OPEN_LEVELS: [Level; 3] = [Level::Partner, Level::Trusted, Level::Untrusted];
 
-pub(super) fn run(Loaded { policy, warnings }: &Loaded, now: SystemTime) -> Report {
+pub(crate) fn run(Loaded { policy, warnings }: &Loaded, now: SystemTime) -> Report {
     let (inbound, outbound) = (policy.default_level(Way::In), policy.default_level(Way::Out));
     let mut lines = Vec::from_iter(observing(policy));
     lines.push(format!("the default: {inbound} coming in, {outbound} going out"));

@@ -14,66 +14,66 @@ use crate::policy_file::PolicyFile;
 
 const NAMED_GRID: &str = "For a grid with a nickname";
 
-#[derive(clap::Args)]
-pub(super) struct Whom {
+#[derive(Default, clap::Args)]
+pub(crate) struct Whom {
     /// `default`, a nickname, a grid's URL, a host, *.domain, an address or range, an avatar's id, or
     /// one of mac:, id0:, viewer:, viewer_except:, region: and user_level: with its value
-    who: String,
+    pub(crate) who: String,
     /// A further condition, in the same forms, such as region:Vault
     #[arg(long, value_name = "WHO")]
-    and: Vec<String>,
+    pub(crate) and: Vec<String>,
 }
 
-#[derive(clap::Args)]
-pub(super) struct Set {
+#[derive(Default, clap::Args)]
+pub(crate) struct Set {
     #[command(flatten)]
-    whom: Whom,
+    pub(crate) whom: Whom,
     /// partner, trusted, untrusted or blocked, both ways
-    level: Option<String>,
+    pub(crate) level: Option<String>,
     /// The level for coming in
     #[arg(long = "in", value_name = "LEVEL")]
-    inbound: Option<String>,
+    pub(crate) inbound: Option<String>,
     /// The level for going out
     #[arg(long = "out", value_name = "LEVEL")]
-    outbound: Option<String>,
+    pub(crate) outbound: Option<String>,
     /// When it ends: a date (UTC), a span such as 30m, 12h, 7d or 2w, or `never`
     #[arg(long, value_name = "WHEN")]
-    expires: Option<String>,
+    pub(crate) expires: Option<String>,
     /// A private note
     #[arg(long, value_name = "TEXT")]
-    note: Option<String>,
+    pub(crate) note: Option<String>,
     /// What a refused traveller is told
     #[arg(long, value_name = "TEXT")]
-    message: Option<String>,
+    pub(crate) message: Option<String>,
     /// Put it on the list that partners can follow
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
-    publish: Option<bool>,
+    pub(crate) publish: Option<bool>,
 
     /// Its gatekeeper
     #[arg(long, help_heading = NAMED_GRID)]
-    url: Option<GridUrl>,
+    pub(crate) url: Option<GridUrl>,
     /// Another URL that it goes by; repeat to give them all
     #[arg(long, value_name = "URL", help_heading = NAMED_GRID)]
-    alias: Vec<GridUrl>,
+    pub(crate) alias: Vec<GridUrl>,
     /// The pin of its key; repeat to give them all
     #[arg(long, value_name = "PIN", help_heading = NAMED_GRID)]
-    key: Vec<String>,
+    pub(crate) key: Vec<String>,
     /// Skip the transit hop
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", help_heading = NAMED_GRID)]
-    direct: Option<bool>,
+    pub(crate) direct: Option<bool>,
     /// off, report or restore, in place of its level's
     #[arg(long, value_name = "MODE", help_heading = NAMED_GRID)]
-    vetting: Option<String>,
+    pub(crate) vetting: Option<String>,
     /// Follow a partner's list this many steps; 0 stops following
     #[arg(long, value_name = "STEPS", num_args = 0..=1, default_missing_value = "1", help_heading = NAMED_GRID)]
-    follow: Option<u8>,
+    pub(crate) follow: Option<u8>,
     /// The highest level that its list can give: trusted or untrusted
     #[arg(long, value_name = "LEVEL", help_heading = NAMED_GRID)]
-    vouches_as: Option<String>,
+    pub(crate) vouches_as: Option<String>,
 }
 
 impl Whom {
-    pub(super) fn removal(&self) -> Result<Edit> {
+    pub(crate) fn removal(&self) -> Result<Edit> {
         Ok(Edit::Remove(self.target()?))
     }
 
@@ -98,7 +98,7 @@ impl Whom {
 }
 
 impl Set {
-    pub(super) fn edit(&self, file: &PolicyFile, now: SystemTime) -> Result<Edit> {
+    pub(crate) fn edit(&self, file: &PolicyFile, now: SystemTime) -> Result<Edit> {
         let target = self.whom.target()?;
         let of_any = [
             ("level", texts(&self.level)),

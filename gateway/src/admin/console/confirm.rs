@@ -1,0 +1,82 @@
+//! Releasing an object and erasing a person. Neither can be undone.
+
+use anyhow::Context;
+use axum::{
+    extract::Path,
+    response::{IntoResponse, Redirect},
+};
+use gridward_trust::vetting;
+use maud::{Markup, html};
+use uuid::Uuid;
+
+use super::{
+    Desk, Page, Problem, frame,
+    parts::{self, count, heading, notice, said},
+    trips::download,
+};
+use crate::store::{Held, TripFilter};
+
+pub(super) async fn object(desk: Desk, Path(number): Path<i64>) -> Result<impl IntoResponse, Problem> {
+    let export = vetting::export(&held(&desk, number).await?.1).with_context(|| {
+        format!("this object cannot be made loadable; `gridward audit export --held {number} --raw` gives it as it came")
+    })?;
+    Ok((download("application/octet-stream"), export.xml2))
+}
+
+pub(super) async fn ask_release(desk: Desk, Path(number): Path<i64>) -> Page {
+    let (held, _) = held(&desk, number).await?;
+    let what = html! {
+        p { "“" b { (said(&held.name)) } "” was held back because:" }
+        (notice("warn", said(&held.reason)))
+        p { "Once it is released, a homecoming lets this very object through, scripts and all. This cannot be undone." }
+    };
+    ask(&desk, "/trips", "Release this object?", what, "Release it", &format!("/trips/{}", held.trip))
+}
+
+pub(super) async fn release(desk: Desk, Path(number): Path<i64>) -> Result<Redirect, Problem> {
+    Ok(Redirect::to(&format!("/trips/{}", desk.release(number).await?.trip)))
+}
+
+pub(super) async fn ask_erase(desk: Desk, Path(avatar): Path<Uuid>) -> Page {
+    let filter = TripFilter { avatar: Some(avatar), ..TripFilter::default() };
+    let latest = desk.gateway.store.trips(filter, None, 1).await?.trips.pop();
+    let what = html! {
+        p { @if let Some(trip) = &latest { b { (said(&parts::traveller(trip))) } br; } span.id { (avatar) } }
+        p { "Their trips, logins, snapshots, quarantined objects and choices are removed from the database. The log notes \
+             that someone was erased, without saying who. Backups, exports and the policy are not touched." }
+        (notice("warn", html! { "This cannot be undone. The database is rewritten, and new trips wait meanwhile." }))
+    };
+    ask(&desk, "/trips", "Erase this person?", what, "Erase for good", &format!("/trips?avatar={avatar}"))
+}
+
+pub(super) async fn erase(desk: Desk, Path(avatar): Path<Uuid>) -> Page {
+    let erased = desk.erase(avatar).await?;
+    let content = html! {
+        (heading("Erased", ""))
+        section.card.narrow {
+            (notice("good", html! {
+                "Erased " (count(erased.trips, "trip")) ", " (count(erased.records, "record")) " and " (count(erased.other, "other item")) "."
+            }))
+            @if erased.mentions_kept > 0 { p { "Kept " (count(erased.mentions_kept, "record")) " of other people in which the id occurs." } }
+            a.button href="/trips" { "Back to trips" }
+        }
+    };
+    Ok(frame(&desk, "/trips", "Erased", content))
+}
+
+/// A question whose yes posts to the page's own address.
+pub(super) fn ask(desk: &Desk, section: &str, question: &str, what: Markup, yes: &str, back: &str) -> Page {
+    desk.require_operator()?;
+    let content = html! {
+        (heading(question, ""))
+        form.card.narrow method="post" {
+            (what)
+            div.actions { button.primary.danger { (yes) } a.button href=(back) { "Cancel" } }
+        }
+    };
+    Ok(frame(desk, section, question, content))
+}
+
+async fn held(desk: &Desk, number: i64) -> Result<(Held, Vec<u8>), Problem> {
+    desk.gateway.store.held(number).await?.ok_or_else(|| Problem::missing("object in quarantine"))
+}

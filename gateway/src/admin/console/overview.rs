@@ -1,0 +1,191 @@
+//! The first page: how things stand, and what needs attention.
+
+use std::time::{Duration, SystemTime};
+
+use axum::extract::Query;
+use gridward_trust::{
+    Level,
+    audit::{Outcome, Timestamp},
+    policy::{Crossing, Policy, Way},
+};
+use gridward_wire::GridUrl;
+use maud::{Markup, html};
+use serde::Deserialize;
+
+use super::{
+    Desk, Page,
+    charts::{self, Neighbour},
+    frame,
+    parts::{self, ago, badge, count, empty, link, said},
+};
+use crate::{
+    admin::{health, rehearsal},
+    store::{Held, Period, Traffic, TripFilter},
+};
+
+const LATEST_TRIPS: usize = 6;
+const MAX_OPEN_TRIPS: usize = 50;
+/// Of each sort of thing that needs attention.
+const MAX_ITEMS: usize = 4;
+const MANY_REFUSALS: u32 = 5;
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Span {
+    Hour,
+    #[default]
+    Day,
+    Week,
+}
+
+#[derive(Deserialize)]
+pub(super) struct View {
+    #[serde(default)]
+    span: Span,
+}
+
+pub(super) async fn page(desk: Desk, Query(View { span }): Query<View>) -> Page {
+    let (gateway, now) = (&desk.gateway, SystemTime::now());
+    let (each, bars, words) = match span {
+        Span::Hour => (Duration::from_mins(2), 30, "the last hour"),
+        Span::Day => (Duration::from_hours(1), 24, "the last 24 hours"),
+        Span::Week => (Duration::from_hours(6), 28, "the last 7 days"),
+    };
+    let (latest, step) = (Timestamp::from(now).millis(), each.as_millis() as i64);
+    let since = Timestamp::from_millis(latest - latest % step).minus(each * (bars - 1));
+    let (status, periods, traffic) = tokio::join!(
+        health::status(gateway),
+        gateway.store.periods(since, each, bars as usize),
+        gateway.store.traffic(since)
+    );
+    let (periods, mut traffic, policy) = (periods?, traffic?, gateway.policy.load_full());
+    traffic.retain(|far| far.grid.parse().is_ok_and(|url| !gateway.config.is_us(&url)));
+    let waiting = gateway.store.waiting(MAX_ITEMS as u32).await?;
+    let attention = attention(&policy, &status.problems, &waiting, &traffic, since);
+    let sum = |part: fn(&Period) -> u32| periods.iter().map(part).sum::<u32>();
+    let trips = |key, value| link("/trips", &[(key, value), ("since", &since.to_string())]);
+
+    let content = html! {
+        header.title {
+            div {
+                h1 { "Overview" }
+                p {
+                    @if status.problems.is_empty() { (badge("good", "healthy")) } @else { (badge("bad", "unwell")) }
+                    " Gridward " (status.version) " in front of " (status.public_url.authority())
+                }
+            }
+            nav.switch aria-label="Period" {
+                @for (option, word, name) in [(Span::Hour, "hour", "Hour"), (Span::Day, "day", "Day"), (Span::Week, "week", "Week")] {
+                    a href={ "/?span=" (word) } aria-current=[(option == span).then_some("true")] { (name) }
+                }
+            }
+        }
+        div.figures {
+            (figure("Trips", "", sum(|period| period.trips), &trips("outcome", "")))
+            (figure("Refused", "warn", sum(|period| period.refused), &trips("outcome", "refused")))
+            (figure("Suspicious", "bad", sum(|period| period.suspicious), &trips("verdict", "suspicious")))
+            (figure("Other grids", "", traffic.len() as u32, "/trust"))
+        }
+        div.pair {
+            section.card {
+                h2 { "Who you exchange travellers with" }
+                (charts::network(&status.public_url.authority(), &neighbours(&policy, &traffic, now)))
+            }
+            section.card #attention {
+                h2 { "Needs attention" }
+                @if attention.is_empty() {
+                    (empty("Nothing needs you", "Faults, suspicious trips, held objects and repeated refusals appear here."))
+                } @else {
+                    ul.items { @for item in attention { (item) } }
+                }
+            }
+        }
+        section.card { h2 { "Crossings in " (words) } (charts::history(&periods, since, each)) }
+        section.card.flush {
+            header { h2 { "As it happens" } span #stale .badge.warn hidden { "not updating" } a href="/trips" { "All trips" } }
+            div #live { (live(desk.clone()).await?) }
+        }
+    };
+    Ok(frame(&desk, "/", "Overview", content))
+}
+
+/// The trips under way and then the latest, which the page's script asks for again and again.
+pub(super) async fn live(desk: Desk) -> Page {
+    let gateway = &desk.gateway;
+    let open = TripFilter { outcome: Some(Outcome::Open), ..TripFilter::default() };
+    let mut trips = gateway.store.trips(open, None, MAX_OPEN_TRIPS).await?.trips;
+    // A trip that a crash cut short stays open on record.
+    trips.retain(|trip| gateway.travel.trips.contains(trip.id));
+    let mut latest = gateway.store.trips(TripFilter::default(), None, LATEST_TRIPS).await?.trips;
+    latest.retain(|trip| trips.iter().all(|open| open.id != trip.id));
+    Ok(html! {
+        p.pulse { (count(gateway.travel.trips.len(), "trip")) " under way" }
+        @if trips.is_empty() && latest.is_empty() {
+            (empty("Nobody has crossed yet", "A teleport to or from another grid shows here within seconds."))
+        } @else {
+            (parts::trip_table(&gateway.policy.load(), trips.iter().chain(&latest)))
+        }
+    })
+}
+
+fn figure(label: &str, tone: &str, number: u32, href: &str) -> Markup {
+    html! { a.card.figure href=(href) { span { (label) } b class=[(number > 0).then_some(tone)] { (number) } } }
+}
+
+/// The grids with traffic, busiest first, and then the policy's other named grids.
+fn neighbours(policy: &Policy, traffic: &[Traffic], now: SystemTime) -> Vec<Neighbour> {
+    let mut grids: Vec<(GridUrl, u32)> =
+        traffic.iter().filter_map(|far| Some((far.grid.parse().ok()?, far.counts.trips))).collect();
+    let quiet = policy.grids().iter().filter(|named| !grids.iter().any(|(url, _)| named.answers_to(url)));
+    grids.extend(Vec::from_iter(quiet.map(|named| (named.url().clone(), 0))));
+    let neighbour = |(url, trips): (GridUrl, u32)| {
+        let level = |way| rehearsal::level(policy, Crossing { grid: Some(&url), ..Crossing::new(way) }, now);
+        Neighbour {
+            name: parts::grid_name(policy, &url.to_string()),
+            level: Level::min(level(Way::In), level(Way::Out)),
+            href: link("/trips", &[("grid", &url.authority())]),
+            trips,
+        }
+    };
+    grids.into_iter().map(neighbour).collect()
+}
+
+fn attention(
+    policy: &Policy,
+    problems: &[String],
+    waiting: &[Held],
+    traffic: &[Traffic],
+    since: Timestamp,
+) -> Vec<Markup> {
+    let item = |tone: &str, href: Option<String>, what: Markup, more: Markup| {
+        html! { li class=(tone) { @if let Some(href) = href { a.whole href=(href) { (what) } } @else { b { (what) } } small { (more) } } }
+    };
+    let mut items =
+        Vec::from_iter(problems.iter().map(|problem| item("bad", None, html! { "A fault" }, said(problem))));
+    if policy.observe_only() {
+        let more = html! { "Nobody is refused; refusals are only recorded." };
+        items.push(item("warn", Some("/trust".into()), html! { "The policy is observe-only" }, more));
+    }
+    items.extend(waiting.iter().map(|held| {
+        let what = html! { "“" (said(&held.name)) "” is in quarantine" };
+        item(
+            "bad",
+            Some(format!("/trips/{}", held.trip)),
+            what,
+            html! { (said(&held.reason)) " · " (ago(held.held)) },
+        )
+    }));
+    let mut by_grid = |tone, noun, (key, value), least, part: fn(&Period) -> u32| {
+        let mut grids = Vec::from_iter(traffic.iter().filter(|far| part(&far.counts) >= least));
+        grids.sort_by_key(|far| std::cmp::Reverse(part(&far.counts)));
+        items.extend(grids.into_iter().take(MAX_ITEMS).map(|far| {
+            let href = link("/trips", &[("grid", &far.grid), (key, value), ("since", &since.to_string())]);
+            let what = html! { (count(part(&far.counts), noun)) " with " (said(&parts::grid_name(policy, &far.grid))) };
+            item(tone, Some(href), what, html! { "Out of " (count(far.counts.trips, "trip")) " in this period" })
+        }));
+    };
+    by_grid("bad", "suspicious trip", ("verdict", "suspicious"), 1, |counts| counts.suspicious);
+    by_grid("warn", "refusal", ("outcome", "refused"), MANY_REFUSALS, |counts| counts.refused);
+    by_grid("warn", "broken trip", ("outcome", ""), 1, |counts| counts.failed);
+    items
+}

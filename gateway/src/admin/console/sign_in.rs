@@ -1,0 +1,68 @@
+//! Trades a token for a session.
+
+use axum::{
+    Form,
+    extract::Query,
+    response::{IntoResponse, Redirect, Response},
+};
+use http::{StatusCode, header};
+use maud::{Markup, html};
+use serde::Deserialize;
+
+use super::{Desk, Problem, document, parts::notice};
+
+#[derive(Deserialize)]
+pub(super) struct Credentials {
+    token: Option<String>,
+}
+
+pub(super) async fn by_link(desk: Desk, Query(shown): Query<Credentials>) -> Result<Response, Problem> {
+    match shown.token {
+        // Right or wrong, the token leaves the address bar with this redirect.
+        Some(token) => {
+            Ok(enter(desk, &token).await?.unwrap_or_else(|| Redirect::to("/signin").into_response()))
+        }
+        None => Ok(form(None).into_response()),
+    }
+}
+
+pub(super) async fn by_form(desk: Desk, Form(shown): Form<Credentials>) -> Result<Response, Problem> {
+    let refusal = || {
+        let page = form(Some("That is not one of this gateway's tokens."));
+        (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], page).into_response()
+    };
+    Ok(enter(desk, &shown.token.unwrap_or_default()).await?.unwrap_or_else(refusal))
+}
+
+pub(super) async fn out(desk: Desk) -> impl IntoResponse {
+    ([(header::SET_COOKIE, desk.sign_out())], Redirect::to("/signin"))
+}
+
+pub(super) fn form(fault: Option<&str>) -> Markup {
+    let body = html! {
+        main.door {
+            img src="/icon.svg" alt="" width="48" height="48";
+            h1 { "Sign in to Gridward" }
+            p.muted { "Paste the token from " code { "keys/admin.token" } " in the gateway's directory. The one in "
+                code { "keys/auditor.token" } " signs in read-only." }
+            form.card.stack method="post" action="/signin" {
+                @if let Some(fault) = fault { (notice("bad", html! { (fault) })) }
+                label { span { "Token" } input type="password" name="token" autocomplete="current-password" required autofocus; }
+                button.primary { "Sign in" }
+            }
+        }
+    };
+    document("Sign in", body)
+}
+
+async fn enter(mut desk: Desk, token: &str) -> Result<Option<Response>, Problem> {
+    let Some(cookie) = desk.sign_in(token.trim())? else {
+        desk.gateway.journal.count("admin-token");
+        return Ok(None);
+    };
+    // A full disk is a good reason to look in, so it must not keep anyone out.
+    if let Err(problem) = desk.record("sign-in", &[]).await {
+        tracing::warn!("a sign-in: {}", problem.reason);
+    }
+    Ok(Some(([(header::SET_COOKIE, cookie)], Redirect::to("/")).into_response()))
+}

@@ -1,0 +1,263 @@
+//! One trip: what happened, what vetting found, and what can be done about it.
+
+use axum::extract::Path;
+use gridward_trust::{
+    audit::{Entry, Kind, Outcome, Trip},
+    policy::Policy,
+    vetting::{Class, Finding, Manifest, Report, Worn},
+};
+use gridward_wire::GridUrl;
+use maud::{Markup, html};
+use serde::Deserialize;
+use serde_json::Value;
+use uuid::Uuid;
+
+use super::{
+    Desk, Page, Problem, frame,
+    parts::{self, badge, count, link, notice, said},
+};
+use crate::store::{Event, Held, Story};
+
+pub(super) async fn page(desk: Desk, Path(id): Path<Uuid>) -> Page {
+    let Story { trip, records, truncated, held } =
+        desk.gateway.store.story(id).await?.ok_or_else(|| Problem::missing("trip"))?;
+    let (policy, name) = (desk.gateway.policy.load_full(), parts::traveller(&trip));
+    let detail = |kinds: &[Kind]| {
+        records
+            .iter()
+            .map(|event| &event.entry)
+            .find(|entry| kinds.contains(&entry.kind))
+            .map(|entry| &entry.detail)
+    };
+    let vetting = detail(&[Kind::Vetting]);
+    let report = vetting.and_then(|detail| Report::deserialize(detail).ok());
+    let manifest = |detail: Option<&Value>| Manifest::deserialize(detail?).ok();
+    let [before, after] = ["/worn/before", "/worn/after"].map(|side| manifest(vetting?.pointer(side)));
+
+    let content = html! {
+        a.back href="/trips" { "Trips" }
+        header.title {
+            div {
+                h1 { (said(&name)) }
+                p {
+                    (parts::outcome(trip.outcome)) " " (parts::verdict(trip.verdict.as_deref())) " "
+                    (parts::heading_of(&trip)) " "
+                    (said(&parts::far_grid(&trip).map_or("an unnamed grid".into(), |url| parts::grid_name(&policy, url))))
+                    ", " (parts::ago(trip.began))
+                }
+            }
+            @if desk.is_operator() { (actions(&desk, &trip)) }
+        }
+        @if let Some(reason) = &trip.reason { (notice("warn", said(reason))) }
+        div.split {
+            div {
+                @if !held.is_empty() { (quarantine(&desk, &held)) }
+                @if let Some(after) = &after {
+                    section.card #outfit {
+                        h2 { "Before and after" }
+                        div.sides {
+                            @if let Some(before) = &before {
+                                (outfit("Left home wearing", before, Some(after), "gone"))
+                            } @else {
+                                div { h3 { "Left home wearing" } p.muted { "Not known: the departure left no snapshot." } }
+                            }
+                            (outfit("Came back wearing", after, before.as_ref(), "new"))
+                        }
+                    }
+                } @else if let Some(worn) = manifest(detail(&[Kind::Snapshot, Kind::Manifest])) {
+                    section.card #outfit { h2 { "The avatar" } (outfit("Wearing", &worn, None, "")) }
+                }
+                @if let Some(report) = &report { (findings(report, vetting.and_then(|detail| detail.get("mode")?.as_str()))) }
+                (timeline(&records, truncated))
+            }
+            (facts(&policy, &trip))
+        }
+    };
+    Ok(frame(&desk, "/trips", &name, content))
+}
+
+fn actions(desk: &Desk, trip: &Trip) -> Markup {
+    let block = |who: &str| link("/trust/change", &[("who", who), ("level", "blocked")]);
+    let grid = |url: Option<&str>| url?.parse::<GridUrl>().ok().filter(|url| !desk.gateway.config.is_us(url));
+    let (far, home) = (grid(parts::far_grid(trip)), grid(trip.home.as_deref()));
+    html! {
+        div.actions {
+            @if let Some(far) = &far { a.button.danger href=(block(&far.to_string())) { "Block grid" } }
+            @if let Some(home) = home.filter(|home| Some(home) != far.as_ref()) {
+                a.button.danger href=(block(&home.to_string())) { "Block home grid" }
+            }
+            @if let Some(avatar) = trip.avatar.filter(|avatar| !avatar.is_nil()) {
+                a.button href=(block(&avatar.to_string())) { "Ban avatar" }
+                a.button href={ "/avatars/" (avatar) "/erase" } { "Erase person" }
+            }
+        }
+    }
+}
+
+fn facts(policy: &Policy, trip: &Trip) -> Markup {
+    html! {
+        section.card {
+            h2 { "Facts" }
+            dl.facts {
+                @if let Some(rule) = &trip.rule { dt { "Deciding rule" } dd { code { (said(rule)) } } }
+                @for (label, url) in [("From", &trip.from), ("To", &trip.to), ("Home", &trip.home)] {
+                    @if let Some(url) = url {
+                        dt { (label) } dd { a href=(link("/trips", &[("grid", url)])) { (said(&parts::grid_name(policy, url))) } }
+                    }
+                }
+                @if let Some(region) = &trip.region { dt { "Region" } dd { (said(region)) } }
+                dt { "Began" } dd { (parts::moment(trip.began)) }
+                @if let Some(avatar) = trip.avatar { dt { "Avatar" } dd { a.id href={ "/trips?avatar=" (avatar) } { (avatar) } } }
+                dt { "Trip" } dd.id { (trip.id) }
+            }
+        }
+    }
+}
+
+fn quarantine(desk: &Desk, held: &[Held]) -> Markup {
+    html! {
+        section.card #quarantine {
+            h2 { "Held in quarantine" }
+            @for held in held {
+                div.held {
+                    div { b { (said(&held.name)) } small { (said(&held.reason)) } }
+                    div.actions {
+                        a.button href={ "/quarantine/" (held.number) "/object.xml" } { "Download" }
+                        @if held.released.is_some() {
+                            (badge("good", "released"))
+                        } @else if desk.is_operator() {
+                            a.button href={ "/quarantine/" (held.number) "/release" } { "Release" }
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// What only this side has is marked with `word`.
+fn outfit(title: &str, side: &Manifest, other: Option<&Manifest>, word: &str) -> Markup {
+    let mark = |worn: &Worn| match other?.attachments.iter().find(|same| same.item == worn.item) {
+        None => Some(word),
+        Some(same) => (same != worn).then_some("differs"),
+    };
+    html! {
+        div {
+            h3 { (title) }
+            ul.worn {
+                @for worn in &side.attachments {
+                    li.marked[mark(worn).is_some()] {
+                        div { (said(&worn.name)) small { (count(worn.prims, "prim")) ", " (count(worn.scripts, "script")) } }
+                        @if let Some(mark) = mark(worn) { (badge("warn", mark)) }
+                    }
+                }
+                li.muted { (side.wearables) " body parts and clothes" }
+            }
+        }
+    }
+}
+
+fn findings(report: &Report, mode: Option<&str>) -> Markup {
+    let classes = [
+        (Class::Suspicious, "bad", "No honest trip explains these."),
+        (Class::Lost, "warn", "Gone, although nobody took them off."),
+        (Class::Ordinary, "", "Things that people and their scripts do."),
+    ];
+    html! {
+        section.card #findings {
+            h2 { "Findings" }
+            @if report.findings.is_empty() {
+                p.muted { @if report.verdict.as_str() == "clean" { "Nothing changed on this trip." } @else { "Nothing was found, but there was no snapshot to compare with." } }
+            } @else if mode == Some("report") {
+                p.muted { "Vetting was set only to report, so the avatar was worn as it came." }
+            }
+            @for (class, tone, meaning) in classes {
+                @let found = Vec::from_iter(report.findings.iter().filter(|finding| finding.class == class));
+                @if !found.is_empty() {
+                    h3.class { (badge(tone, format_args!("{} {class}", found.len()))) " " (meaning) }
+                    @for one in found { (finding(one)) }
+                }
+            }
+        }
+    }
+}
+
+fn finding(finding: &Finding) -> Markup {
+    html! {
+        div.finding {
+            p.sentence title=(finding.path) { (finding.text) " " code { (finding.kind) } }
+            @if finding.before.is_some() || finding.after.is_some() {
+                div.sides {
+                    @for (label, value) in [("Before", &finding.before), ("After", &finding.after)] {
+                        div.value { small { (label) } @if let Some(value) = value { (said(value)) } @else { span.muted { "nothing" } } }
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn timeline(records: &[Event], truncated: bool) -> Markup {
+    let earlier = std::iter::once(None).chain(records.iter().map(Some));
+    html! {
+        section.card #timeline {
+            h2 { "Timeline" }
+            ol.timeline {
+                @for (Event { at, entry, .. }, earlier) in records.iter().zip(earlier) {
+                    @let (tone, title) = step(entry);
+                    li class=(tone) {
+                        div {
+                            b.sentence { (title) }
+                            @if let Some(rule) = &entry.rule { small { "Decided by " code { (said(rule)) } } }
+                            @if let Some(remark) = remark(entry) { small { (said(&remark)) } }
+                        }
+                        time datetime=(at) title=(at) {
+                            @if let Some(earlier) = earlier { "+" (duration(at.millis() - earlier.at.millis())) } @else { "start" }
+                        }
+                    }
+                }
+            }
+            @if truncated { p.muted { "There is more: " code { "gridward audit export --log" } " has all of it." } }
+        }
+    }
+}
+
+fn step(entry: &Entry) -> (&'static str, String) {
+    let detail = |key| entry.detail.get(key).and_then(Value::as_str);
+    let (tone, title) = match entry.kind {
+        Kind::Lookup if detail("way") == Some("transit") => ("", "Region looked up, by way of transit"),
+        Kind::Lookup => ("", "Region looked up"),
+        Kind::Admission => {
+            return (
+                "good",
+                detail("level").map_or("Admitted".into(), |level| format!("Admitted as {level}")),
+            );
+        }
+        Kind::Refusal => ("warn", "Refused"),
+        Kind::Snapshot => ("", "Snapshot stored"),
+        Kind::Manifest => ("", "Outfit noted"),
+        Kind::Vetting => {
+            let verdict = entry.verdict.as_deref().unwrap_or_default();
+            return (if verdict == "suspicious" { "bad" } else { "good" }, format!("Vetted: {verdict}"));
+        }
+        Kind::End if entry.outcome == Some(Outcome::Arrived) => ("good", "Arrived"),
+        Kind::End => return ("warn", entry.outcome.unwrap_or_default().to_string()),
+        Kind::Release => ("", "Released from quarantine"),
+        Kind::Step => return ("", detail("step").unwrap_or("step").replace('-', " ")),
+        kind => return ("", kind.to_string().replace('_', " ")),
+    };
+    (tone, title.into())
+}
+
+fn remark(entry: &Entry) -> Option<String> {
+    let noted = || ["note", "name"].iter().find_map(|key| entry.detail.get(key)?.as_str()).map(str::to_owned);
+    entry.reason.clone().or_else(noted)
+}
+
+fn duration(millis: i64) -> String {
+    match millis.max(0) {
+        millis @ 0..1000 => format!("{millis} ms"),
+        1000..120_000 => format!("{:.1} s", millis as f64 / 1000.0),
+        _ => format!("{} min", millis / 60_000),
+    }
+}

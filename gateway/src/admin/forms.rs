@@ -1,0 +1,159 @@
+//! What the API and the console are asked, turned into the commands' own requests.
+
+use std::{fmt::Display, net::IpAddr, str::FromStr, time::SystemTime};
+
+use gridward_trust::{
+    audit::{Direction, Outcome, Timestamp},
+    policy::{Edit, Policy},
+};
+use serde::{Deserialize, Deserializer, de::Error};
+use uuid::Uuid;
+
+use super::problem::Problem;
+use crate::{
+    cli::trust::{self, Explain, Set, Whom},
+    policy_file::PolicyFile,
+    store::{Cursor, TripFilter},
+};
+
+pub(super) const VERDICTS: [&str; 3] = ["suspicious", "clean", "no baseline"];
+const USUAL_PAGE: usize = 50;
+
+/// Which trips, as `audit list` takes it.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Search {
+    /// An id, or part of a name.
+    #[serde(deserialize_with = "typed")]
+    pub(super) avatar: Option<String>,
+    /// A URL or a nickname.
+    #[serde(deserialize_with = "typed")]
+    pub(super) grid: Option<String>,
+    #[serde(deserialize_with = "typed")]
+    pub(super) verdict: Option<String>,
+    #[serde(deserialize_with = "typed")]
+    pub(super) outcome: Option<Outcome>,
+    #[serde(deserialize_with = "typed")]
+    pub(super) direction: Option<Direction>,
+    #[serde(deserialize_with = "typed")]
+    pub(super) since: Option<Timestamp>,
+    #[serde(deserialize_with = "typed")]
+    pub(super) until: Option<Timestamp>,
+    #[serde(deserialize_with = "typed")]
+    pub(super) after: Option<Cursor>,
+    #[serde(deserialize_with = "typed")]
+    limit: Option<usize>,
+}
+
+/// One change to the policy: `trust set`, or with `remove`, `trust remove`.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Amendment {
+    pub(super) who: String,
+    /// Further conditions, one on each line.
+    pub(super) and: String,
+    pub(super) remove: bool,
+    #[serde(deserialize_with = "typed")]
+    pub(super) level: Option<String>,
+    /// `in` or `out`; both if left out.
+    #[serde(deserialize_with = "typed")]
+    pub(super) way: Option<String>,
+    #[serde(deserialize_with = "typed")]
+    pub(super) url: Option<String>,
+    #[serde(deserialize_with = "typed")]
+    pub(super) expires: Option<String>,
+    #[serde(deserialize_with = "typed")]
+    pub(super) note: Option<String>,
+    #[serde(deserialize_with = "typed")]
+    pub(super) message: Option<String>,
+}
+
+/// A crossing to ask the policy about, as `trust explain` takes it.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Question {
+    pub(super) grid: String,
+    #[serde(deserialize_with = "typed")]
+    pub(super) way: Option<String>,
+    #[serde(deserialize_with = "typed")]
+    pub(super) avatar: Option<Uuid>,
+    #[serde(deserialize_with = "typed")]
+    pub(super) region: Option<String>,
+    #[serde(deserialize_with = "typed")]
+    pub(super) address: Option<IpAddr>,
+    #[serde(deserialize_with = "typed")]
+    pub(super) viewer: Option<String>,
+}
+
+impl Search {
+    pub(super) fn filter(&self, policy: &Policy) -> Result<TripFilter, Problem> {
+        let avatar = self.avatar.as_deref().and_then(|who| Uuid::try_parse(who).ok());
+        let verdict = self.verdict.as_ref().map(|verdict| verdict.replace('-', " "));
+        if verdict.as_deref().is_some_and(|verdict| !VERDICTS.contains(&verdict)) {
+            return Err(Problem::bad("A verdict is suspicious, clean or no baseline."));
+        }
+        Ok(TripFilter {
+            avatar,
+            name: self.avatar.clone().filter(|_| avatar.is_none()),
+            grid: self
+                .grid
+                .as_ref()
+                .map(|grid| trust::place(policy, grid))
+                .transpose()?
+                .map(|(grid, _)| grid),
+            since: self.since,
+            until: self.until,
+            verdict,
+            outcome: self.outcome,
+            direction: self.direction,
+        })
+    }
+
+    pub(super) fn limit(&self) -> usize {
+        self.limit.unwrap_or(USUAL_PAGE)
+    }
+}
+
+impl Amendment {
+    pub(super) fn edit(self, file: &PolicyFile, now: SystemTime) -> anyhow::Result<Edit> {
+        let Self { who, and, remove, level, way, url, expires, note, message } = self;
+        anyhow::ensure!(!who.trim().is_empty(), "say whom the change is for");
+        let and = and.lines().map(str::trim).filter(|line| !line.is_empty()).map(str::to_owned).collect();
+        let whom = Whom { who: who.trim().to_owned(), and };
+        if remove {
+            return whom.removal();
+        }
+        let url = url.map(|url| url.parse()).transpose()?;
+        let mut set = Set { whom, url, expires, note, message, ..Set::default() };
+        match is_outward(way.as_deref())? {
+            None => set.level = level,
+            Some(false) => set.inbound = level,
+            Some(true) => set.outbound = level,
+        }
+        set.edit(file, now)
+    }
+}
+
+impl Question {
+    /// Visitors are taken to have given consent, which is theirs to give.
+    pub(super) fn explain(self) -> anyhow::Result<Explain> {
+        let Self { grid, way, avatar, region, address, viewer } = self;
+        let grid = Some(grid.trim().to_owned());
+        let (from, to) = if is_outward(way.as_deref())? == Some(true) { (None, grid) } else { (grid, None) };
+        let address = Vec::from_iter(address);
+        Ok(Explain { from, to, avatar, region, address, viewer, consented: true, ..Explain::default() })
+    }
+}
+
+fn is_outward(way: Option<&str>) -> anyhow::Result<Option<bool>> {
+    anyhow::ensure!(matches!(way, None | Some("in" | "out")), "`way` is `in` or `out`");
+    Ok(way.map(|way| way == "out"))
+}
+
+/// A field as people fill it in: spaces around it do not count, and a blank one is not set.
+pub(super) fn typed<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(
+    field: D,
+) -> Result<Option<T>, D::Error> {
+    let text = Option::<String>::deserialize(field)?.unwrap_or_default();
+    Some(text.trim()).filter(|text| !text.is_empty()).map(str::parse).transpose().map_err(D::Error::custom)
+}
