@@ -27,6 +27,7 @@ mod serve;
 mod stock;
 mod store;
 mod travel;
+mod travellers;
 mod webhook;
 
 #[tokio::main]

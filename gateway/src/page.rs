@@ -12,7 +12,9 @@ body{max-width:42rem;margin:3rem auto;padding:0 1.25rem;overflow-wrap:anywhere}\
 header,small{opacity:.75}h1{font-size:1.6rem;line-height:1.25;margin:.25rem 0 1.25rem}\
 blockquote{margin:1.25rem 0;padding:0 1rem;border-left:3px solid #888;white-space:pre-line}\
 table{border-collapse:collapse;width:100%}th,td{padding:.4rem .6rem;border-bottom:1px solid #8886;text-align:left}\
-button{font:inherit;padding:.6rem 1.4rem;border:0;border-radius:.4rem;background:#1a5fb4;color:#fff;cursor:pointer}";
+h2{font-size:1.15rem;margin:2rem 0 .5rem}code{font-size:.9em;padding:.1em .3em;background:#8882;user-select:all}\
+input{font:inherit;box-sizing:border-box;width:100%;margin:.25rem 0 .75rem;padding:.55rem .75rem;border:1px solid #888;border-radius:.4rem}\
+button{font:inherit;padding:.6rem 1.4rem;border:0;border-radius:.4rem;background:#0d7068;color:#fff;cursor:pointer}";
 
 /// No script runs, nothing is fetched, and no other site can frame a button.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'";

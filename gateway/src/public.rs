@@ -21,6 +21,7 @@ use crate::{
     },
     refusal::Refusal,
     travel::{self, doors},
+    travellers,
 };
 
 /// Forms, and lists of asset ids.
@@ -59,6 +60,9 @@ impl Public {
             Some(Route::Consent(below)) => Box::pin(consent::handle(gateway, request.method(), below)).await,
             Some(Route::Directory(below)) => {
                 Ok(Box::pin(crate::directory::rest::handle(gateway, caller, below, request)).await)
+            }
+            Some(Route::Travellers(below)) => {
+                Box::pin(travellers::handle(gateway, caller, request.method(), &uri, below)).await
             }
             Some(Route::Federation(name)) => {
                 let answer = Box::pin(federation::handle(gateway, caller, name, request)).await;

@@ -25,8 +25,8 @@ impl Demo {
         beta.name("bazaar", &bazaar, "untrusted")?;
         let plaza = alpha.grid.address("Alpha Plaza");
 
-        for _ in 0..5 {
-            let trip = log_in(&spam, "Spam", "Sample").await?.teleport(&plaza).await;
+        for number in 1..=5 {
+            let trip = log_in(&spam, "Spam", &format!("Sample{number}")).await?.teleport(&plaza).await;
             ensure!(trip.is_err(), "a visitor from a blocked grid came in");
         }
         let mut visitors = Vec::new();

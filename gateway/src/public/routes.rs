@@ -25,6 +25,7 @@ pub(super) enum Route<'a> {
     Federation(&'a str),
     Consent(&'a str),
     Directory(&'a str),
+    Travellers(&'a str),
 }
 
 pub(super) fn find<'a>(method: &Method, uri: &'a Uri, extra_routes: &[String]) -> Option<Route<'a>> {
@@ -38,6 +39,7 @@ pub(super) fn find<'a>(method: &Method, uri: &'a Uri, extra_routes: &[String]) -
         (_, "federation", _) => Route::Federation(last),
         ("GET" | "POST", "consent", _) => Route::Consent(last),
         (_, "directory", _) => Route::Directory(last),
+        ("GET" | "POST", "travel", _) => Route::Travellers(last),
         ("POST", "", _) if path.is_empty() => Route::Root,
         ("GET" | "OPTIONS", "", _) if path.is_empty() && uri.query().is_none() => Route::Read,
         ("POST", "homeagent", id) if parse_id(id).is_some() => Route::Agent(Door::Home),

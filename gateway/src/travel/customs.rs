@@ -127,7 +127,7 @@ pub(super) async fn tell_traveller(journey: &Journey, notice: &str) {
         .with("to_agent_id", journey.trip.login.avatar)
         .with("im_session_id", journey.id())
         .with("timestamp", seconds)
-        .with("message", notice)
+        .with("message", crate::travellers::with_link(&journey.gateway, journey.id(), notice))
         .with("dialog", FROM_OBJECT)
         .with("from_group", "FALSE")
         .with("offline", ZERO_BYTE)

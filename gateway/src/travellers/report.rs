@@ -1,0 +1,129 @@
+//! `/travel/<token>`: what vetting found on one trip, for whoever was sent the link.
+
+use std::time::{Duration, SystemTime};
+
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use gridward_trust::{
+    audit::{Direction, Entry, Kind, Timestamp},
+    vetting::{Class, Report},
+};
+use gridward_wire::{GridUrl, text::printable};
+use http::StatusCode;
+use maud::{Markup, html};
+use ring::hmac;
+use serde::Deserialize;
+use subtle::ConstantTimeEq;
+use uuid::Uuid;
+
+use crate::{
+    gateway::{Caller, Gateway},
+    keys,
+    net::Response,
+    page,
+    refusal::Refusal,
+    store::{Change, Story},
+};
+
+const LINK_LIFETIME: Duration = Duration::from_hours(30 * 24);
+const TAG_BYTES: usize = 16;
+/// What a viewer's instant message holds.
+const MAX_MESSAGE_BYTES: usize = 1023;
+
+/// A vetting notice with the link to its trip's report. The words give way, should both not fit.
+pub(crate) fn with_link(gateway: &Gateway, trip: Uuid, notice: &str) -> String {
+    let Some(token) = token(gateway, trip) else { return notice.to_owned() };
+    let link = format!(" Your report: {}travel/{token}", gateway.config.public_url);
+    let room = notice.floor_char_boundary(MAX_MESSAGE_BYTES.saturating_sub(link.len()));
+    format!("{}{link}", notice.get(..room).unwrap_or_default())
+}
+
+/// `switch` is the traveller's new choice, from a POST: chat programs fetch every link that they see.
+pub(super) async fn page(
+    gateway: &Gateway,
+    caller: &Caller,
+    token: &str,
+    switch: Option<bool>,
+) -> Result<Response, Refusal> {
+    let show = |status, title, content| Ok(page::show(status, &gateway.config.public_url, title, content));
+    let now = SystemTime::now();
+    let story = match open(gateway, token) {
+        Some(trip) => gateway.store.story(trip).await?,
+        None => None,
+    };
+    let Some(story) = story.filter(|story| story.trip.began > Timestamp::from(now).minus(LINK_LIFETIME))
+    else {
+        gateway.journal.count("report-link");
+        let why = html! { p { "Check that you have the whole link. A report can be read for 30 days." } };
+        return show(StatusCode::NOT_FOUND, "There is no such report", why);
+    };
+    // A visitor's id is whatever their grid claims, so only a resident has the choice.
+    let resident = story.trip.avatar.filter(|_| story.trip.direction == Some(Direction::Homecoming));
+    let mut choice = html! {};
+    if let Some(avatar) = resident {
+        if let Some(on) = switch {
+            gateway.store.commit(now, vec![Change::AlwaysVet { avatar, on }]).await?;
+            let reason = Some(format!(
+                "A traveller switched {} the vetting of all their trips.",
+                if on { "on" } else { "off" }
+            ));
+            gateway.journal.record(
+                caller,
+                "always-vet",
+                Entry { avatar: Some(avatar), reason, ..Entry::default() },
+            );
+        }
+        choice = switch_form(gateway.store.always_vet(avatar).await?);
+    }
+    show(StatusCode::OK, "Your trip's report", html! { (account(&story)) (choice) })
+}
+
+/// Nothing of the policy is in it.
+fn account(Story { trip, records, held, .. }: &Story) -> Markup {
+    let vetting = records.iter().find(|event| event.entry.kind == Kind::Vetting);
+    let report = vetting.and_then(|event| Report::deserialize(&event.entry.detail).ok());
+    let findings = report.map(|report| report.findings).unwrap_or_default();
+    let from = trip.from.as_ref().and_then(|url| url.parse::<GridUrl>().ok());
+    let classes = [
+        (Class::Suspicious, "Unexpected"),
+        (Class::Lost, "Lost on the way"),
+        (Class::Ordinary, "Ordinary changes"),
+    ];
+    html! {
+        p {
+            b { bdi { (printable(trip.name.as_deref().unwrap_or("You"))) } } " came here"
+            @if let Some(from) = from { " from " (from.authority()) } " on " (format!("{:.16}", trip.began).replace('T', " at ")) " UTC."
+        }
+        @if !held.is_empty() {
+            h2 { "Held back" }
+            ul { @for held in held { li { b { bdi { (printable(&held.name)) } } @if held.released.is_some() { ", since released" } } } }
+            p { "Nothing was deleted. To ask for it, give this grid's operator the trip's id: " code { (trip.id) } }
+        }
+        @for (class, title) in classes {
+            @let found = Vec::from_iter(findings.iter().filter(|finding| finding.class == class));
+            @if !found.is_empty() { h2 { (title) } ul { @for finding in found { li { (finding.text) } } } }
+        }
+    }
+}
+
+fn switch_form(is_on: bool) -> Markup {
+    html! {
+        h2 { "Have all your trips vetted" }
+        p #always {
+            @if is_on { b { "On. " } "Whenever you come home you are checked, even from a grid that this one trusts." }
+            @else { b { "Off. " } "You are checked only when you come home from a grid that the operator has chosen to check." }
+        }
+        form method="post" action={ "?always=" (!is_on) } { button { @if is_on { "Switch off" } @else { "Switch on" } } }
+    }
+}
+
+/// The trip's id and a tag. The key comes from the gateway's identity, since cookie keys last only days.
+fn token(gateway: &Gateway, trip: Uuid) -> Option<String> {
+    let key = hmac::Key::new(hmac::HMAC_SHA256, keys::identity(&gateway.dir).ok()?.to_pem().as_bytes());
+    let tag = hmac::sign(&key, &[b"gridward trip report 1\0".as_slice(), trip.as_bytes()].concat());
+    Some(URL_SAFE_NO_PAD.encode([trip.as_bytes(), tag.as_ref().get(..TAG_BYTES)?].concat()))
+}
+
+fn open(gateway: &Gateway, shown: &str) -> Option<Uuid> {
+    let trip = Uuid::from_bytes(*URL_SAFE_NO_PAD.decode(shown).ok()?.first_chunk()?);
+    bool::from(token(gateway, trip)?.as_bytes().ct_eq(shown.as_bytes())).then_some(trip)
+}
