@@ -191,3 +191,34 @@ fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
 fn forbidden(reason: &str) -> Problem {
     Problem::new(StatusCode::FORBIDDEN, reason)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        config::{Config, Draft},
+        policy_file::PolicyFile,
+    };
+
+    /// No socket is involved, so the peer can be any address.
+    #[tokio::test]
+    async fn another_machine_needs_tls_and_then_gets_a_secure_cookie() {
+        let dir = tempfile::tempdir().unwrap();
+        let [public_url, upstream] = ["127.0.0.1:1", "127.0.0.1:2"].map(|url| url.parse().unwrap());
+        let config = Draft { public_url, aliases: vec![], upstream, private_url: None }.to_toml().unwrap();
+        keys::create(dir.path()).unwrap();
+        std::fs::write(PolicyFile::in_dir(dir.path()).path(), gridward_trust::policy::TEMPLATE).unwrap();
+        let gateway = Arc::new(Gateway::open(dir.path(), Config::parse(&config).unwrap()).await.unwrap());
+
+        let token = keys::admin_token(dir.path()).unwrap();
+        let request = http::Request::get("/api/trips").header("authorization", format!("Bearer {token}"));
+        let (request, ()) = request.body(()).unwrap().into_parts();
+        let desk = |tls| {
+            let peer = Peer { address: [203, 0, 113, 7].into(), tls, key: None };
+            Desk::new(gateway.clone(), Arc::new(Sessions::new()), peer, &request.headers)
+        };
+        assert_eq!(desk(false).admit(&request).unwrap_err().reason, "From another machine, use https.");
+        assert!(desk(true).admit(&request).is_ok());
+        assert!(desk(true).sign_in(&token).unwrap().unwrap().ends_with("; Secure"));
+    }
+}

@@ -10,7 +10,7 @@ use crate::store::Period;
 
 const MAX_NEIGHBOURS: usize = 8;
 const MAX_LABEL_CHARS: usize = 18;
-const ROW_HEIGHT: f64 = 78.0;
+const PICTURE_HEIGHT: f64 = 310.0;
 const BAR_HEIGHT: f64 = 120.0;
 
 pub(super) struct Neighbour {
@@ -23,14 +23,15 @@ pub(super) struct Neighbour {
 /// Our grid in the middle, and the others down both sides.
 pub(super) fn network(ours: &str, all: &[Neighbour]) -> Markup {
     let shown = all.get(..MAX_NEIGHBOURS).unwrap_or(all);
-    let height = shown.len().div_ceil(2).max(2) as f64 * ROW_HEIGHT + 24.0;
+    let height = if shown.len() > 2 { PICTURE_HEIGHT } else { PICTURE_HEIGHT / 2.0 };
+    let row_height = height / shown.len().div_ceil(2).max(1) as f64;
     let middle = height / 2.0 - 14.0;
     let busiest = f64::from(shown.iter().map(|far| far.trips).max().unwrap_or(0).max(1));
     let weight = |far: &Neighbour| (f64::from(far.trips) / busiest).sqrt();
     let place = |n: usize| {
         let (x, in_column) =
             if n.is_multiple_of(2) { (85, shown.len().div_ceil(2)) } else { (15, shown.len() / 2) };
-        (x, middle + ((n / 2) as f64 - (in_column - 1) as f64 / 2.0) * ROW_HEIGHT)
+        (x, middle + ((n / 2) as f64 - (in_column - 1) as f64 / 2.0) * row_height)
     };
     html! {
         svg.network width="100%" height=(height) role="group" aria-label="Grids, by trust level and traffic" {

@@ -87,7 +87,7 @@ pub(super) async fn page(desk: Desk, Query(View { span }): Query<View>) -> Page 
             (figure("Other grids", "", traffic.len() as u32, "/trust"))
         }
         div.pair {
-            section.card {
+            section.card.picture {
                 h2 { "Who you exchange travellers with" }
                 (charts::network(&status.public_url.authority(), &neighbours(&policy, &traffic, now)))
             }

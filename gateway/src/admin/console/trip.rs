@@ -70,7 +70,7 @@ pub(super) async fn page(desk: Desk, Path(id): Path<Uuid>) -> Page {
                 @if let Some(report) = &report { (findings(report, vetting.and_then(|detail| detail.get("mode")?.as_str()))) }
                 (timeline(&records, truncated))
             }
-            (facts(&policy, &trip))
+            (facts(&desk, &policy, &trip))
         }
     };
     Ok(frame(&desk, "/trips", &name, content))
@@ -94,7 +94,8 @@ fn actions(desk: &Desk, trip: &Trip) -> Markup {
     }
 }
 
-fn facts(policy: &Policy, trip: &Trip) -> Markup {
+fn facts(desk: &Desk, policy: &Policy, trip: &Trip) -> Markup {
+    let is_ours = |url: &str| url.parse().is_ok_and(|url| desk.gateway.config.is_us(&url));
     html! {
         section.card {
             h2 { "Facts" }
@@ -102,7 +103,12 @@ fn facts(policy: &Policy, trip: &Trip) -> Markup {
                 @if let Some(rule) = &trip.rule { dt { "Deciding rule" } dd { code { (said(rule)) } } }
                 @for (label, url) in [("From", &trip.from), ("To", &trip.to), ("Home", &trip.home)] {
                     @if let Some(url) = url {
-                        dt { (label) } dd { a href=(link("/trips", &[("grid", url)])) { (said(&parts::grid_name(policy, url))) } }
+                        dt { (label) }
+                        dd {
+                            @if is_ours(url) { "This grid" } @else {
+                                a href=(link("/trips", &[("grid", url)])) { (said(&parts::grid_name(policy, url))) }
+                            }
+                        }
                     }
                 }
                 @if let Some(region) = &trip.region { dt { "Region" } dd { (said(region)) } }

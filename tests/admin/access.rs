@@ -1,0 +1,139 @@
+//! Who gets in, and to what.
+
+use std::fs;
+
+use serde_json::json;
+
+use super::*;
+
+const PAGES: [&str; 7] = ["", "live", "trips", "trips.csv", "trust", "log", "no-such-page"];
+
+async fn sign_in(site: &Site, token: &str) -> String {
+    let reply = request("GET", &site.admin_url(&format!("signin?token={token}"))).send().await;
+    assert_eq!((reply.status, between(&reply.head, "location: ", "\r")), (303, "/"));
+    assert!(reply.head.contains("; HttpOnly; SameSite=Lax") && !reply.head.contains(token), "{}", reply.head);
+    between(&reply.head, "set-cookie: ", ";").to_owned()
+}
+
+fn block(request: Request) -> Request {
+    request.body("application/x-www-form-urlencoded", "who=spam.example&level=blocked")
+}
+
+#[tokio::test]
+async fn without_a_token_there_is_only_health() {
+    let site = Site::start(Kind::Robust).await;
+    for path in PAGES.iter().chain(&["api/trips", "api/status", "api/openapi.json", "metrics"]) {
+        let url = site.admin_url(path);
+        for asked in [request("GET", &url), request("GET", &url).header("Authorization", "Bearer wrong")] {
+            let reply = asked.send().await;
+            assert!(
+                reply.status == 401 && reply.head.contains("www-authenticate: Bearer"),
+                "{path}: {reply:?}"
+            );
+        }
+    }
+    assert_eq!(block(request("POST", &site.admin_url("trust/change"))).send().await.status, 401);
+    for path in ["health", "ready"] {
+        assert_eq!(request("GET", &site.admin_url(path)).send().await.text, "ok\n");
+    }
+    let wrong = request("GET", &site.admin_url("signin?token=wrong")).send().await;
+    assert!(wrong.head.contains("location: /signin\r") && !wrong.head.contains("set-cookie"), "{wrong:?}");
+}
+
+#[tokio::test]
+async fn a_session_ends_at_sign_out_or_when_its_token_is_replaced() {
+    let site = Site::start(Kind::Robust).await;
+    let status = async |method, path, cookie: &str| {
+        request(method, &site.admin_url(path))
+            .header("Cookie", &format!("other=é; {cookie}"))
+            .send()
+            .await
+            .status
+    };
+    let (first, second) =
+        (sign_in(&site, &site.admin_token()).await, sign_in(&site, &site.admin_token()).await);
+    assert_eq!([status("GET", "trips", &first).await, status("POST", "signout", &first).await], [200, 303]);
+    assert_eq!([status("GET", "trips", &first).await, status("GET", "trips", &second).await], [401, 200]);
+
+    fs::write(site.dir.path().join("keys/admin.token"), "\u{feff}a-new-token-as-notepad-saves-it\r\n")
+        .unwrap();
+    assert_eq!(status("GET", "trips", &second).await, 401);
+    sign_in(&site, "a-new-token-as-notepad-saves-it").await;
+}
+
+#[tokio::test]
+async fn an_auditor_reads_everything_and_changes_nothing() {
+    let site = Site::start(Kind::Robust).await;
+    let (_far, traveller, trip) = tampered_trip(&site).await;
+    let (before, avatar) = (policy(&site), traveller.avatar());
+    let token = fs::read_to_string(site.dir.path().join("keys/auditor.token")).unwrap();
+    let auditor = |method, path: &str| {
+        request(method, &site.admin_url(path)).header("Authorization", &format!("Bearer {}", token.trim()))
+    };
+    let page = auditor("GET", &format!("trips/{}", trip["id"].as_str().unwrap())).send().await;
+    assert!(page.text.contains("Free Gift") && !page.text.contains("Block grid"), "{page:?}");
+    assert_eq!(auditor("GET", "api/trips").send().await.json()["trips"][0]["id"], trip["id"]);
+
+    let (erase, api_erase) = (format!("avatars/{avatar}/erase"), format!("api/avatars/{avatar}/erase"));
+    for path in ["trust/change", "trust/undo", "trust/import", "quarantine/1/release", &erase] {
+        assert_eq!(block(auditor("POST", path)).send().await.status, 403, "{path}");
+    }
+    for path in ["api/policy/edit", "api/policy/undo", "api/quarantine/1/release", &api_erase] {
+        let reply = auditor("POST", path).json(&json!({ "who": "default", "level": "blocked" })).send().await;
+        assert_eq!(reply.status, 403, "{path}");
+    }
+    assert_eq!((policy(&site), site.trips().len()), (before, 2));
+}
+
+#[tokio::test]
+async fn another_site_cannot_use_a_signed_in_browser() {
+    let site = Site::start(Kind::Robust).await;
+    let (cookie, before) = (sign_in(&site, &site.admin_token()).await, policy(&site));
+    let post = |name, value: &str| {
+        block(request("POST", &site.admin_url("trust/change")))
+            .header("Cookie", &cookie)
+            .header(name, value)
+            .send()
+    };
+    for (name, value) in [
+        ("Sec-Fetch-Site", "cross-site"),
+        ("Sec-Fetch-Site", "same-site"),
+        ("Origin", "http://other.example"),
+        ("Origin", &format!("http://{}:8002", site.ip)),
+        ("Origin", "null"),
+    ] {
+        assert_eq!(post(name, value).await.status, 403, "{name}: {value}");
+    }
+    assert_eq!(policy(&site), before);
+    assert_eq!(post("Origin", &format!("http://{}:8007", site.ip)).await.status, 303);
+    assert_ne!(policy(&site), before);
+}
+
+#[tokio::test]
+async fn a_strangers_name_for_this_machine_is_refused() {
+    let site = Site::start(Kind::Robust).await;
+    for (host, status) in [
+        ("rebound.example:8007", 403),
+        ("localhost.rebound.example", 403),
+        ("localhost:9", 200),
+        ("[::1]:9", 200),
+    ] {
+        for path in ["api/trips", "signin"] {
+            assert_eq!(admin(&site, "GET", path).header("Host", host).send().await.status, status, "{host}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn every_answer_carries_the_strict_policy() {
+    let site = Site::start(Kind::Robust).await;
+    for path in PAGES {
+        let head = get(&site, path).await.head;
+        let policy = between(&head, "content-security-policy: ", "\r");
+        assert!(
+            policy.starts_with("default-src 'none'") && policy.contains("frame-ancestors 'none'"),
+            "{path}"
+        );
+        assert!(!policy.contains("unsafe") && head.contains("cache-control: no-store"), "{path}");
+    }
+}

@@ -1,0 +1,141 @@
+//! What the pages do, where no browser is needed to see it.
+
+use super::*;
+
+#[tokio::test]
+async fn a_preview_tries_the_last_week_and_owns_up_to_what_is_not_on_record() {
+    let site = Site::start(Kind::Robust).await;
+    let (far, _traveller, _) = tampered_trip(&site).await;
+    let before = policy(&site);
+    // The departure would be refused. The homecoming would not.
+    let by_grid = get(&site, &format!("trust/change?who={}&level=blocked", far.url())).await.text;
+    assert!(by_grid.contains("1 of 2 trips") && !by_grid.contains("could not be tried"), "{by_grid}");
+    let by_address = get(&site, "trust/change?who=127.0.0.0/8&level=blocked").await.text;
+    assert!(by_address.contains("0 of 2 trips") && by_address.contains("<b>address</b> could not be tried"));
+    assert_eq!(policy(&site), before);
+}
+
+#[tokio::test]
+async fn an_undo_sent_twice_takes_back_one_edit() {
+    let site = Site::start(Kind::Robust).await;
+    for who in ["first.example", "second.example"] {
+        submit(&site, "trust/change", &[("who", who), ("level", "blocked")]).await;
+    }
+    let page = get(&site, "trust/undo").await.text;
+    assert!(page.contains("removed host second.example: blocked"), "{page}");
+    let mark = [("mark", between(&page, "name=\"mark\" value=\"", "\""))];
+    assert_eq!(
+        [submit(&site, "trust/undo", &mark).await.status, submit(&site, "trust/undo", &mark).await.status],
+        [303, 409]
+    );
+    assert!(policy(&site).contains("first.example") && !policy(&site).contains("second.example"));
+}
+
+#[tokio::test]
+async fn every_kind_of_rule_can_be_removed_by_its_own_link() {
+    let site = Site::start(Kind::Robust).await;
+    let conditions = [
+        "grid = \"http://a.example:8002\"\nregion = \"Vault & Co: <1>\"",
+        "grid = \"beta\"\navatar = \"51491d0f-a348-452a-975d-c9dca257defa\"",
+        "host = \"*.spam.example\"",
+        "address = \"2001:db8::/32\"",
+        "viewer = \"^Copy.*Bot [0-9]+\"",
+        "viewer_except = \"Firestorm\"",
+        "mac = \"0123456789abcdef0123456789abcdef\"",
+        "id0 = \"0123456789abcdef0123456789abcdef\"",
+        "user_level = 0",
+    ];
+    let rules = conditions.map(|condition| format!("\n[[rules]]\n{condition}\nout = \"blocked\"\n"));
+    site.trust(&format!("[grids.beta]\nurl = \"b.example:1\"\nlevel = \"trusted\"\n{}", rules.concat()))
+        .await;
+    for left in (0..rules.len()).rev() {
+        let page = get(&site, "trust").await.text;
+        let links = between(&page, "id=\"rules\"", "</section>").split("href=\"/trust/change?");
+        let form = links
+            .map(|link| between(link, "", "\""))
+            .find(|link| link.contains("remove"))
+            .unwrap()
+            .replace("&amp;", "&");
+        let reply =
+            admin(&site, "POST", "trust/change").body("application/x-www-form-urlencoded", form).send().await;
+        assert_eq!(reply.status, 303, "{reply:?}");
+        assert_eq!(get(&site, "api/policy").await.json()["rules"].as_array().unwrap().len(), left);
+    }
+}
+
+#[tokio::test]
+async fn an_import_changes_nothing_until_it_is_confirmed() {
+    let site = Site::start(Kind::Robust).await;
+    let before = policy(&site);
+    let list = |text, confirmed| {
+        [("text", text), ("source", "bans.txt"), ("level", "blocked"), ("confirmed", confirmed)]
+    };
+    let text = "spam.example\r\n203.0.113.0/24\r\nnot a grid\r\n";
+    let preview = submit(&site, "trust/import", &list(text, "false")).await.text;
+    assert!(
+        preview.contains("added host spam.example: blocked") && preview.contains("skipped bans.txt, line 3"),
+        "{preview}"
+    );
+    assert_eq!(policy(&site), before);
+
+    assert_eq!(submit(&site, "trust/import", &list(text, "true")).await.status, 303);
+    assert_eq!(site.run(&["trust", "explain", "--from", "spam.example:8002"]).0, 1);
+    assert!(submit(&site, "trust/import", &list("# nothing", "true")).await.text.contains("holds no rules"));
+    assert_eq!(site.run(&["trust", "list"]).1["rules"].as_array().unwrap().len(), 2);
+}
+
+#[tokio::test]
+async fn an_export_holds_what_the_search_found() {
+    let site = Site::start(Kind::Robust).await;
+    let (_far, _traveller, trip) = tampered_trip(&site).await;
+    let id = trip["id"].as_str().unwrap();
+    let csv = get(&site, "trips.csv?verdict=suspicious").await.text;
+    assert!(csv.contains("began,") && csv.contains(id) && !csv.contains("departure"), "{csv}");
+    assert_eq!(get(&site, "trips.jsonl").await.text.matches("\"began\"").count(), 2);
+    assert!(get(&site, "quarantine/1/object.xml").await.text.contains("<Name>Free Gift</Name>"));
+    assert!(get(&site, &format!("trips?avatar={id}")).await.head.contains(&format!("location: /trips/{id}")));
+}
+
+#[tokio::test]
+async fn the_link_page_gives_the_link_that_the_command_gives() {
+    let site = Site::start(Kind::Robust).await;
+    let page =
+        async |address: &str| request("GET", &site.url(&format!("travel?address={address}"))).send().await;
+    let expected = site.run(&["link", "grid.example:8002:Old Plaza"]).1["hop"].clone();
+    assert_eq!(
+        between(&page("+grid.example%3A8002%3AOld+Plaza").await.text, "id=\"hop\" href=\"", "\""),
+        expected
+    );
+    let bad = page("%22%3E%3Cb%3E").await;
+    assert!(
+        bad.status == 400 && bad.text.contains("No link can be made") && !bad.text.contains("<b>"),
+        "{bad:?}"
+    );
+}
+
+#[tokio::test]
+async fn the_notice_links_to_a_report_whose_switch_has_every_trip_vetted() {
+    let mut site = Site::start(Kind::Robust).await;
+    let (far, mut traveller, _) = tampered_trip(&site).await;
+    let notice = traveller.hear("Free Gift").await.unwrap();
+    let link = notice.split(' ').next_back().unwrap();
+    site.restart().await;
+    let report = request("GET", &format!("{link}?always=true")).send().await.text;
+    assert!(report.contains("Free Gift") && report.contains("Switch on"), "{report}");
+    let (start, token) = link.rsplit_once('/').unwrap();
+    for at in [3, 30] {
+        let mut altered = token.to_owned();
+        altered.replace_range(at..=at, if token.as_bytes()[at] == b'B' { "C" } else { "B" });
+        assert_eq!(request("POST", &format!("{start}/{altered}?always=true")).send().await.status, 404);
+    }
+
+    site.trust(&format!("{}vetting = \"off\"\n", support::named("far", &far, "trusted"))).await;
+    assert!(request("POST", &format!("{link}?always=true")).send().await.text.contains("Switch off"));
+    traveller.teleport(&site.departure(&far, "Docks")).await.unwrap();
+    traveller.teleport_home().await.unwrap();
+    assert!(!site.grid.whereabouts(traveller.avatar()).unwrap().wearing().contains(&"Free Gift"));
+
+    site.settled().await;
+    submit(&site, &format!("avatars/{}/erase", traveller.avatar()), &[]).await;
+    assert_eq!(request("GET", link).send().await.status, 404);
+}
