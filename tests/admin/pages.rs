@@ -10,7 +10,7 @@ async fn a_preview_tries_the_last_week_and_owns_up_to_what_is_not_on_record() {
     // The departure would be refused. The homecoming would not.
     let by_grid = get(&site, &format!("trust/change?who={}&level=blocked", far.url())).await.text;
     assert!(by_grid.contains("1 of 2 trips") && !by_grid.contains("could not be tried"), "{by_grid}");
-    let by_address = get(&site, "trust/change?who=127.0.0.0/8&level=blocked").await.text;
+    let by_address = get(&site, "trust/change?who=203.0.113.0/24&level=blocked").await.text;
     assert!(by_address.contains("0 of 2 trips") && by_address.contains("<b>address</b> could not be tried"));
     assert_eq!(policy(&site), before);
 }

@@ -45,7 +45,7 @@ impl Desk {
     /// Edits the policy. It is in force when this returns.
     pub(super) async fn edit_policy(&self, edit: Edit) -> Result<Edited, Problem> {
         self.clone()
-            .to_the_end(async move |desk| {
+            .see_through(async move |desk| {
                 let _turn = EDITING.lock().await;
                 let edited = desk.with_policy(move |file, now| file.edit(&edit, now)).await?;
                 desk.policy_changed("edit-policy", &edited.changes).await.map(|()| edited)
@@ -68,7 +68,7 @@ impl Desk {
     pub(super) async fn undo(&self, mark: Option<String>) -> Result<Vec<String>, Problem> {
         let conflict = |reason| Problem::new(StatusCode::CONFLICT, reason);
         self.clone()
-            .to_the_end(async move |desk| {
+            .see_through(async move |desk| {
                 let _turn = EDITING.lock().await;
                 let undo = desk.undoable().await?.ok_or_else(|| conflict("There is no edit to undo."))?;
                 if mark.is_some_and(|mark| mark != undo.mark) {
@@ -121,7 +121,7 @@ impl Desk {
     }
 
     /// A caller who hangs up halfway must not leave a change without its record.
-    pub(super) async fn to_the_end<
+    pub(super) async fn see_through<
         T: Send + 'static,
         F: Future<Output = Result<T, Problem>> + Send + 'static,
     >(

@@ -5,6 +5,7 @@
 mod change;
 mod charts;
 mod confirm;
+mod here;
 mod import;
 mod log;
 mod overview;
@@ -26,10 +27,11 @@ use super::{access::Desk, problem::Problem};
 type Page = Result<Markup, Problem>;
 
 /// Each section's path, its name, and its icon as a path in a square of 24.
-const SECTIONS: [(&str, &str, &str); 4] = [
+const SECTIONS: [(&str, &str, &str); 5] = [
     ("/", "Overview", "M4 4h6v8H4zM14 4h6v4h-6zM14 12h6v8h-6zM4 16h6v4H4z"),
     ("/trips", "Trips", "M4 8h15M15 4l4 4-4 4M20 16H5M9 12l-4 4 4 4"),
     ("/trust", "Trust", "M12 3l8 3v6c0 4.5-3.5 7.5-8 9-4.5-1.5-8-4.5-8-9V6zM9 12l2 2 4-4"),
+    ("/here", "Who is here", "M12 4a4 4 0 1 0 0 8 4 4 0 0 0 0-8zM4 21c0-4 3.5-6 8-6s8 2 8 6"),
     ("/log", "Log", "M6 3h12v18H6zM9 8h6M9 12h6M9 16h3"),
 ];
 
@@ -51,6 +53,8 @@ pub(super) fn router() -> Router {
         .route("/trust/change", get(change::preview).post(change::apply))
         .route("/trust/undo", get(change::ask_undo).post(change::undo))
         .route("/trust/import", get(import::page).post(import::submit))
+        .route("/here", get(here::page))
+        .route("/avatars/{id}/kick", get(here::ask_kick).post(here::kick))
         .route("/log", get(log::page))
         .route("/console.css", asset("text/css; charset=utf-8", include_str!("console/console.css")))
         .route("/console.js", asset("text/javascript; charset=utf-8", include_str!("console/console.js")))

@@ -37,6 +37,9 @@ impl Demo {
         }
         alpha.round_trip(("Test", "Rambler"), "harbour Quay").await?;
         alpha.round_trip(("Test", "Builder"), "beta Beta Docks").await?;
+        let mut explorer = log_in(&alpha.grid, "Test", "Explorer").await?;
+        explorer.teleport(&alpha.departure(beta, "Beta Docks")).await.context("a trip to beta")?;
+        visitors.push(explorer);
         // Beta's console shows that names stay text.
         bazaar.plant_on_leavers("<img src=x onerror=alert(1)>");
         beta.round_trip(("<b>Markup</b>", "<script>Tester"), "bazaar Night Market").await?;

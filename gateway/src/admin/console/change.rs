@@ -110,7 +110,7 @@ pub(super) fn last_week(
                     }
                 }
                 @if !untried.is_empty() {
-                    (notice("warn", html! { "Rules on " b { (untried.join(", ")) } " could not be tried, so the true number may differ." }))
+                    (notice("warn", html! { "Rules on " b { (untried.join(", ")) } " could not be tried in full, so the true number may differ." }))
                 }
                 p.muted.small {
                     "Tried on what a record keeps: grids, avatar and region. Addresses, viewers, devices and user levels are not on \

@@ -1,0 +1,103 @@
+//! Who is on this grid, and which residents are abroad.
+
+use axum::{
+    Form,
+    extract::{Path, Query},
+    response::Redirect,
+};
+use gridward_wire::GridUrl;
+use maud::{Markup, html};
+use serde::Deserialize;
+use uuid::Uuid;
+
+use super::{
+    Desk, Page, Problem, confirm, frame,
+    parts::{self, ago, badge, empty, heading, notice, said},
+};
+use crate::{directory, store::Stay};
+
+/// Of each list. `gridward who` has everyone.
+const MAX_SHOWN: usize = 500;
+
+#[derive(Deserialize)]
+pub(super) struct View {
+    was_present: Option<bool>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Farewell {
+    reason: String,
+}
+
+pub(super) async fn page(desk: Desk, Query(View { was_present }): Query<View>) -> Page {
+    let mut stays = directory::who(&desk.gateway.store).await?;
+    stays.sort_by_key(|stay| std::cmp::Reverse(stay.since));
+    let (abroad, here): (Vec<_>, Vec<_>) = stays.into_iter().partition(|stay| stay.abroad_at.is_some());
+    let content = html! {
+        (heading("Who is here", "As the gateway last saw them. Moves within a grid do not pass through it."))
+        @match was_present {
+            Some(true) => (notice("good", html! { "The avatar has been kicked." })),
+            Some(false) => (notice("info", html! { "No region had that avatar, so its leftover login was cleared." })),
+            None => {}
+        }
+        section.card.flush #here {
+            header { h2 { "On this grid " (badge("", here.len())) } }
+            @if here.is_empty() { (empty("Nobody is here", "Residents appear when they log in, and visitors when they arrive.")) } @else { (table(&desk, &here)) }
+        }
+        section.card.flush #abroad {
+            header { h2 { "Residents abroad " (badge("", abroad.len())) } }
+            @if abroad.is_empty() { (empty("Nobody is abroad", "A resident is listed here from leaving until coming home or logging out.")) } @else { (table(&desk, &abroad)) }
+        }
+    };
+    Ok(frame(&desk, "/here", "Who is here", content))
+}
+
+pub(super) async fn ask_kick(desk: Desk, Path(avatar): Path<Uuid>) -> Page {
+    let stay = directory::who(&desk.gateway.store).await?.into_iter().find(|stay| stay.avatar == avatar);
+    let what = html! {
+        p { @if let Some(stay) = &stay { b { (said(&stay.avatar_name)) } br; } span.id { (avatar) } }
+        p { "Their viewer is logged out. They can come back unless you also ban them." }
+        p { label { span { "What they are told" } input name="reason" value="The grid's operator has logged you out." maxlength="200" required; } }
+    };
+    confirm::ask(&desk, "/here", "Kick this avatar?", what, "Kick", "/here")
+}
+
+pub(super) async fn kick(
+    desk: Desk,
+    Path(avatar): Path<Uuid>,
+    Form(Farewell { reason }): Form<Farewell>,
+) -> Result<Redirect, Problem> {
+    let kick =
+        async move |desk: Desk| Ok(directory::kick(&desk.gateway, &avatar.to_string(), &reason).await?);
+    Ok(Redirect::to(&format!("/here?was_present={}", desk.see_through(kick).await?.was_present)))
+}
+
+fn table(desk: &Desk, stays: &[Stay]) -> Markup {
+    let policy = desk.gateway.policy.load();
+    let grid = |url: &GridUrl| said(&parts::grid_name(&policy, &url.to_string()));
+    html! {
+        table.rows.levels.people {
+            thead { tr { th { "Traveller" } th { "Last entered" } th { "Since" } th { span.unseen { "Actions" } } } }
+            tbody {
+                @for stay in stays.iter().take(MAX_SHOWN) {
+                    tr {
+                        td {
+                            b { (said(&stay.avatar_name)) }
+                            small {
+                                @if let Some(home) = &stay.home { "Visitor from " (grid(home)) } @else { "Resident" }
+                                @if let Some(far) = &stay.abroad_at { ", visiting " (grid(far)) }
+                            }
+                        }
+                        td data-label="Last entered" { @if let Some(region) = &stay.region { (said(region)) } @else { span.muted { "not known" } } }
+                        td.muted data-label="Since" { (ago(stay.since)) }
+                        td.end {
+                            a href={ "/trips?avatar=" (stay.avatar) } { "Trips" }
+                            @if desk.is_operator() && stay.abroad_at.is_none() { a href={ "/avatars/" (stay.avatar) "/kick" } { "Kick" } }
+                        }
+                    }
+                }
+            }
+        }
+        @if stays.len() > MAX_SHOWN { footer.muted { "The latest " (MAX_SHOWN) " are shown; " code { "gridward who" } " lists all." } }
+    }
+}
