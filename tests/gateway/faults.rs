@@ -58,13 +58,12 @@ async fn a_grid_that_is_down_is_named_without_its_inner_address() {
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn a_kill_at_any_moment_loses_no_acknowledged_trip_snapshot_or_spent_cookie() {
     const TRAVELLERS: usize = 4;
-    let kills: u64 = std::env::var("GRIDWARD_KILLS").map_or(5, |kills| kills.parse().unwrap());
+    let kills: u64 = std::env::var("GRIDWARD_KILLS").map_or(6, |kills| kills.parse().unwrap());
     let (mut site, far) = (Site::start(Kind::Robust).await, stock(Kind::Robust));
     let away = site.departure(&far, "Docks");
     let (mut acknowledged, mut snapshots) = (0, 0);
     for kill in 0..kills {
-        let options =
-            Options { patience: Duration::from_millis(1500), settle: Duration::ZERO, ..Options::default() };
+        let options = Options { patience: Duration::from_millis(1500), ..Options::default() };
         let mut crowd = tokio::task::JoinSet::new();
         let (first_trip, mut under_way) = tokio::sync::watch::channel(false);
         for number in 0..TRAVELLERS {
@@ -75,25 +74,36 @@ async fn a_kill_at_any_moment_loses_no_acknowledged_trip_snapshot_or_spent_cooki
             };
             let (away, first_trip) = (away.clone(), first_trip.clone());
             crowd.spawn(async move {
-                while traveller.teleport(&away).await.is_ok() && traveller.teleport_home().await.is_ok() {
+                let mut hops = Vec::new();
+                for leaving in [true, false].into_iter().cycle() {
+                    let trip = if leaving {
+                        traveller.teleport(&away).await
+                    } else {
+                        traveller.teleport_home().await
+                    };
+                    hops.extend(traveller.hops());
+                    if trip.is_err() {
+                        break;
+                    }
                     first_trip.send_replace(true);
                 }
-                traveller
+                (traveller, hops)
             });
         }
         drop(first_trip);
         let _ = under_way.wait_for(|begun| *begun).await;
-        tokio::time::sleep(Duration::from_millis(kill * 37 % 100)).await;
+        tokio::time::sleep(Duration::from_millis(kill * 137 % 400)).await;
         site.kill();
         let crowd = crowd.join_all().await;
         site.restart().await;
 
         let database = rusqlite::Connection::open(site.dir.path().join("gridward.db")).unwrap();
-        for traveller in crowd {
+        for (traveller, hops) in crowd {
             // A viewer is let into a phantom only after its admission and its snapshot are on disk.
-            let hops = traveller.hops();
+
+            let mut seen = std::collections::HashSet::new();
             let phantoms: Vec<_> =
-                hops.iter().filter(|hop| hop.seed.contains("/t/") && !hop.id.is_nil()).collect();
+                hops.iter().filter(|hop| hop.seed.contains("/t/") && seen.insert(hop.id)).collect();
             for phantom in &phantoms {
                 let (path, _) = phantom.seed.split_once("CAPS/").unwrap();
                 let query =
@@ -124,7 +134,7 @@ async fn a_kill_at_any_moment_loses_no_acknowledged_trip_snapshot_or_spent_cooki
             }
         }
     }
-    assert!(acknowledged > 0);
+    assert!(acknowledged > 0 && snapshots > 0);
     assert_eq!(site.run(&["audit", "verify"]).0, 0);
     println!("{kills} kills: {acknowledged} trips and {snapshots} snapshots checked");
 }

@@ -45,10 +45,20 @@ async fn a_resident_leaves_and_comes_home_both_ways() {
             ["Transit", "Docks"]
         );
         assert_eq!(site.grid.whereabouts(resident.avatar()).unwrap().attachments, outfit);
-
-        let phantoms: Vec<_> = resident.hops().into_iter().filter(|hop| hop.region == "Transit").collect();
-        assert!(phantoms.windows(2).all(|pair| pair[0].address != pair[1].address), "{phantoms:?}");
     }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn an_avatars_phantoms_alternate() {
+    let (site, far) = (Site::start(Kind::Robust).await, stock(Kind::Robust));
+    let (mut resident, away) = (traveller(&site.grid).await, site.departure(&far, "Plaza"));
+    let mut phantoms = Vec::new();
+    for _ in 0..4 {
+        phantoms.push(resident.teleport(&away).await.unwrap().remove(0));
+        phantoms.push(resident.teleport_home().await.unwrap().remove(0));
+    }
+    let differ = |pair: &[Hop]| pair[0].address != pair[1].address && pair[0].handle != pair[1].handle;
+    assert!(phantoms.windows(2).all(differ), "{phantoms:?}");
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]

@@ -116,7 +116,9 @@ async def test_unlinked_address_leaves_without_transit(grid, resident, name):
     await traveller.check_outfit()
 
     assert (await traveller.go_home()).route == ["transit", home.region("Plaza").name]
-    await traveller.check_outfit()
+    # With no snapshot, an untrusted grid's script state is not taken.
+    assert await traveller.count() < WOUND_UP
+    assert traveller.attachments == {traveller.hat.id, traveller.hud.id}
 
 
 @fronted

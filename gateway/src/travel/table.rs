@@ -4,12 +4,17 @@ use std::{
     collections::HashMap,
     net::SocketAddr,
     sync::{Arc, OnceLock, atomic::AtomicBool},
+    time::Duration,
 };
 
+use gridward_transit::Failure;
 use gridward_trust::cookie::Rejection;
 use gridward_wire::agent::{CircuitData, Login};
 use parking_lot::Mutex;
-use tokio::sync::{mpsc, watch};
+use tokio::{
+    sync::{mpsc, watch},
+    time::timeout,
+};
 use uuid::Uuid;
 
 use super::{Plan, driver::Event};
@@ -18,6 +23,9 @@ use crate::refusal::Refusal;
 const MAX_TRIPS: usize = 20_000;
 /// Events waiting for one trip. Past it datagrams are dropped, as a network would drop them.
 const MAX_EVENTS: usize = 128;
+
+/// How long a stopping gateway waits for a trip to board. One that has not can safely stay put.
+const LAST_CALL: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub(crate) struct Table {
@@ -70,7 +78,12 @@ impl Table {
     /// Refuses new trips, and returns when those under way have ended.
     pub(crate) async fn drain(&self) {
         self.index.lock().closing = true;
-        let _ = self.count.subscribe().wait_for(|count| *count == 0).await;
+        let mut count = self.count.subscribe();
+        while timeout(LAST_CALL, count.wait_for(|count| *count == 0)).await.is_err() {
+            for trip in self.index.lock().by_id.values() {
+                let _ = trip.events.try_send(Event::Abort(Failure::Stopping));
+            }
+        }
     }
 
     pub(super) fn get(&self, id: Uuid) -> Option<Arc<OpenTrip>> {

@@ -29,6 +29,8 @@ pub enum Failure {
     SourceGaveUp,
     /// The same login began another trip.
     Superseded,
+    /// The gateway is stopping.
+    Stopping,
     /// The traveller cancelled.
     Cancelled,
     /// The traveller logged out.
@@ -52,6 +54,7 @@ impl Failure {
             Self::AvatarRefused => ("avatar-refused", "Your avatar's data was not accepted."),
             Self::SourceGaveUp => ("source-gave-up", "The region you were leaving called the teleport off."),
             Self::Superseded => ("superseded", "You began another teleport."),
+            Self::Stopping => ("stopping", "The gateway is restarting."),
             Self::Cancelled => ("cancelled", "You cancelled the teleport."),
             Self::LoggedOut => ("logged-out", "You logged out on the way."),
             Self::ViewerStuck => {
