@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use gridward_practice::{Error, Kind, Options, Traveller};
+use gridward_practice::{Error, Kind, Traveller};
 use serde_json::json;
 
 use crate::support::{Site, http::request, stock, traveller};
@@ -58,31 +58,34 @@ async fn a_grid_that_is_down_is_named_without_its_inner_address() {
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn a_kill_at_any_moment_loses_no_acknowledged_trip_snapshot_or_spent_cookie() {
     const TRAVELLERS: usize = 4;
-    let kills: u64 = std::env::var("GRIDWARD_KILLS").map_or(6, |kills| kills.parse().unwrap());
+    let kills: u64 = std::env::var("GRIDWARD_KILLS").map_or(10, |kills| kills.parse().unwrap());
     let (mut site, far) = (Site::start(Kind::Robust).await, stock(Kind::Robust));
     let away = site.departure(&far, "Docks");
     let (mut acknowledged, mut snapshots) = (0, 0);
     for kill in 0..kills {
-        let options = Options { patience: Duration::from_millis(1500), ..Options::default() };
+        let (killed, _) = tokio::sync::watch::channel(false);
         let mut crowd = tokio::task::JoinSet::new();
         let (first_trip, mut under_way) = tokio::sync::watch::channel(false);
         for number in 0..TRAVELLERS {
             let resident = site.grid.add_resident(&format!("Round{kill}"), &format!("Number{number}"));
-            let Ok(mut traveller) = Traveller::login_with(site.grid.url(), &resident, options.clone()).await
-            else {
-                continue;
-            };
-            let (away, first_trip) = (away.clone(), first_trip.clone());
+            let mut traveller = Traveller::login(site.grid.url(), &resident).await.unwrap();
+            let (away, first_trip, mut killed) = (away.clone(), first_trip.clone(), killed.subscribe());
             crowd.spawn(async move {
                 let mut hops = Vec::new();
                 for leaving in [true, false].into_iter().cycle() {
-                    let trip = if leaving {
-                        traveller.teleport(&away).await
-                    } else {
-                        traveller.teleport_home().await
+                    let trip = async {
+                        if leaving {
+                            traveller.teleport(&away).await
+                        } else {
+                            traveller.teleport_home().await
+                        }
+                    };
+                    let trip = tokio::select! {
+                        trip = trip => trip.ok(),
+                        _ = killed.changed() => None,
                     };
                     hops.extend(traveller.hops());
-                    if trip.is_err() {
+                    if trip.is_none() {
                         break;
                     }
                     first_trip.send_replace(true);
@@ -94,6 +97,7 @@ async fn a_kill_at_any_moment_loses_no_acknowledged_trip_snapshot_or_spent_cooki
         let _ = under_way.wait_for(|begun| *begun).await;
         tokio::time::sleep(Duration::from_millis(kill * 137 % 400)).await;
         site.kill();
+        killed.send_replace(true);
         let crowd = crowd.join_all().await;
         site.restart().await;
 

@@ -23,6 +23,10 @@ pub(super) async fn run(args: Args, dir: &Path, json: bool) -> anyhow::Result<Ex
         true => log.json().flatten_event(true).init(),
         false => log.with_ansi(std::io::stderr().is_terminal()).init(),
     }
+    // The usual allowance of 1,024 open files is less than one busy grid's connections.
+    if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
+        tracing::warn!(%error, "cannot raise the limit on open files");
+    }
     let stop = stop_signal()?;
     let config = Config::load(dir)?;
     let sockets = Sockets::bind(&config.listen).await?;

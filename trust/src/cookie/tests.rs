@@ -101,6 +101,6 @@ fn a_trip_id_opens_only_for_its_traveller_and_in_its_own_era() {
     assert_eq!(keys.ticket(trip, Uuid::max(), &home, now()), None);
     assert_eq!(keys.ticket(trip, AVATAR, &url("other.example"), now()), None);
     assert_eq!(keys.ticket(trip, AVATAR, &home, now() + Duration::from_secs(1 << 24)), None);
-    assert_eq!(keys.ticket(Uuid::from_u128(trip.as_u128() ^ 1 << 120), AVATAR, &home, now()), None);
+    assert_eq!(keys.ticket(Uuid::from_u128(trip.as_u128() ^ 1 << 72), AVATAR, &home, now()), None);
     assert_eq!(keys.ticket(keys.trip_id(&ticket, None, None), AVATAR, &home, now()), Some(ticket));
 }

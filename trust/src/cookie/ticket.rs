@@ -1,8 +1,9 @@
 //! The region id made for a trip.
 //!
 //! A login straight into one of our regions reaches `/foreignagent/` with this id and no cookie,
-//! so its 16 bytes say enough to begin the trip: link (3), slot (1), low bits of the expiry (3),
-//! nonce (3) and a tag (6) that also covers the avatar and its home.
+//! so its 16 bytes say enough to begin the trip: a tag (6) that also covers the avatar and its
+//! home, link (3), slot (1), low bits of the expiry (3) and nonce (3). The tag comes first so that
+//! people can tell ids apart by their beginnings.
 
 use std::time::SystemTime;
 
@@ -38,7 +39,7 @@ impl Keyring {
 
     /// The ticket in `trip`, if it was made for this traveller or for whoever comes.
     pub fn ticket(&self, trip: Uuid, avatar: Uuid, home: &GridUrl, now: SystemTime) -> Option<Ticket> {
-        let [l0, l1, l2, slot, e0, e1, e2, n0, n1, n2, ..] = trip.into_bytes();
+        let [.., l0, l1, l2, slot, e0, e1, e2, n0, n1, n2] = trip.into_bytes();
         let earliest = seconds(now).saturating_sub(ERA / 2);
         let expiry = earliest + u64::from_be_bytes([0, 0, 0, 0, 0, e0, e1, e2]).wrapping_sub(earliest) % ERA;
         let ticket = Ticket {
@@ -64,6 +65,6 @@ fn seal(key: &Key, ticket: &Ticket, avatar: Option<Uuid>, home: Option<&GridUrl>
     let mut message = [&head[..], &expiry, avatar.unwrap_or_default().as_bytes()].concat();
     framing::write_grid(home.map(|home| home.at(home.port(), false)).as_ref(), &mut message);
     let tag = key.sign(LABEL, &message);
-    let mut bytes = head.iter().chain(tag.as_ref()).copied();
+    let mut bytes = tag.as_ref().iter().take(16 - head.len()).chain(&head).copied();
     std::array::from_fn(|_| bytes.next().unwrap_or_default())
 }
