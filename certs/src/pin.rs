@@ -21,6 +21,16 @@ impl Pin {
         Self(pin)
     }
 
+    /// The pin with this digest.
+    pub fn from_bytes(digest: [u8; 32]) -> Self {
+        Self(digest)
+    }
+
+    /// The digest.
+    pub fn to_bytes(self) -> [u8; 32] {
+        self.0
+    }
+
     /// The pin of a certificate's key, read by the same parser that checks the handshake.
     pub fn of_certificate(certificate: &CertificateDer) -> Result<Self, rustls::Error> {
         Ok(Self::of(&ParsedCertificate::try_from(certificate)?.subject_public_key_info()))

@@ -4,12 +4,16 @@
 mod address;
 mod audit;
 mod backup;
+mod check;
 mod demo;
+mod doctor;
 mod init;
+mod invite;
 mod keys;
 mod kick;
 mod link;
 mod lookup;
+mod manual;
 mod serve;
 mod status;
 pub(crate) mod trust;
@@ -54,6 +58,10 @@ enum Command {
     Serve(serve::Args),
     /// Ask the running gateway how it is
     Status,
+    /// Check the files, and say in plain words who can come in and go out
+    Check,
+    /// Find out why teleports fail: here, or on the way to an address
+    Doctor(doctor::Args),
     /// See and change who may come in and go out
     Trust(trust::Args),
     /// List who is here, and which residents are abroad
@@ -70,10 +78,14 @@ enum Command {
     Vet(vet::Args),
     /// Read, export, verify and erase the record of crossings
     Audit(audit::Args),
-    /// Show this gateway's key, or rotate its cookie key
+    /// Show this gateway's key, or rotate it
     Keys(keys::Args),
     /// Copy the database, keys, config and policy; safe while serving
     Backup(backup::Args),
+    /// Print a shell's completion script
+    Completions(manual::Completions),
+    /// Print the man page
+    Manual(manual::Manual),
 }
 
 pub(crate) async fn run() -> ExitCode {
@@ -83,9 +95,11 @@ pub(crate) async fn run() -> ExitCode {
         Command::Init(args) => init::run(args, &dir, json),
         Command::Serve(args) => serve::run(args, &dir, json).await,
         Command::Status => status::run(&dir, json).await,
-        Command::Trust(args) => trust::run(args, &dir, json),
         Command::Who => who::run(&dir, json).await,
         Command::Kick(args) => kick::run(args, &dir, json).await,
+        Command::Trust(args) => trust::run(args, &dir, json).await,
+        Command::Check => check::run(&dir, json),
+        Command::Doctor(args) => doctor::run(args, &dir, json).await,
         Command::Lookup(args) => lookup::run(args, &dir, json).await,
         Command::Link(args) => link::run(args, &dir, json),
         Command::Address(args) => address::run(args, json),
@@ -93,6 +107,8 @@ pub(crate) async fn run() -> ExitCode {
         Command::Audit(args) => audit::run(args, &dir, json).await,
         Command::Keys(args) => keys::run(args, &dir, json),
         Command::Backup(args) => backup::run(args, &dir, json).await,
+        Command::Completions(args) => args.run(json),
+        Command::Manual(args) => args.run(json),
     };
     result.unwrap_or_else(|error| {
         // `gridward audit list | head` needs no message, but a verdict cut short is not a good one.

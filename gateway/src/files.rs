@@ -8,6 +8,8 @@ use std::{
 
 use anyhow::{Context, ensure};
 
+use crate::policy_file::hand_over;
+
 /// Far above any config, key or certificate chain.
 const MAX_TEXT_BYTES: u64 = 1 << 20;
 
@@ -21,12 +23,16 @@ pub(crate) fn read_text(path: &Path) -> anyhow::Result<String> {
     Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }
 
-/// Replaces a file in one step. Only its owner can read it (mode 0600).
+/// Replaces a file in one step. Only the owner of its folder can read it (mode 0600).
 pub(crate) fn write_private(path: &Path, contents: &[u8]) -> anyhow::Result<()> {
     let write = || {
         let folder = path.parent().unwrap_or(Path::new("."));
-        std::fs::create_dir_all(folder)?;
+        if !folder.exists() {
+            std::fs::create_dir_all(folder)?;
+            hand_over(folder, folder.parent().unwrap_or(folder));
+        }
         let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        hand_over(file.path(), folder);
         file.write_all(contents)?;
         file.as_file().sync_all()?;
         file.persist(path).map(drop).map_err(|failure| failure.error)

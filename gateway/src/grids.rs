@@ -10,6 +10,7 @@ mod simulator;
 use std::{path::Path, sync::Arc, time::SystemTime};
 
 use arc_swap::ArcSwap;
+use gridward_certs::Pin;
 use gridward_trust::policy::Policy;
 use gridward_wire::GridUrl;
 
@@ -99,6 +100,16 @@ impl Grids {
         let client =
             self.clients.load().pinned(pins).map_err(|error| Refusal::Unreachable(url.clone(), error))?;
         Ok(Grid { url: partner.url().clone(), client, relation: Relation::Partner })
+    }
+
+    /// `url` over mutual TLS, if it holds `key`, whatever the policy says of either.
+    pub(crate) fn holder(&self, url: &GridUrl, key: Pin) -> Result<Grid, Refusal> {
+        let client = self
+            .clients
+            .load()
+            .pinned(vec![key])
+            .map_err(|error| Refusal::Unreachable(url.clone(), error))?;
+        Ok(Grid { url: url.clone(), client, relation: Relation::Partner })
     }
 
     /// `url` by its public door, even if it is a partner's or our own.

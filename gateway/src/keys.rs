@@ -7,7 +7,7 @@ use gridward_certs::{Identity, Pin};
 use gridward_trust::cookie::Keyring;
 use ring::rand::{SecureRandom, SystemRandom};
 
-use crate::files;
+use crate::{federation::succession::Succession, files, policy_file};
 
 pub(crate) const IDENTITY: &str = "identity.key";
 pub(crate) const COOKIES: &str = "cookie.key";
@@ -47,6 +47,21 @@ pub(crate) fn own_pins(dir: &Path) -> anyhow::Result<Vec<Pin>> {
         })?);
     }
     Ok(pins)
+}
+
+/// Replaces the identity key, and gives the new one's pin. A running gateway takes it up and tells
+/// its partners.
+pub(crate) fn rotate_identity(dir: &Path) -> anyhow::Result<Pin> {
+    // Leaves no lock file in a folder that is not a gateway's.
+    identity(dir)?;
+    let _lock = policy_file::lock(&path(dir, "rotation.lock"))?;
+    let (retiring, next) = (identity(dir)?, Identity::generate()?);
+    // The key itself goes last, so that a rotation which is cut off has changed nothing that counts.
+    let pins: String = own_pins(dir)?.iter().map(|pin| format!("{pin}\n")).collect();
+    files::write_private(&path(dir, RETIRED_PINS), pins.as_bytes())?;
+    Succession::load(dir)?.extend(dir, &retiring, next.pin())?;
+    files::write_private(&path(dir, IDENTITY), next.to_pem().as_bytes())?;
+    Ok(next.pin())
 }
 
 pub(crate) fn cookies(dir: &Path) -> anyhow::Result<Keyring> {

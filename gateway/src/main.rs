@@ -10,6 +10,7 @@ mod consent;
 mod demo;
 mod departures;
 mod directory;
+mod doctor;
 mod federation;
 mod files;
 mod gateway;

@@ -15,7 +15,7 @@ use gridward_trust::{
 };
 use gridward_wire::Malformed;
 
-pub(crate) use self::disk::{read_bytes, read_text};
+pub(crate) use self::disk::{hand_over, lock, read_bytes, read_text};
 use self::history::History;
 
 /// Room for over half a million rules.

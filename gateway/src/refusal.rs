@@ -55,6 +55,8 @@ pub(crate) enum Refusal {
     Namesakes,
     #[error("This resident is on {}, and only that grid can end the visit.", .0.authority())]
     Abroad(GridUrl),
+    #[error("Not paired: {}.", printable(.0))]
+    Pairing(String),
     #[error("{} has no such region.", .0.authority())]
     UnknownRegion(GridUrl),
     /// The target's own words.
@@ -67,6 +69,8 @@ pub(crate) enum Refusal {
     GridDown(CallError),
     #[error("This grid cannot keep its records just now: {0}.")]
     Store(StoreError),
+    #[error("This grid's gateway has trouble with its own files; its log says what.")]
+    OwnFiles,
     #[error("This grid's gateway is too busy. Please try again shortly.")]
     Busy,
     #[error("This grid's gateway is restarting. Please try again shortly.")]
@@ -134,11 +138,13 @@ impl Refusal {
             Self::NotTheHolder => forbidden("not-the-holder"),
             Self::Namesakes => ("namesakes", StatusCode::CONFLICT),
             Self::Abroad(_) => ("abroad", StatusCode::CONFLICT),
+            Self::Pairing(_) => forbidden("pairing"),
             Self::UnknownRegion(_) => ("unknown-region", StatusCode::NOT_FOUND),
             Self::Target(_) => forbidden("target-refused"),
             Self::Unreachable(_, error) => (error.code(), StatusCode::BAD_GATEWAY),
             Self::GridDown(_) => ("grid-down", StatusCode::BAD_GATEWAY),
             Self::Store(_) => ("store", StatusCode::SERVICE_UNAVAILABLE),
+            Self::OwnFiles => ("own-files", StatusCode::SERVICE_UNAVAILABLE),
             Self::Busy => ("busy", StatusCode::SERVICE_UNAVAILABLE),
             Self::ShuttingDown => ("shutting-down", StatusCode::SERVICE_UNAVAILABLE),
             Self::NoRoute => ("no-route", StatusCode::NOT_FOUND),

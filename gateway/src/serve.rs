@@ -15,6 +15,7 @@ use crate::{
     admin::Admin,
     config::{Config, Listen},
     departures::Departures,
+    federation,
     gateway::Gateway,
     net::{listener, proxy::Upstream},
     public::{Public, sealed::Sealed},
@@ -97,6 +98,7 @@ impl Running {
         tasks.spawn(watch.follow(gateway.clone()));
         tasks.spawn(crate::hosts::follow(gateway.clone()));
         tasks.spawn(webhook::start(gateway.clone()).await?);
+        tasks.spawn(federation::rounds::run(gateway.clone()));
         tasks.spawn(chores::run(gateway.clone()));
         tasks.spawn(crate::directory::watch(gateway.clone()));
         Ok(Self { gateway, tasks })

@@ -75,9 +75,14 @@ pub(crate) fn read(path: &Path, now: SystemTime) -> Result<Stock> {
         Kind::Robust => survey.move_robust(public_url.port())?,
         Kind::Standalone => (survey.move_standalone(public_url.port())?, None),
     };
-    survey.warnings.push(format!(
-        "OpenSimulator listens on every interface: close port {port} in the firewall, or callers can go round the gateway"
-    ));
+    survey.warnings.push(match kind {
+        Kind::Robust => format!(
+            "OpenSimulator listens on every interface: close port {port} in the firewall, or callers can go round the gateway"
+        ),
+        Kind::Standalone => format!(
+            "a standalone's viewers use port {port} too, so open it; unless the grid is sealed, callers can go round the gateway there"
+        ),
+    });
 
     let mut rules = import::ini(&ini)?;
     survey.warnings.append(&mut rules.warnings);

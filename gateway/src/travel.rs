@@ -21,6 +21,7 @@ pub(crate) mod offer;
 pub(crate) mod path;
 mod rescue;
 mod table;
+mod turned_away;
 pub(crate) mod udp;
 pub(crate) mod untracked;
 mod vouching;
@@ -34,7 +35,7 @@ use tokio::net::UdpSocket;
 use uuid::Uuid;
 
 pub(crate) use self::customs::work;
-use self::{admission::Arrivals, launches::Launches, table::Table};
+use self::{admission::Arrivals, launches::Launches, table::Table, turned_away::Inquiries};
 use crate::grids::Target;
 
 /// Anyone can make a plan, so old ones make way. Losing one costs at most a second attempt.
@@ -51,6 +52,7 @@ pub(crate) struct Travel {
     last_slots: Cache<Uuid, u8>,
     launches: Launches,
     arrivals: Arrivals,
+    inquiries: Inquiries,
 }
 
 /// A trip that has a cookie and a target, but no agent yet.
@@ -69,6 +71,7 @@ impl Travel {
             last_slots: cache(MAX_SLOT_MEMORIES),
             launches: Launches::new(),
             arrivals: Arrivals::new(),
+            inquiries: Inquiries::new(),
         }
     }
 }

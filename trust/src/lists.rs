@@ -66,7 +66,7 @@ pub(crate) struct List {
     pub(crate) entries: Vec<Entry>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Entry {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -162,6 +162,18 @@ impl Bundle {
     /// Whether it was issued before `other`, and so must not replace it.
     pub fn is_older_than(&self, other: &Self) -> bool {
         self.own.list.issued < other.own.list.issued
+    }
+
+    /// Whether it says just what `held` does, and is less than a day newer.
+    pub fn repeats(&self, held: &Self) -> bool {
+        const DAY: u64 = 24 * 3600;
+        let repeats = |(new, old): (&Signed, &Signed)| {
+            new.pin == old.pin
+                && new.list.entries == old.list.entries
+                && new.list.issued.abs_diff(old.list.issued) < DAY
+        };
+        self.relayed.len() == held.relayed.len()
+            && self.relayed.iter().zip(&held.relayed).chain([(&self.own, &held.own)]).all(repeats)
     }
 
     pub(crate) fn own(&self) -> &Signed {

@@ -1,8 +1,12 @@
 //! `gridward init`.
 
-use std::{path::Path, process::ExitCode};
+use std::{
+    path::{Path, PathBuf},
+    process::ExitCode,
+    time::SystemTime,
+};
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use gridward_trust::policy;
 use gridward_wire::GridUrl;
 use serde_json::json;
@@ -11,43 +15,88 @@ use crate::{
     config::{self, Config, Draft},
     files, keys,
     policy_file::PolicyFile,
+    stock::{self, Stock},
 };
 
 #[derive(clap::Args)]
 pub(super) struct Args {
+    /// Read it all from a Robust.HG.ini or a standalone's OpenSim.ini, which is left as it is
+    #[arg(long, value_name = "INI", conflicts_with_all = ["public_url", "upstream", "private_url"])]
+    from: Option<PathBuf>,
     /// The grid's GatekeeperURI, whose port the gateway takes over
-    #[arg(long, value_name = "URL")]
-    public_url: GridUrl,
+    #[arg(long, value_name = "URL", required_unless_present = "from")]
+    public_url: Option<GridUrl>,
     /// Where OpenSimulator's public services will listen instead
-    #[arg(long, value_name = "URL")]
-    upstream: GridUrl,
+    #[arg(long, value_name = "URL", required_unless_present = "from")]
+    upstream: Option<GridUrl>,
     /// Robust's private port
     #[arg(long, value_name = "URL")]
     private_url: Option<GridUrl>,
 }
 
 pub(super) fn run(args: Args, dir: &Path, json: bool) -> anyhow::Result<ExitCode> {
-    let Args { public_url, upstream, private_url } = args;
-    let config =
-        write(dir, &Draft { public_url, aliases: Vec::new(), upstream, private_url }, policy::TEMPLATE)?;
-    let (key, listen) = (keys::identity(dir)?.pin().to_string(), &config.listen);
-    let udp: Vec<_> = listen.transit.iter().map(|address| address.port().to_string()).collect();
-    let text = format!(
-        "Wrote keys, {} and policy.toml in {}.\nThis gateway's key is {key}\n\n\
-         Next:\n  1. Move OpenSimulator from port {} to {}.\n  2. Open TCP port {} and UDP ports {} beside port {}.\n  \
-         3. Run: gridward serve --dir {}",
-        config::FILE_NAME,
-        dir.display(),
-        listen.public.port(),
-        config.upstream.port(),
-        listen.departures.port(),
-        udp.join(" and "),
-        listen.public.port(),
-        dir.display(),
-    );
-    let value = json!({ "dir": dir, "key": key, "public_url": config.public_url, "listen": listen });
-    super::print(json, &value, text)?;
+    let had_policy = PolicyFile::in_dir(dir).path().exists();
+    let mut stock = args.from.as_deref().map(|ini| stock::read(ini, SystemTime::now())).transpose()?;
+    if let Some(stock) = stock.as_mut().filter(|stock| had_policy && !stock.imported.is_empty()) {
+        stock.imported.clear();
+        stock.warnings.push(
+            "policy.toml was there already and is kept: add the ini's rules with `gridward trust import`"
+                .into(),
+        );
+    }
+    let config = write(
+        dir,
+        &draft(args, stock.as_ref())?,
+        stock.as_ref().map_or(policy::TEMPLATE, |stock| &stock.policy),
+    )?;
+    let key = keys::identity(dir)?.pin().to_string();
+
+    let mut lines = vec![
+        format!("Wrote keys, {} and policy.toml in {}.", config::FILE_NAME, dir.display()),
+        format!("This gateway's key is {key}"),
+    ];
+    if let Some(Stock { imported, warnings, .. }) = &stock {
+        lines.extend(imported.iter().cloned());
+        lines.extend(warnings.iter().map(|warning| format!("note: {warning}")));
+    }
+    lines.push(next_steps(dir, &config, stock.as_ref()));
+    let value = json!({ "dir": dir, "key": key, "public_url": config.public_url, "listen": config.listen, "stock": stock });
+    super::print(json, &value, lines.join("\n"))?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn draft(args: Args, stock: Option<&Stock>) -> anyhow::Result<Draft> {
+    let Some(Stock { public_url, aliases, upstream, private_url, .. }) = stock else {
+        let (public_url, upstream) =
+            args.public_url.zip(args.upstream).context("give --public-url and --upstream")?;
+        return Ok(Draft { public_url, aliases: Vec::new(), upstream, private_url: args.private_url });
+    };
+    Ok(Draft {
+        public_url: public_url.clone(),
+        aliases: aliases.clone(),
+        upstream: upstream.clone(),
+        private_url: private_url.clone(),
+    })
+}
+
+fn next_steps(dir: &Path, config: &Config, stock: Option<&Stock>) -> String {
+    let (public, departures) = (config.listen.public.port(), config.listen.departures.port());
+    let udp: Vec<_> = config.listen.transit.iter().map(|address| address.port().to_string()).collect();
+    let first = match stock.map(|stock| stock.changes.as_slice()) {
+        None => format!("Move OpenSimulator from port {public} to {}.", config.upstream.port()),
+        Some([]) => format!("Leave port {public} free; OpenSimulator's files need no change."),
+        Some(changes) => {
+            changes.iter().fold("Change these lines, and restart OpenSimulator.".into(), |text, change| {
+                format!("{text}\n     {}", change.to_string().replace('\n', "\n     "))
+            })
+        }
+    };
+    format!(
+        "\nNext:\n  1. {first}\n  2. Open TCP port {departures} and UDP ports {udp} beside port {public}.\n  \
+         3. Run: gridward serve --dir {dir}\n  4. Test it: gridward doctor --dir {dir}",
+        udp = udp.join(" and "),
+        dir = dir.display(),
+    )
 }
 
 /// Nothing is written unless the config is sound, and no key or policy that is there is replaced.

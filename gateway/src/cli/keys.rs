@@ -16,6 +16,8 @@ pub(super) struct Args {
 enum Command {
     /// Print the key that partners pin (the default)
     Show,
+    /// Replace that key; partners follow without pairing again
+    Rotate,
     /// Make a new cookie key now; a running gateway also does so daily
     RotateCookies,
 }
@@ -25,6 +27,13 @@ pub(super) fn run(args: Args, dir: &Path, json: bool) -> anyhow::Result<ExitCode
         Command::Show => {
             let pin = keys::identity(dir)?.pin().to_string();
             super::print(json, &json!({ "key": pin }), &pin)?;
+        }
+        Command::Rotate => {
+            let pin = keys::rotate_identity(dir)?.to_string();
+            let text = format!(
+                "This gateway's key is now {pin}\nThe running gateway tells each partner, as soon as it can be reached."
+            );
+            super::print(json, &json!({ "key": pin }), text)?;
         }
         Command::RotateCookies => {
             keys::rotate_cookies(dir)?;

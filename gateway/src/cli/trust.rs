@@ -41,6 +41,10 @@ enum Command {
     Set(Box<set::Set>),
     /// Remove a rule, or a named grid with its keys and its rules
     Remove(set::Whom),
+    /// Print a code with which another grid becomes a partner
+    Invite(super::invite::Invite),
+    /// Become partners with the grid that sent a code
+    Accept(super::invite::Accept),
     /// Take back the last change
     Undo,
     /// Add rules from an ini file, a DreamGrid ban list, CSV, a plain list or an export
@@ -58,12 +62,14 @@ pub(crate) struct Report {
     status: ExitCode,
 }
 
-pub(crate) fn run(args: Args, dir: &Path, json: bool) -> Result<ExitCode> {
+pub(crate) async fn run(args: Args, dir: &Path, json: bool) -> Result<ExitCode> {
     let (file, now) = (PolicyFile::in_dir(dir), SystemTime::now());
     let report = match args.command {
         Command::List => list::run(&file.load(now)?, now),
         Command::Set(set) => Report::of_edit(&file.edit(&set.edit(&file, now)?, now)?),
         Command::Remove(whom) => Report::of_edit(&file.edit(&whom.removal()?, now)?),
+        Command::Invite(invite) => return invite.run(dir, json),
+        Command::Accept(accept) => return accept.run(dir, json).await,
         Command::Undo => {
             let kept = file.undo()?.display().to_string();
             Report::new([format!("Undone. The policy as it was is kept in {kept}.")], json!({ "kept": kept }))

@@ -164,7 +164,17 @@ impl Client {
 
     /// Whether this client would be willing to connect to `url`.
     pub(crate) async fn may_call(&self, url: &GridUrl) -> Result<(), CallError> {
-        self.connector().resolve(url).await.map(drop)
+        self.addresses(url).await.map(drop)
+    }
+
+    /// Where this client would connect for `url`.
+    pub(crate) async fn addresses(&self, url: &GridUrl) -> Result<Vec<SocketAddr>, CallError> {
+        self.connector().resolve(url).await
+    }
+
+    /// A client that goes where each name really leads, as a simulator would.
+    pub(crate) fn without_detours(&self) -> Self {
+        Self::new(Connector { detours: Arc::default(), ..self.connector().clone() })
     }
 
     /// Where a viewer finds `url`, which no detour of ours affects.

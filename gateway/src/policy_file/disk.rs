@@ -57,7 +57,7 @@ pub(super) fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
 }
 
 /// Held until the file is dropped.
-pub(super) fn lock(path: &Path) -> Result<File> {
+pub(crate) fn lock(path: &Path) -> Result<File> {
     let file = File::options().append(true).create(true).open(path);
     let file = file.with_context(|| format!("cannot write {}", path.display()))?;
     hand_over(path, path.parent().unwrap_or(path));
@@ -76,7 +76,7 @@ pub(super) fn lock(path: &Path) -> Result<File> {
 
 /// Gives `path` the owner of `model`, so that an edit under sudo does not lock the gateway out.
 #[cfg(unix)]
-pub(super) fn hand_over(path: &Path, model: &Path) {
+pub(crate) fn hand_over(path: &Path, model: &Path) {
     use std::os::unix::fs::{MetadataExt, lchown};
     if let Ok(model) = fs::metadata(model) {
         // Only root may give a file away, and only root needs to.
@@ -85,4 +85,4 @@ pub(super) fn hand_over(path: &Path, model: &Path) {
 }
 
 #[cfg(not(unix))]
-pub(super) fn hand_over(_: &Path, _: &Path) {}
+pub(crate) fn hand_over(_: &Path, _: &Path) {}

@@ -105,6 +105,9 @@ fn load_cookies(gateway: &Gateway) -> anyhow::Result<()> {
 }
 
 fn load_tls(gateway: &Gateway) -> anyhow::Result<()> {
-    gateway.tls.store(Arc::new(gateway::server_tls(&gateway.dir, &gateway.config)?));
-    gateway.grids.reload(&gateway.dir)
+    let tls = gateway::server_tls(&gateway.dir, &gateway.config)?;
+    gateway.grids.reload(&gateway.dir)?;
+    // Last, since this is the sign to tell partners of a new key.
+    gateway.tls.store(Arc::new(tls));
+    Ok(())
 }

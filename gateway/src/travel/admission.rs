@@ -23,7 +23,7 @@ use super::{
     identity,
     journey::{self, Journey},
     table::OpenTrip,
-    url_text,
+    turned_away, url_text,
 };
 use crate::{
     consent,
@@ -254,7 +254,8 @@ async fn send_abroad(
     let launch = launches.begin(session);
     let failed_before = launches.unfinished.get(&(session, far.url.clone())).is_some();
     launches.unfinished.insert((session, far.url.clone()), ());
-    gateway.grids.at(circuit.home())?.home_agent(None, circuit).await?;
+    let home = gateway.grids.at(circuit.home())?;
+    turned_away::explained(gateway, circuit, &far.url, home.home_agent(None, circuit)).await?;
 
     // A stock grid keeps the presence row of an arrival that failed, takes the next for a login,
     // and then wants no PUT (`GatekeeperService.LoginAgent`). The home cannot be told to send the

@@ -6,9 +6,9 @@ use gridward_transit::Phantom;
 use gridward_wire::lludp::{MAX_PACKET_BYTES, Packet};
 
 use super::driver::Event;
-use crate::gateway::Gateway;
+use crate::{doctor::echo, gateway::Gateway};
 
-/// Hands each datagram to its trip. One that belongs to none gets no reply.
+/// Hands each datagram to its trip. One that belongs to none gets no reply, unless it is a doctor's.
 pub(crate) async fn serve(gateway: Arc<Gateway>, slot: u8) {
     let Some(socket) = gateway.travel.sockets.get().and_then(|sockets| sockets.get(usize::from(slot))) else {
         return;
@@ -17,6 +17,10 @@ pub(crate) async fn serve(gateway: Arc<Gateway>, slot: u8) {
     loop {
         // Errors concern one datagram: Windows reports here that an earlier one was not delivered.
         let Ok((length, from)) = socket.recv_from(&mut buffer).await else { continue };
+        if let Some(answer) = buffer.get(..length).and_then(echo::answer) {
+            let _ = socket.try_send_to(answer, from);
+            continue;
+        }
         let Some(packet) = buffer.get(..length).and_then(|datagram| Packet::decode(datagram).ok()) else {
             continue;
         };

@@ -12,7 +12,7 @@ use gridward_wire::{GridUrl, agent::CircuitData, xmlrpc::Struct};
 
 use uuid::Uuid;
 
-use super::{admission, identity, journey, url_text};
+use super::{admission, identity, journey, turned_away, url_text};
 use crate::{
     gateway::{Caller, Gateway},
     refusal::Refusal,
@@ -58,7 +58,8 @@ async fn launch(
 
     admission::supersede(gateway, session).await;
     let _launch = gateway.travel.launches.begin(session);
-    gateway.grids.own().home_agent(Some(caller.address), &circuit).await?;
+    let own = gateway.grids.own();
+    turned_away::explained(gateway, &circuit, &grid, own.home_agent(Some(caller.address), &circuit)).await?;
     record(gateway, session, from_home, grid, about, &admission).await
 }
 
@@ -72,7 +73,9 @@ pub(crate) async fn verify_agent(
     let session = params.id("sessionID")?;
     let token = params.text("token").unwrap_or("").to_owned();
     let grid = identity::token_grid(&token);
-    let answer = gateway.grids.own().rpc_for(Some(caller.address), "verify_agent", params).await?;
+    let answer = gateway.grids.own().rpc_for(Some(caller.address), "verify_agent", params).await;
+    gateway.travel.inquiries.note(session, &answer);
+    let answer = answer?;
     let is_far = |grid: &GridUrl| !gateway.config.is_us(grid) && !gateway.config.is_departures(grid);
     let Some(grid) = grid.filter(|grid| answer.is_true("result") && is_far(grid)) else { return Ok(answer) };
     // A departure that passed through us is on record already.

@@ -1,0 +1,41 @@
+//! `gridward check`.
+
+use std::{path::Path, process::ExitCode, time::SystemTime};
+
+use serde_json::json;
+
+use super::trust::plain_words;
+use crate::{
+    config::{self, Config},
+    gateway, keys,
+    policy_file::{Loaded, PolicyFile},
+};
+
+pub(super) fn run(dir: &Path, json: bool) -> anyhow::Result<ExitCode> {
+    let config = match Config::load(dir) {
+        // Not a gateway's directory, so there is nothing to find fault with.
+        Err(error) if !dir.join(config::FILE_NAME).exists() => return Err(error),
+        config => config,
+    };
+    let now = SystemTime::now();
+    let policy = PolicyFile::in_dir(dir).load(now);
+    let (words, warnings) = match &policy {
+        Ok(Loaded { policy, warnings }) => (plain_words(policy, now), warnings.clone()),
+        Err(_) => Default::default(),
+    };
+    let faults = [
+        config.and_then(|config| gateway::server_tls(dir, &config)).err(),
+        keys::cookies(dir).err(),
+        keys::admin_token(dir).err(),
+        policy.err(),
+    ];
+    let problems: Vec<_> = faults.iter().flatten().map(|error| format!("{error:#}")).collect();
+
+    let mut lines = words.clone();
+    lines.extend(warnings.iter().map(|warning| format!("note: {warning}")));
+    lines.extend(problems.iter().map(|problem| format!("problem: {problem}")));
+    let good = problems.is_empty();
+    let value = json!({ "good": good, "words": words, "warnings": warnings, "problems": problems });
+    super::print(json, &value, lines.join("\n"))?;
+    Ok(super::exit(good))
+}

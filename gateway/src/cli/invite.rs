@@ -1,0 +1,99 @@
+//! `gridward trust invite` and `gridward trust accept`.
+
+use std::{
+    io::{self, BufRead, IsTerminal, Read},
+    path::Path,
+    process::ExitCode,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use arc_swap::ArcSwap;
+use gridward_trust::audit::Timestamp;
+use gridward_wire::GridUrl;
+use serde_json::json;
+
+use crate::{
+    config::Config,
+    federation::{Code, invite},
+    grids::Grids,
+    policy_file,
+};
+
+/// Ten times the longest code.
+const MAX_PASTED_BYTES: u64 = 8 << 10;
+
+#[derive(clap::Args)]
+pub(super) struct Invite {
+    /// What to call the other grid. If the policy has this nickname, only that grid can accept
+    nickname: Option<String>,
+    /// Let only the grid at this URL accept
+    #[arg(long)]
+    url: Option<GridUrl>,
+    /// How long the code is good for, up to a day
+    #[arg(long, default_value_t = 60, value_parser = clap::value_parser!(u64).range(1..=1440))]
+    minutes: u64,
+}
+
+#[derive(clap::Args)]
+pub(super) struct Accept {
+    /// The code; spaces and line breaks in it do no harm. Left out, it is read from standard input
+    code: Vec<String>,
+    /// What to call the other grid
+    #[arg(long = "as", value_name = "NICKNAME")]
+    nickname: Option<String>,
+}
+
+impl Invite {
+    pub(super) fn run(self, dir: &Path, json: bool) -> anyhow::Result<ExitCode> {
+        let Self { nickname, url, minutes } = self;
+        let expires = SystemTime::now() + Duration::from_secs(minutes * 60);
+        let code = invite::create(dir, &Config::load(dir)?, nickname, url, expires)?.to_string();
+        let text = format!(
+            "Send this to the other grid's operator, and to nobody else:\n\n  gridward trust accept {code}\n\n\
+             It works once, within {minutes} minutes, while both gateways are serving."
+        );
+        super::print(json, &json!({ "code": code, "expires": Timestamp::from(expires).to_string() }), text)?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+impl Accept {
+    pub(super) async fn run(self, dir: &Path, json: bool) -> anyhow::Result<ExitCode> {
+        let config = Arc::new(Config::load(dir)?);
+        let code = if self.code.is_empty() { pasted()? } else { self.code.concat() }.parse()?;
+        let grids =
+            Grids::new(dir, config.clone(), Arc::new(ArcSwap::from_pointee(policy_file::load(dir)?)))?;
+        let accepted = invite::accept(dir, &config, &grids, &code, self.nickname).await?;
+        match &accepted {
+            Ok(paired) => {
+                let (nickname, departures) = (&paired.nickname, config.departures_url().authority());
+                let notes: String = paired.notes.iter().map(|note| format!("\nnote: {note}")).collect();
+                let text = format!(
+                    "{} and this grid are now partners. Here it is called {nickname}.\nIts key is {}\n\
+                     To go there, search the map for {departures}:{nickname}\n\
+                     To test both ways, run: gridward doctor {nickname}{notes}",
+                    paired.url.authority(),
+                    paired.key,
+                );
+                super::print(json, paired, text)?;
+            }
+            Err(refusal) => super::print(
+                json,
+                &json!({ "error": refusal.code(), "reason": refusal.to_string() }),
+                refusal,
+            )?,
+        }
+        Ok(super::exit(accepted.is_ok()))
+    }
+}
+
+/// Reads lines until they make a code, or the input ends.
+fn pasted() -> io::Result<String> {
+    if io::stdin().is_terminal() {
+        anstream::eprintln!("Paste the code, and press Enter (Ctrl-D gives up):");
+    }
+    let (mut input, mut text) = (io::stdin().lock().take(MAX_PASTED_BYTES), String::new());
+    while text.parse::<Code>().is_err() && input.read_line(&mut text)? > 0 {}
+    Ok(text)
+}

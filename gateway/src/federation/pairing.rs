@@ -1,0 +1,154 @@
+//! What both sides of an invite do: find out who the other is, and write that into the policy.
+
+use std::time::SystemTime;
+
+use gridward_certs::Pin;
+use gridward_trust::{
+    Level,
+    policy::{Crossing, Edit, Grid, Policy, Target, Way},
+};
+use gridward_wire::GridUrl;
+use http::Method;
+use serde::{Deserialize, Serialize};
+use tokio::task::JoinSet;
+
+use super::Hello;
+use crate::{config::Config, grids::Grids, net::client::Call, refusal::Refusal};
+
+/// Other URLs of a partner that are tried, its departures listener's included.
+const MAX_ALIASES: usize = 8;
+/// First labels that tell no two grids apart.
+const PLAIN_LABELS: [&str; 5] = ["www", "grid", "hg", "login", "hypergrid"];
+
+/// Whom the operator had in mind.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Expected {
+    pub(super) nickname: Option<String>,
+    pub(super) url: Option<GridUrl>,
+}
+
+/// A gateway that has shown its key at each of these URLs.
+pub(super) struct Newcomer {
+    url: GridUrl,
+    key: Pin,
+    aliases: Vec<GridUrl>,
+    /// Printable sentences on the URLs at which it has not.
+    notes: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Paired {
+    pub(crate) nickname: String,
+    pub(crate) url: GridUrl,
+    pub(crate) key: String,
+    pub(crate) notes: Vec<String>,
+}
+
+impl Newcomer {
+    pub(super) async fn meet(
+        config: &Config,
+        grids: &Grids,
+        url: &GridUrl,
+        key: Pin,
+    ) -> Result<Self, Refusal> {
+        let is_ours = |url: &GridUrl| config.is_us(url) || config.is_departures(url);
+        if is_ours(url) {
+            return Err(Refusal::Pairing(
+                "a grid cannot be its own partner; give the code to the other grid".into(),
+            ));
+        }
+        let hello = Hello::proven(grids, url, key).await?;
+        // A visitor who leaves that grid through departures is, to their home, going to that URL.
+        let others = [hello.departures].into_iter().chain(hello.aliases).take(MAX_ALIASES);
+        let mut calls = JoinSet::new();
+        for alias in others.filter(|alias| alias != url && !is_ours(alias)) {
+            let grid = grids.holder(&alias, key)?;
+            // Any answer will do: it is the handshake that shows the key.
+            calls.spawn(async move { (grid.client.exchange(Call::new(Method::GET, &alias)).await, alias) });
+        }
+        let mut newcomer = Self { url: url.clone(), key, aliases: Vec::new(), notes: Vec::new() };
+        for (answer, alias) in calls.join_all().await {
+            match answer {
+                Ok(_) => newcomer.aliases.push(alias),
+                Err(error) => newcomer.notes.push(format!(
+                    "{} is not taken as an alias, because it {error}. Once that is mended, pair again.",
+                    alias.authority()
+                )),
+            }
+        }
+        Ok(newcomer)
+    }
+
+    /// The one edit that makes it a partner. What the policy already says of a grid is overruled
+    /// only if the operator named that grid.
+    pub(super) fn plan(self, policy: &Policy, expected: &Expected) -> Result<(Edit, Paired), Refusal> {
+        let Self { url, key, aliases: offered, mut notes } = self;
+        let refuse = |cause: String| Err(Refusal::Pairing(cause));
+        let (key, host, known) = (key.to_string(), url.authority(), policy.grid_at(&url));
+        let named = expected.nickname.as_ref().and_then(|nickname| policy.grid_named(nickname));
+        let meant = named.map(Grid::url).or(expected.url.as_ref());
+
+        if meant.is_some_and(|meant| *meant != url) {
+            return refuse(format!("the invite or nickname is for another grid than {host}"));
+        }
+        if known.is_some_and(|known| *known.url() != url) {
+            return refuse(format!("{host} is listed as an alias of another grid"));
+        }
+        if policy.grids().iter().any(|grid| grid.keys().contains(&key) && *grid.url() != url) {
+            return refuse(format!("the key of {host} is pinned for another URL already"));
+        }
+        const NAME_IT: &str =
+            "to overrule that, name it: `trust invite NICKNAME`, or `trust accept --as NICKNAME`";
+        if meant.is_none()
+            && known.is_some_and(|known| !known.keys().is_empty() && !known.keys().contains(&key))
+        {
+            return refuse(format!("{host} is known by another key; {NAME_IT}"));
+        }
+        if meant.is_none() && is_blocked(policy, &url) {
+            return refuse(format!("{host} is blocked; {NAME_IT}"));
+        }
+
+        let mut aliases = known.map_or(Vec::new(), |known| known.aliases().to_vec());
+        for alias in offered {
+            if aliases.contains(&alias) {
+                continue;
+            }
+            match policy.grid_at(&alias).is_some() || meant.is_none() && is_blocked(policy, &alias) {
+                true => notes
+                    .push(format!("{} is not taken as an alias: it has a rule already.", alias.authority())),
+                false => aliases.push(alias),
+            }
+        }
+        let nickname = known.map(|known| known.nickname().to_owned()).or(expected.nickname.clone());
+        let nickname = nickname.unwrap_or_else(|| free_nickname(policy, &url));
+        let settings = vec![
+            ("url", vec![url.to_string()]),
+            ("level", vec![Level::Partner.to_string()]),
+            ("aliases", aliases.iter().map(GridUrl::to_string).collect()),
+            ("keys", vec![key.clone()]),
+        ];
+        Ok((Edit::Set(Target::Grid(nickname.clone()), settings), Paired { nickname, url, key, notes }))
+    }
+}
+
+/// By a rule or a list. A closed default is what invites are for.
+fn is_blocked(policy: &Policy, url: &GridUrl) -> bool {
+    [Way::In, Way::Out].into_iter().any(|way| {
+        let crossing = Crossing { grid: Some(url), consented: true, complete: true, ..Crossing::new(way) };
+        let decision = policy.decide(&crossing, SystemTime::now());
+        let denial = decision.as_ref().map_or_else(Some, |admission| admission.would_refuse());
+        denial.is_some_and(|denial| denial.rule() != "default")
+    })
+}
+
+/// `beta` for `hg.beta.example`, then `beta-2` and so on.
+fn free_nickname(policy: &Policy, url: &GridUrl) -> String {
+    const MAX_STEM_CHARS: usize = 32;
+    // `trust set default` must go on meaning the default.
+    let is_telling = |label: &&str| !PLAIN_LABELS.contains(label) && *label != "default";
+    let label = url.host().split('.').find(is_telling).filter(|_| url.ip().is_none());
+    let stem: String = label.unwrap_or("partner").chars().take(MAX_STEM_CHARS).collect();
+    let numbered = (2..=policy.grids().len() + 1).map(|number| format!("{stem}-{number}"));
+    let mut names = std::iter::once(stem.clone()).chain(numbered);
+    names.find(|name| policy.grid_named(name).is_none()).unwrap_or_default()
+}
