@@ -19,7 +19,8 @@ pub(crate) fn answer(datagram: &[u8]) -> Option<&[u8]> {
     datagram.strip_prefix(QUESTION).filter(|nonce| nonce.len() == size_of::<Uuid>())
 }
 
-/// Those of `ports` from which no answer comes.
+/// Those of `ports` from which no answer comes. One from another address does not count, as it
+/// would not for a viewer; a machine with several sends that when it listens on 0.0.0.0.
 pub(super) async fn silent(host: IpAddr, ports: &[u16]) -> Vec<u16> {
     let mut waiting: Vec<_> =
         ports.iter().take(MAX_SLOTS.into()).map(|port| (*port, Uuid::new_v4())).collect();
@@ -32,8 +33,10 @@ pub(super) async fn silent(host: IpAddr, ports: &[u16]) -> Vec<u16> {
             let listen = async {
                 let mut heard = [0; size_of::<Uuid>()];
                 while !waiting.is_empty() {
-                    if socket.recv_from(&mut heard).await.is_ok() {
-                        waiting.retain(|(_, nonce)| *nonce.as_bytes() != heard);
+                    if let Ok((_, from)) = socket.recv_from(&mut heard).await {
+                        waiting.retain(|(port, nonce)| {
+                            (*nonce.as_bytes(), (host, *port).into()) != (heard, from)
+                        });
                     }
                 }
             };

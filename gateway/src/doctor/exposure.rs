@@ -167,7 +167,8 @@ async fn transit(config: &Config, host: Option<IpAddr>) -> Finding {
         false => Err(failure(
             "transit-closed",
             format!("No answer on UDP {}, so viewers would hang in transit.", listed(silent)),
-            "Have listen.transit take the public address, and open those UDP ports under the same numbers.",
+            "Open those ports under the same numbers. On a machine with several addresses, put the one that viewers \
+             reach into listen.transit, in place of 0.0.0.0.",
         )),
     }
 }
