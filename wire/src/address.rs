@@ -104,7 +104,7 @@ fn take_grid(text: &str, tls: bool) -> Result<(GridUrl, &str), Malformed> {
         false => text.find(SEPARATORS),
     };
     let (host, rest) = text.split_at(host_end.unwrap_or(text.len()));
-    if !host.contains(['.', ':']) && !host.eq_ignore_ascii_case("localhost") {
+    if !host.trim_end_matches('.').contains(['.', ':']) && !host.eq_ignore_ascii_case("localhost") {
         return Err(Malformed::new(format_args!(
             "{text:?} names no grid; write it like grid.example:8002:Region Name"
         )));
