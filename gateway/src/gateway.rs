@@ -32,7 +32,7 @@ use crate::{
 pub(crate) struct Gateway {
     pub(crate) dir: PathBuf,
     pub(crate) config: Arc<Config>,
-    pub(crate) own_addresses: Ranges,
+    pub(crate) own_addresses: ArcSwap<Ranges>,
     /// The three that follow their files while the gateway runs.
     pub(crate) policy: Arc<ArcSwap<Policy>>,
     pub(crate) cookies: ArcSwap<Keyring>,
@@ -71,14 +71,14 @@ impl Gateway {
         let metrics = Metrics::new();
         Ok(Self {
             dir: dir.to_owned(),
-            own_addresses: own_addresses(&config).await,
+            own_addresses: ArcSwap::from_pointee(own_addresses(&config).await),
             policy,
             cookies: ArcSwap::from_pointee(keys::cookies(dir)?),
             tls: ArcSwap::from_pointee(server_tls(dir, &config)?),
             policy_fault: ArcSwapOption::empty(),
             journal: Journal::new(store.clone(), metrics.clone()),
             metrics,
-            upstream: Upstream::new(grids.own().client, &config.upstream)?,
+            upstream: Upstream::new(grids.own().client, &config.upstream, &config.public_url)?,
             links: Links::load(store.clone(), config.public_url.clone()).await?,
             hosts: Hosts::new(),
             travel: Travel::new(),
@@ -94,10 +94,13 @@ impl Gateway {
             let policy = self.policy.load();
             policy.partner_with_key(&key.to_string(), SystemTime::now()).map(|partner| partner.url().clone())
         });
-        let came_round = headers.get(header::VIA).is_some_and(|via| via == VIA);
+        // Calls that leave the grid's own hosts on somebody else's word: ours for another grid, and
+        // any script's `llHTTPRequest`, which stock knows by the same header.
+        let borrowed = headers.get(header::VIA).is_some_and(|via| via == VIA)
+            || headers.contains_key("x-secondlife-shard");
         Caller {
             address: peer.address,
-            own: !came_round && self.own_addresses.contains(peer.address),
+            own: !borrowed && self.own_addresses.load().contains(peer.address),
             partner,
             key: peer.key,
         }

@@ -29,6 +29,8 @@ pub(crate) enum Refusal {
     NoTrip,
     #[error("Your home grid has no record of this login. Please log out and log in again.")]
     UnknownLogin,
+    #[error("Your home grid has no record that you left it. Please log out and log in again.")]
+    NotAbroad,
     #[error("This login belongs to another avatar.")]
     OtherAvatarsLogin,
     #[error("This avatar lives on this grid, and can only come back by way of its own home service.")]
@@ -125,6 +127,7 @@ impl Refusal {
             Self::Cookie(rejection) => forbidden(rejection.code()),
             Self::NoTrip => ("no-trip", StatusCode::NOT_FOUND),
             Self::UnknownLogin => forbidden("unknown-login"),
+            Self::NotAbroad => forbidden("not-abroad"),
             Self::OtherAvatarsLogin => forbidden("other-avatars-login"),
             Self::ResidentAsVisitor => forbidden("resident-as-visitor"),
             Self::Identity(_) => forbidden("identity"),

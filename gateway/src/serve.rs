@@ -84,7 +84,7 @@ impl Running {
         for simulator in &gateway.config.simulators {
             let sealed = Sealed(
                 gateway.clone(),
-                Arc::new(Upstream::new(gateway.grids.own().client, &simulator.upstream)?),
+                Arc::new(Upstream::new(gateway.grids.own().client, &simulator.upstream, &simulator.url)?),
             );
             tasks.spawn(listener::serve(
                 gateway.clone(),

@@ -8,7 +8,7 @@ use uuid::Uuid;
 use crate::support::{
     BOTH_KINDS, Site,
     http::{request, xmlrpc},
-    last_body, stock, traveller,
+    last_body, named, stock, traveller,
 };
 
 /// A resident abroad, and the circuit data that the far grid has of them.
@@ -238,4 +238,72 @@ async fn an_asset_is_taken_only_while_someone_is_abroad_and_never_over_another()
     assert_eq!((upload(Uuid::max(), "b25l").await, uploads()), (400, 0));
     assert_eq!((upload(id, "b25l").await, uploads()), (200, 1));
     assert_eq!((upload(id, "dHdv").await, uploads()), (200, 1));
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_grid_once_visited_cannot_move_a_resident_who_is_at_home() {
+    let (site, far) = (Site::start(Kind::Standalone).await, stock(Kind::Robust));
+    let (mut resident, circuit) = abroad(&site, &far).await;
+    resident.teleport_home().await.unwrap();
+    site.settled().await;
+    assert!(create(&site, "homeagent", circuit.clone()).await.contains("no record that you left"));
+    let onward = with(&circuit, "gatekeeper_serveruri", json!(far.url()));
+    let answer =
+        request("POST", &site.url(&format!("homeagent/{}/", resident.avatar()))).json(&onward).send().await;
+    assert!(answer.text.contains("no record that you left"), "{answer:?}");
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_login_that_died_abroad_holds_no_door_open_once_its_avatar_is_back() {
+    let (site, far) = (Site::start(Kind::Robust).await, stock(Kind::Robust));
+    let account = site.grid.add_resident("Test", "Crashed");
+    let mut first = Traveller::login(site.grid.url(), &account).await.unwrap();
+    first.teleport(&site.departure(&far, "Plaza")).await.unwrap();
+    site.settled().await;
+    drop((far, first));
+    let _again = Traveller::login(site.grid.url(), &account).await.unwrap();
+    assert!(!write(&site, "ADDITEM", account.id, Uuid::new_v4(), &suitcase(&site, account.id).await).await);
+    assert_eq!(request("POST", &site.url("assets")).body("text/xml", "").send().await.status, 403);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_token_for_a_further_grid_does_not_wipe_the_snapshot() {
+    let (site, far, further) = (Site::start(Kind::Robust).await, stock(Kind::Robust), stock(Kind::Robust));
+    let (mut resident, circuit) = abroad(&site, &far).await;
+    // Past the gateway, as when the home goes on with a call that the gateway has given up on.
+    let mut onward = with(&circuit, "gatekeeper_serveruri", json!(further.url()));
+    onward["destination_uuid"] = json!(further.region("Docks").unwrap().id);
+    request("POST", &format!("{}homeagent/{}/", site.inner, resident.avatar())).json(&onward).send().await;
+    assert_eq!(site.recorded("departure", "left").await["to"], json!(further.url()));
+    resident.teleport_home().await.unwrap();
+    assert_eq!(site.recorded("homecoming", "arrived").await["verdict"], "clean");
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn under_an_allow_list_a_resident_can_use_the_visited_grids_departures() {
+    let (home, host, allowed) =
+        (Site::start(Kind::Robust).await, Site::start(Kind::Robust).await, stock(Kind::Robust));
+    let closed = gridward_trust::policy::TEMPLATE.replace("out = \"untrusted\"", "out = \"blocked\"");
+    home.set_policy(
+        &(closed + &named("host", &host.grid, "trusted") + &named("allowed", &allowed, "trusted")),
+    )
+    .await;
+    let mut resident = traveller(&home.grid).await;
+    resident.teleport(&home.departure(&host.grid, "Plaza")).await.unwrap();
+
+    let neighbour = gridward_practice::Builder::on(Kind::Robust, host.ip)
+        .unwrap()
+        .region(("Docks", 5000, 5000))
+        .start()
+        .unwrap();
+    let unlisted = stock(Kind::Robust);
+    for search in [host.departure(&unlisted, "Plaza"), neighbour.address("Docks")] {
+        let trip = resident.teleport(&search).await;
+        assert!(
+            matches!(&trip, Err(Error::TeleportFailed(reason)) if reason.contains("does not allow")),
+            "{trip:?}"
+        );
+    }
+    resident.teleport(&host.departure(&allowed, "Plaza")).await.unwrap();
+    assert!(allowed.whereabouts(resident.avatar()).is_some());
 }

@@ -23,6 +23,7 @@ async fn exactly_one_forwarding_header_reaches_the_grid() {
         .header("X-Forwarded-For", "203.0.113.1")
         .header("x-forwarded-for", "203.0.113.2")
         .header("Forwarded", "for=203.0.113.3")
+        .header("Host", "x/agent/1/?")
         .header("X-Empty", "")
         .header("X-Kept", "yes")
         .send()
@@ -30,6 +31,7 @@ async fn exactly_one_forwarding_header_reaches_the_grid() {
     assert_eq!(reply.status, 200);
     let seen = site.grid.requests().pop().unwrap();
     assert_eq!(seen.path, "/get_grid_info?x=%41");
+    assert_eq!(seen.headers["host"], site.grid.url().authority(), "OpenSimulator routes by this too");
     assert_eq!(seen.headers.get_all("x-forwarded-for").iter().collect::<Vec<_>>(), ["127.0.0.9"]);
     assert_eq!(
         ["forwarded", "x-empty", "x-kept"].map(|name| seen.headers.contains_key(name)),

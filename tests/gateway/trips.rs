@@ -241,6 +241,8 @@ async fn a_sealed_simulator_serves_its_grid_and_viewers_but_no_outsider() {
     };
     let before = puts();
     assert_eq!((put().send().await.status, puts()), (403, before));
+    let script = put().from(site.ip).header("X-SecondLife-Shard", "OpenSim").send().await;
+    assert_eq!((script.status, puts()), (403, before), "a script calls from the simulator's address");
     put().from(site.ip).send().await;
     assert_eq!(puts(), before + 1);
 }

@@ -4,20 +4,28 @@
 //! a landmark, the source checks that it lies inside the region returned. Simulators keep them
 //! until they restart, so they are kept on disk too.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 
 use gridward_wire::GridUrl;
 use parking_lot::RwLock;
 use ring::digest::{SHA256, digest};
+use tokio::sync::Mutex;
 use uuid::Uuid;
 
 use crate::store::{Link, Store, StoreError};
+
+/// Any map search can add one, so past this the oldest makes way; searching again brings it back.
+/// Half of the store's table, which leaves the rest to our own regions.
+const MAX_FAR_LINKS: usize = 50_000;
 
 pub(crate) struct Links {
     store: Store,
     issuer: GridUrl,
     /// Bounded by the store's table.
     known: RwLock<Known>,
+    /// The numbers of far links, oldest first. Held while one is saved.
+    far: Mutex<VecDeque<u32>>,
+    max_far: usize,
 }
 
 #[derive(Default)]
@@ -28,9 +36,11 @@ struct Known {
 
 impl Links {
     pub(crate) async fn load(store: Store, issuer: GridUrl) -> Result<Self, StoreError> {
-        let links: HashMap<_, _> = store.links().await?.into_iter().collect();
-        let numbers = links.iter().map(|(number, link)| (link.id, *number)).collect();
-        Ok(Self { store, issuer, known: RwLock::new(Known { numbers, links }) })
+        let saved = store.links().await?;
+        let far = saved.iter().filter(|(_, link)| link.grid != issuer).map(|(number, _)| *number).collect();
+        let numbers = saved.iter().map(|(number, link)| (link.id, *number)).collect();
+        let known = RwLock::new(Known { numbers, links: saved.into_iter().collect() });
+        Ok(Self { store, issuer, known, far: Mutex::new(far), max_far: MAX_FAR_LINKS })
     }
 
     /// The id for one of our own regions.
@@ -56,12 +66,25 @@ impl Links {
 
     async fn save(&self, link: Link) -> Result<Uuid, StoreError> {
         let id = link.id;
-        if self.by_id(id).is_none_or(|(_, known)| known != link) {
-            let number = self.store.save_link(link.clone()).await?;
-            let mut known = self.known.write();
-            known.numbers.insert(id, number);
-            known.links.insert(number, link);
+        if self.by_id(id).is_some_and(|(_, known)| known == link) {
+            return Ok(id);
         }
+        let mut far = self.far.lock().await;
+        let is_new_and_far = link.grid != self.issuer && self.by_id(id).is_none();
+        let number = match far.front().copied().filter(|_| is_new_and_far && far.len() >= self.max_far) {
+            Some(oldest) => {
+                self.store.replace_link(oldest, link.clone()).await?;
+                far.pop_front();
+                oldest
+            }
+            None => self.store.save_link(link.clone()).await?,
+        };
+        far.extend(is_new_and_far.then_some(number));
+        let mut known = self.known.write();
+        if let Some(replaced) = known.links.insert(number, link) {
+            known.numbers.remove(&replaced.id);
+        }
+        known.numbers.insert(id, number);
         Ok(id)
     }
 
@@ -69,5 +92,28 @@ impl Links {
         let hash =
             digest(&SHA256, format!("{} {} {region}", self.issuer.authority(), grid.authority()).as_bytes());
         uuid::Builder::from_custom_bytes(hash.as_ref().first_chunk().copied().unwrap_or_default()).into_uuid()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn the_oldest_far_link_makes_way_and_our_own_never_do() {
+        let (dir, far) = (tempfile::tempdir().unwrap(), "far.example".parse().unwrap());
+        let store = Store::open(dir.path()).unwrap();
+        let load = async || Links::load(store.clone(), "ours.example".parse().unwrap()).await.unwrap();
+        let links = Links { max_far: 2, ..load().await };
+        let mut ids = vec![links.to_own(Uuid::max()).await.unwrap()];
+        for name in ["first", "second", "third"] {
+            ids.push(links.to_far(&far, name, Uuid::nil()).await.unwrap());
+        }
+        for links in [links, load().await] {
+            assert_eq!(
+                ids.iter().map(|id| links.by_id(*id).is_some()).collect::<Vec<_>>(),
+                [true, false, true, true]
+            );
+        }
     }
 }

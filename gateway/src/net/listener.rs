@@ -75,8 +75,11 @@ pub(crate) async fn serve(gateway: Arc<Gateway>, listener: TcpListener, handler:
                 continue;
             }
         };
-        let limit =
-            if gateway.own_addresses.contains(address) { usize::MAX } else { MAX_CONNECTIONS_PER_ADDRESS };
+        let limit = if gateway.own_addresses.load().contains(address) {
+            usize::MAX
+        } else {
+            MAX_CONNECTIONS_PER_ADDRESS
+        };
         let Some(seat) = Seat::take(&seats, address, limit).filter(|_| connections.len() < MAX_CONNECTIONS)
         else {
             gateway.journal.count("too-many-connections");

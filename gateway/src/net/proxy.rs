@@ -25,11 +25,14 @@ pub(crate) struct Upstream {
     client: Client,
     /// Parsed once; every passed request needs its scheme and authority.
     base: Uri,
+    host: HeaderValue,
 }
 
 impl Upstream {
-    pub(crate) fn new(client: Client, url: &GridUrl) -> Result<Self, Malformed> {
-        Ok(Self { client, base: url.to_string().parse().map_err(Malformed::new)? })
+    /// The server at `url`, which the world knows as `name`.
+    pub(crate) fn new(client: Client, url: &GridUrl, name: &GridUrl) -> Result<Self, Malformed> {
+        let host = name.authority().try_into().map_err(Malformed::new)?;
+        Ok(Self { client, base: url.to_string().parse().map_err(Malformed::new)?, host })
     }
 
     /// Streams both bodies. `limit` bounds the request's.
@@ -81,6 +84,9 @@ impl Upstream {
         });
         let caller = HeaderValue::try_from(forwarded_for(caller)).map_err(Malformed::new)?;
         head.headers.insert(FORWARDED_FOR, caller);
+        // OpenSimulator joins this header to the path before it routes (`HttpRequest.AddHeader`),
+        // so the caller's own could name any route.
+        head.headers.insert(header::HOST, self.host.clone());
 
         let sent =
             tokio::time::timeout(REPLY_WAIT, self.client.send(http::Request::from_parts(head, body))).await;

@@ -75,7 +75,7 @@ pub(super) async fn upload(
 
     let avatar = gateway.hosts.served_by(caller.address);
     let logins = gateway.store.logins_of(avatar.unwrap_or_default()).await?;
-    let login = logins.into_iter().find(|login| login.abroad_at.is_some());
+    let login = logins.into_iter().next().filter(|login| login.abroad_at.is_some());
     let (trip, avatar) = (login.as_ref().and_then(|login| login.trip), login.map(|login| login.avatar));
     let detail = json!({ "id": id, "name": name, "bytes": bytes.len(), "caller": caller.address });
     gateway

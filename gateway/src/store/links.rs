@@ -1,4 +1,4 @@
-//! The region ids that `link_region` has handed out. Simulators keep them for good, so we do too.
+//! The region ids that `link_region` has handed out. Simulators keep them until they restart.
 
 use gridward_wire::GridUrl;
 use rusqlite::{Connection, OptionalExtension, Row};
@@ -24,6 +24,13 @@ impl Store {
     /// Adds or updates a link, and gives its number, which starts at 1 and never changes.
     pub(crate) async fn save_link(&self, link: Link) -> Result<u32, StoreError> {
         self.0.writer.alone(move |db| save(db, &link)).await
+    }
+
+    /// Gives an existing link's number to another link.
+    pub(crate) async fn replace_link(&self, number: u32, link: Link) -> Result<(), StoreError> {
+        let sql = "UPDATE links SET id = ?, grid = ?, region = ?, name = ? WHERE number = ?";
+        let values = (link.id, link.grid.to_string(), link.region, link.name, number);
+        self.0.writer.alone(move |db| Ok(db.execute(sql, values).map(drop)?)).await
     }
 
     /// Every link, by number.

@@ -45,17 +45,19 @@ impl Store {
         self.0.lookups.read(read).await
     }
 
-    /// Those abroad come first, and then the most recently seen.
+    /// The most recently seen comes first. The others may have ended without our hearing of it.
     pub(crate) async fn logins_of(&self, avatar: Uuid) -> Result<Vec<Login>, StoreError> {
-        let sql = format!("{SELECT_LOGIN} WHERE avatar = ? ORDER BY abroad_at IS NULL, seen DESC LIMIT ?");
+        let sql = format!("{SELECT_LOGIN} WHERE avatar = ? ORDER BY seen DESC LIMIT ?");
         let read = move |db: &Connection| {
             db.prepare_cached(&sql)?.query_and_then((avatar, MAX_LOGINS_READ), read_login)?.collect()
         };
         self.0.lookups.read(read).await
     }
 
+    /// Whether any avatar's latest login is abroad.
     pub(crate) async fn anyone_abroad(&self) -> Result<bool, StoreError> {
-        let sql = "SELECT 1 FROM logins WHERE abroad_at IS NOT NULL";
+        let sql = "SELECT 1 FROM logins AS this WHERE abroad_at IS NOT NULL
+                   AND NOT EXISTS (SELECT 1 FROM logins WHERE avatar = this.avatar AND seen > this.seen)";
         self.0.lookups.read(|db| Ok(db.prepare_cached(sql)?.exists([])?)).await
     }
 

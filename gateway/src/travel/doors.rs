@@ -13,7 +13,7 @@ use gridward_wire::{
 use http::StatusCode;
 
 use super::{
-    Plan, admission, journey,
+    Plan, admission, identity, journey,
     offer::{self, Wish},
     table::Seat,
     untracked,
@@ -45,23 +45,46 @@ pub(crate) async fn create_agent(
 ) -> Result<Response, Refusal> {
     let (head, incoming) = request.into_parts();
     let circuit = CircuitData::parse(&body::read_plain(&head.headers, incoming, MAX_CIRCUIT_BYTES).await?)?;
-    let direction = match (door, circuit.gatekeeper()) {
-        (Door::Foreign, _) => Direction::Arrival,
-        (Door::Departures, _) => Direction::Departure,
+    let session = circuit.login().session;
+    let result = match (door, circuit.gatekeeper()) {
+        (Door::Foreign, _) => begin(gateway, caller, door, Direction::Arrival, circuit).await,
+        (Door::Departures, _) => begin(gateway, caller, door, Direction::Departure, circuit).await,
         (Door::Home, None) => return Err(Malformed::new("gatekeeper_serveruri is missing").into()),
-        (Door::Home, Some(grid)) if gateway.config.is_us(&grid) => Direction::Homecoming,
-        (Door::Home, Some(grid)) if gateway.config.is_departures(&grid) => Direction::Departure,
-        (Door::Home, Some(grid)) => {
-            return Ok(answer(untracked::send_off(gateway, caller, grid, circuit).await));
+        (Door::Home, Some(grid)) if gateway.config.is_us(&grid) => {
+            begin(gateway, caller, door, Direction::Homecoming, circuit).await
         }
+        (Door::Home, Some(grid)) if gateway.config.is_departures(&grid) => {
+            begin(gateway, caller, door, Direction::Departure, circuit).await
+        }
+        (Door::Home, Some(grid)) => untracked::send_off(gateway, caller, grid, circuit).await,
     };
-    let about = journey::describe(gateway, direction, &circuit, None);
-    let seat = take_seat(gateway, direction, &circuit).await.inspect_err(|refusal| {
-        // Under no trip id: a replay must not rewrite the story of the real trip.
-        gateway.journal.refused(caller, refusal, about);
-    });
-    Ok(answer(match seat {
-        Ok(Seat::New(trip, events)) => {
+    if door == Door::Home && result.is_ok() {
+        gateway.travel.launches.succeeded(session);
+    }
+    Ok(answer(result))
+}
+
+async fn begin(
+    gateway: &Arc<Gateway>,
+    caller: &Caller,
+    door: Door,
+    direction: Direction,
+    circuit: CircuitData,
+) -> Result<(), Refusal> {
+    let seat = async {
+        if direction == Direction::Homecoming
+            && let Some(login) = gateway.store.login(circuit.login().session).await?
+        {
+            identity::may_move(gateway, caller, &login)?;
+        }
+        take_seat(gateway, direction, &circuit).await
+    };
+    // Under no trip id: a replay must not rewrite the story of the real trip.
+    let refused = |refusal: &_| {
+        gateway.journal.refused(caller, refusal, journey::describe(gateway, direction, &circuit, None))
+    };
+    match seat.await.inspect_err(refused)? {
+        Seat::New(trip, events) => {
             // A task of its own, so that a caller who hangs up cannot leave an agent without a trip.
             tokio::spawn(admission::run(
                 gateway.clone(),
@@ -73,9 +96,8 @@ pub(crate) async fn create_agent(
             ));
             trip.answer().await
         }
-        Ok(Seat::Repeat(trip)) => trip.answer().await,
-        Err(refusal) => Err(refusal),
-    }))
+        Seat::Repeat(trip) => trip.answer().await,
+    }
 }
 
 /// A refusal goes with status 200: after any other, a simulator repeats the call and then shows

@@ -44,6 +44,13 @@ pub(super) async fn resident(
     }
 }
 
+/// Only our own simulators move a resident who is at home. Every grid visited still knows the
+/// login's secrets, and a standalone does not even tell us when the login has ended.
+pub(super) fn may_move(gateway: &Gateway, caller: &Caller, login: &Login) -> Result<(), Refusal> {
+    let allowed = caller.own || login.abroad_at.is_some() || gateway.policy.load().observe_only();
+    if allowed { Ok(()) } else { Err(Refusal::NotAbroad) }
+}
+
 /// Replaces the URLs from which regions will fetch a resident's things with the grid's own.
 pub(super) async fn pin_services(gateway: &Gateway, circuit: &mut CircuitData) -> Result<(), Refusal> {
     let params = Struct::default().with("userID", circuit.login().avatar);

@@ -10,7 +10,7 @@ use gridward_trust::{
     audit::{Direction, Entry},
     cookie::{Attempt, Claims, Rejection},
 };
-use gridward_wire::{Malformed, agent::AccessQuery, avatar, json::parse_id, llsd, llsd::Llsd};
+use gridward_wire::{Malformed, agent::AccessQuery, json::parse_id, llsd, llsd::Llsd};
 use http::{Method, StatusCode};
 use tokio::sync::oneshot;
 use uuid::Uuid;
@@ -120,7 +120,7 @@ async fn take_avatar(
     trip.created.send_replace(Some(Err(Rejection::Replayed.into())));
 
     let (head, incoming) = request.into_parts();
-    let bytes = match body::read(incoming, avatar::MAX_BYTES).await {
+    let bytes = match body::read_avatar(incoming).await {
         Ok(bytes) => bytes,
         Err(refusal) => return tell(&trip, Event::Abort(Failure::AvatarRefused)).await.and(Err(refusal)),
     };

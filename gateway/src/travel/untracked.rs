@@ -47,19 +47,32 @@ async fn launch(
     let session = circuit.login().session;
     let source = circuit.source().and_then(|source| source.grid);
     let from_home = caller.own && source.is_some_and(|source| gateway.config.is_us(&source));
-    identity::resident(gateway, &circuit, from_home).await?;
+    let login = identity::resident(gateway, &circuit, from_home).await?;
+    identity::may_move(gateway, caller, &login)?;
     if !from_home {
         identity::pin_services(gateway, &mut circuit).await?;
     }
-    let admission = admission::decide(gateway, caller, &circuit, Some(&grid), None, true).await?;
+    let decide = async |far| admission::decide(gateway, caller, &circuit, Some(far), None, true).await;
+    // Another port of the host being visited may be its gateway's departures listener, which an
+    // allow-list does not name. If so, it will ask again for the real destination.
+    let sibling = login.abroad_at.as_ref().filter(|visited| visited.host() == grid.host());
+    let (admission, unless_relayed) = match (decide(&grid).await, sibling) {
+        (Err(Refusal::Policy(denial)), Some(visited)) if denial.rule() == "default" => {
+            (decide(visited).await?, Some(denial))
+        }
+        (decision, _) => (decision?, None),
+    };
     // OpenSimulator is about to call this address, and has no guard of its own.
     let far = gateway.grids.stranger(&grid);
     far.client.may_call(&grid).await.map_err(|error| far.failed(error))?;
 
     admission::supersede(gateway, session).await;
-    let _launch = gateway.travel.launches.begin(session);
+    let launch = gateway.travel.launches.begin(session);
     let own = gateway.grids.own();
     turned_away::explained(gateway, &circuit, &grid, own.home_agent(Some(caller.address), &circuit)).await?;
+    if let Some(denial) = unless_relayed.filter(|_| !launch.was_relayed()) {
+        return Err(denial.into());
+    }
     record(gateway, session, from_home, grid, about, &admission).await
 }
 
@@ -87,6 +100,8 @@ pub(crate) async fn verify_agent(
         return Ok(answer);
     }
 
+    // Someone already abroad is going on from there, and keeps their snapshot.
+    let from_home = login.as_ref().is_none_or(|login| login.abroad_at.is_none());
     let (ours, avatar) = (url_text(&gateway.config.public_url), login.as_ref().map(|login| login.avatar));
     let about = Entry {
         trip: Some(Uuid::new_v4()),
@@ -114,7 +129,7 @@ pub(crate) async fn verify_agent(
         if avatar.is_none() {
             gateway.travel.launches.early.insert(session, grid.clone());
         }
-        record(gateway, session, true, grid.clone(), about.clone(), &admission).await
+        record(gateway, session, from_home, grid.clone(), about.clone(), &admission).await
     };
     Ok(match allowed.await {
         Ok(()) => answer,
