@@ -86,7 +86,9 @@ async fn what_is_wrong_with_the_upstream_is_told_apart() {
         configure(&site, |text| text.lines().map(line).collect());
         Diagnosis::of(&site, &[])
     };
-    with(&closed.url).finds("upstream failed upstream-down", "refused the connection");
+    let down = with(&closed.url);
+    down.finds("upstream failed upstream-down", "refused the connection");
+    assert!(!down.names().contains("private-ports"));
     with(site.grid.private_url().unwrap()).finds("upstream failed not-a-gatekeeper", "public services");
     with(&Port::new().before(&site.inner, |seen| not_found(seen, "link_region")))
         .finds("upstream failed no-default-region", "DefaultHGRegion");

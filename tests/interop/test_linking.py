@@ -82,7 +82,7 @@ async def test_fresh_grids_become_partners_and_an_avatar_crosses(operators, resi
     await asyncio.sleep(RELOAD_SECONDS)
     steps = east.doctor("west")
     assert steps["way-back"]["outcome"] == west.doctor("east")["way-back"]["outcome"] == "ok"
-    assert len(east.commands) <= 5 and len(west.commands) <= 5
+    assert max(len(east.commands), len(west.commands)) <= 5
 
     search = steps["coordinates"]["text"].split("search the map for ")[1]
     traveller = await resident(east.grid, dressed=True)
@@ -111,3 +111,13 @@ async def test_a_first_time_visitor_consents_by_the_link_in_the_refusal(operator
     with urllib.request.urlopen(link, data=b"", timeout=10) as page:
         assert b"has agreed" in page.read()
     assert (await traveller.go(address)).route == ["transit", "West Plaza"]
+
+
+async def test_stocks_unable_to_verify_identity_gets_its_cause(operators, resident):
+    east, west = operators
+    # At its inner port west is a stock grid that is called by a name which it does not know.
+    address = f"{west.grid.host.name}:{west.grid.port + 10000}:West Plaza"
+    assert east.doctor(address)["name"]["code"] == "other-name"
+    traveller = await resident(east.grid)
+    trip = await traveller.teleport(east.run("link", address)["search"])
+    assert "but that grid calls itself west.test:9600" in trip.failure

@@ -6,6 +6,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use gridward_wire::GridUrl;
 use http::{Method, StatusCode};
+use ipnet::IpNet;
 
 use super::{
     Doctor, Report, echo,
@@ -42,7 +43,10 @@ pub(super) async fn examine(
         }
         report.note("transit", transit(doctor.config, loops_back.then_some(host)).await);
     }
-    report.note("private-ports", private_ports(doctor.config, host, target).await);
+    // The ports of a grid that is down are closed, and say nothing of the firewall.
+    if target.is_some() {
+        report.note("private-ports", private_ports(doctor.config, host, target).await);
+    }
     if let Some(target) = target.filter(|_| serving) {
         report.note("sealed", sealed(doctor, &target.region.server).await);
     }
@@ -89,10 +93,7 @@ async fn own_addresses(config: &Config, target: Option<&Target>) -> Finding {
         let mend = "Unless it calls from another, add its address to own_addresses; its residents cannot leave by transit.";
         return Err(warning("simulator-not-own", text, mend));
     }
-    let mut ranges = own.0;
-    ranges.sort_unstable();
-    ranges.dedup();
-    Ok(format!("Calls from {} count as the grid's own simulators.", listed(ranges)))
+    Ok(format!("Calls from {} count as the grid's own simulators.", listed(IpNet::aggregate(&own.0))))
 }
 
 async fn public_name(config: &Config) -> Result<(String, IpAddr), Trouble> {

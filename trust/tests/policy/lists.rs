@@ -116,6 +116,19 @@ fn notes_and_unpublished_rules_stay_at_home() {
 }
 
 #[test]
+fn a_list_is_news_when_it_says_something_else_or_is_a_day_newer() {
+    let (beta, hour) = (Publisher::new("beta"), std::time::Duration::from_secs(3600));
+    let list = |rules: &str, hours| {
+        let policy = policy(&format!("{OPEN}{rules}"), &[]);
+        Bundle::parse(&beta.publish(&policy, &[], now() + hour * hours)).unwrap()
+    };
+    let held = list("", 0);
+    assert!(list("", 23).repeats(&held));
+    assert!(!list("", 24).repeats(&held));
+    assert!(!list("[[rules]]\nhost = 'spam.test'\nlevel = 'blocked'\npublish = true\n", 0).repeats(&held));
+}
+
+#[test]
 fn an_altered_stale_or_foreign_list_is_left_out_with_its_cause() {
     let (beta, document) = web();
     let empty = policy(OPEN, &[]);
