@@ -85,6 +85,39 @@ async fn kick_ends_a_visit_and_clears_a_ghost() {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_stranger_cannot_send_the_grids_kick() {
+    let site = Site::start(Kind::Robust).await;
+    let resident = traveller(&site.grid).await;
+    for dialog in ["+g==", "+h==", " +g=="] {
+        let kick = xmlrpc(
+            &site.url(""),
+            "grid_instant_message",
+            &[("to_agent_id", &resident.avatar()), ("dialog", &dialog)],
+        );
+        assert_eq!(kick.send().await.xmlrpc().text("success"), Some("FALSE"));
+    }
+    assert!(site.grid.requests().iter().all(|request| request.call() != "grid_instant_message"));
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_grid_that_knows_a_logins_secrets_cannot_use_them_by_ogp() {
+    let site = Site::start(Kind::Robust).await;
+    let resident = traveller(&site.grid).await;
+    let secrets = json!({
+        "agent_id": resident.avatar(), "session_id": resident.session(), "secure_session_id": resident.session(),
+        "circuit_code": 1, "first_name": "Test", "last_name": "Traveller",
+    });
+    let post = |url: &str| request("POST", url).body("application/json", secrets.to_string());
+    assert_eq!(refusal(post(&site.url("ogp/login")).from(address())).await, (401, "not-logged-in".into()));
+    assert_eq!(post(&site.url("ogp/login")).send().await.status, 200);
+
+    let seed = post(&site.url("ogp/region/Docks")).send().await.json();
+    let capability = seed["capabilities"]["rez_avatar/request"].as_str().unwrap();
+    assert_eq!(refusal(post(capability).from(address())).await, (200, "not-abroad".into()));
+    assert_eq!(site.grid.whereabouts(resident.avatar()).unwrap().region, "Plaza");
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn the_silent_are_asked_after_and_only_the_absent_expire() {
     let (mut site, far) = (Site::start(Kind::Standalone).await, stock(Kind::Robust));
     let (here, mut abroad, mut gone) =

@@ -1,6 +1,7 @@
 //! Two practice grids, each behind a gateway that runs the same code as `serve`.
 
 mod console;
+mod ogp;
 mod story;
 
 use std::{net::Ipv4Addr, sync::Arc, time::Duration};
@@ -52,8 +53,8 @@ impl Demo {
     }
 
     /// What a program needs in order to use the grids that are kept up.
-    pub(crate) fn describe(&self) -> anyhow::Result<Value> {
-        Ok(json!({ "grids": [self.alpha.describe()?, self.beta.describe()?] }))
+    pub(crate) async fn describe(&self) -> anyhow::Result<Value> {
+        Ok(json!({ "grids": [self.alpha.describe().await?, self.beta.describe().await?] }))
     }
 
     pub(crate) async fn stop(self) {
@@ -95,7 +96,7 @@ impl Site {
         )?;
         keys::create(dir.path())?;
 
-        let grid = builder.public_url(public_url).start()?;
+        let grid = builder.public_url(public_url).with_ogp().start()?;
         let running = Running::start(dir.path(), Config::load(dir.path())?, sockets).await?;
         Ok(Self { name, regions, guest: grid.add_resident("Test", "Guest"), grid, running, dir })
     }
@@ -126,7 +127,7 @@ impl Site {
         format!("{}:{} {region}", self.running.gateway.config.departures_url().authority(), to.name)
     }
 
-    fn describe(&self) -> anyhow::Result<Value> {
+    async fn describe(&self) -> anyhow::Result<Value> {
         let config = &self.running.gateway.config;
         // Without a final slash, so that a path can be added.
         let base = |url: gridward_wire::GridUrl| format!("http://{}", url.authority());
@@ -138,6 +139,7 @@ impl Site {
             "admin_token": keys::admin_token(self.dir.path())?,
             "dir": self.dir.path(),
             "regions": self.regions.iter().map(|(name, ..)| name).collect::<Vec<_>>(),
+            "ogp": self.describe_ogp().await?,
             "resident": { "id": self.guest.id, "first": self.guest.first, "last": self.guest.last },
         }))
     }

@@ -18,7 +18,7 @@ use serde::Serialize;
 use tokio::task::JoinSet;
 use uuid::Uuid;
 
-pub(crate) use self::messages::is_present;
+pub(crate) use self::messages::{is_present, may_be_a_kick};
 use crate::{
     gateway::Gateway,
     refusal::Refusal,

@@ -24,6 +24,7 @@ use crate::{
     keys,
     metrics::Metrics,
     net::{client::VIA, guard, listener::Peer, proxy::Upstream},
+    ogp::Ogp,
     policy_file,
     store::Store,
     travel::Travel,
@@ -47,6 +48,7 @@ pub(crate) struct Gateway {
     pub(crate) hosts: Hosts,
     pub(crate) links: Links,
     pub(crate) travel: Travel,
+    pub(crate) ogp: Ogp,
     pub(crate) asked: consent::Asked,
 }
 
@@ -82,6 +84,7 @@ impl Gateway {
             links: Links::load(store.clone(), config.public_url.clone()).await?,
             hosts: Hosts::new(),
             travel: Travel::new(),
+            ogp: Ogp::default(),
             asked: consent::Asked::new(),
             store,
             grids,

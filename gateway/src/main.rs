@@ -20,6 +20,7 @@ mod journal;
 mod keys;
 mod metrics;
 mod net;
+mod ogp;
 mod page;
 mod policy_file;
 mod public;

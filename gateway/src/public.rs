@@ -64,6 +64,9 @@ impl Public {
             Some(Route::Travellers(below)) => {
                 Box::pin(travellers::handle(gateway, caller, request.method(), &uri, below)).await
             }
+            Some(Route::Ogp(below)) => {
+                Ok(Box::pin(crate::ogp::handle(gateway, caller, below, request)).await)
+            }
             Some(Route::Federation(name)) => {
                 let answer = Box::pin(federation::handle(gateway, caller, name, request)).await;
                 Ok(answer.unwrap_or_else(|refusal| sim::refuse_in_json(gateway, &refusal)))

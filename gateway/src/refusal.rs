@@ -59,6 +59,8 @@ pub(crate) enum Refusal {
     Abroad(GridUrl),
     #[error("Not paired: {}.", printable(.0))]
     Pairing(String),
+    #[error(transparent)]
+    Ogp(#[from] crate::ogp::Fault),
     #[error("{} has no such region.", .0.authority())]
     UnknownRegion(GridUrl),
     /// The target's own words.
@@ -142,6 +144,7 @@ impl Refusal {
             Self::Namesakes => ("namesakes", StatusCode::CONFLICT),
             Self::Abroad(_) => ("abroad", StatusCode::CONFLICT),
             Self::Pairing(_) => forbidden("pairing"),
+            Self::Ogp(fault) => fault.sort(),
             Self::UnknownRegion(_) => ("unknown-region", StatusCode::NOT_FOUND),
             Self::Target(_) => forbidden("target-refused"),
             Self::Unreachable(_, error) => (error.code(), StatusCode::BAD_GATEWAY),

@@ -8,16 +8,19 @@
 //! | seed, event queue, `PUT`, `DELETE`, UDP | [`path`] and [`udp`] feed the [`driver`] |
 //! | the avatar's data | [`customs`] stores or vets it |
 //! | a failed second hop | [`rescue`] |
+//! | OGP's request and rez; its place | [`boarding`] plays the source simulator; [`passage`] the home |
 
 pub(crate) mod access;
 mod admission;
-mod customs;
+pub(crate) mod boarding;
+pub(crate) mod customs;
 pub(crate) mod doors;
 mod driver;
 pub(crate) mod identity;
 mod journey;
 mod launches;
 pub(crate) mod offer;
+pub(crate) mod passage;
 pub(crate) mod path;
 mod rescue;
 mod table;
@@ -51,6 +54,7 @@ pub(crate) struct Travel {
     plans: Cache<Uuid, Plan>,
     last_slots: Cache<Uuid, u8>,
     launches: Launches,
+    passages: passage::Passages,
     arrivals: Arrivals,
     inquiries: Inquiries,
 }
@@ -70,6 +74,7 @@ impl Travel {
             plans: cache(MAX_PLANS),
             last_slots: cache(MAX_SLOT_MEMORIES),
             launches: Launches::new(),
+            passages: passage::Passages::default(),
             arrivals: Arrivals::new(),
             inquiries: Inquiries::new(),
         }

@@ -13,6 +13,7 @@ pub mod ini;
 pub mod json;
 pub mod llsd;
 pub mod lludp;
+pub mod ogp;
 pub mod region;
 pub mod text;
 pub mod xml;

@@ -1,5 +1,7 @@
 //! LLSD in its XML form, which viewers use for capabilities and the event queue.
 
+mod json;
+
 use std::collections::HashSet;
 
 use base64::{Engine, engine::general_purpose::STANDARD};

@@ -11,6 +11,7 @@ mod home;
 mod inventory;
 mod login;
 mod messages;
+mod ogp;
 mod routes;
 mod simulator;
 mod site;
@@ -137,6 +138,7 @@ struct Shared {
     received: Mutex<VecDeque<Received>>,
     edit_leavers: Mutex<Option<Edit>>,
     hurry: u32,
+    with_ogp: bool,
     scope: Scope,
     /// Stops first, and alone, when the simulator dies.
     simulator_scope: Scope,

@@ -25,7 +25,7 @@ pub(super) async fn run(args: Args, json: bool) -> anyhow::Result<ExitCode> {
     let keep = args.keep && held;
     let _neighbours = if keep { Some(demo.invite_neighbours().await?) } else { None };
     if keep {
-        super::print(true, &demo.describe()?, "")?;
+        super::print(true, &demo.describe().await?, "")?;
     }
     let told = super::print(json, &json!({ "held": held, "steps": steps }), tell(&steps));
     if keep {

@@ -27,6 +27,14 @@ pub(super) async fn kick(grid: &Grid, avatar: Uuid, reason: &str) -> Result<bool
     send(grid, GRID_GOD, avatar, KICK, reason).await
 }
 
+/// Stock obeys a kick from anyone. It also reads base64 more loosely than we do.
+pub(crate) fn may_be_a_kick(message: &Struct) -> bool {
+    STANDARD
+        .decode(message.text("dialog").unwrap_or(""))
+        .ok()
+        .is_none_or(|dialog| dialog.first() == Some(&KICK))
+}
+
 async fn send(grid: &Grid, from: Uuid, to: Uuid, dialog: u8, text: &str) -> Result<bool, Refusal> {
     let seconds = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs();
     let message = Struct::default()

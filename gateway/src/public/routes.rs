@@ -26,6 +26,7 @@ pub(super) enum Route<'a> {
     Consent(&'a str),
     Directory(&'a str),
     Travellers(&'a str),
+    Ogp(&'a str),
 }
 
 pub(super) fn find<'a>(method: &Method, uri: &'a Uri, extra_routes: &[String]) -> Option<Route<'a>> {
@@ -40,6 +41,7 @@ pub(super) fn find<'a>(method: &Method, uri: &'a Uri, extra_routes: &[String]) -
         ("GET" | "POST", "consent", _) => Route::Consent(last),
         (_, "directory", _) => Route::Directory(last),
         ("GET" | "POST", "travel", _) => Route::Travellers(last),
+        (_, "ogp", _) => Route::Ogp(last),
         ("POST", "", _) if path.is_empty() => Route::Root,
         ("GET" | "OPTIONS", "", _) if path.is_empty() && uri.query().is_none() => Route::Read,
         ("POST", "homeagent", id) if parse_id(id).is_some() => Route::Agent(Door::Home),

@@ -108,6 +108,9 @@ async fn answer(gateway: &Gateway, caller: &Caller, method: &str, params: Struct
                 );
             if may_ask { pass(params).await } else { Ok(Struct::default().with("result", "failure")) }
         }
+        "grid_instant_message" if !caller.own && crate::directory::may_be_a_kick(&params) => {
+            Err(Refusal::NotOurSimulator)
+        }
         "grid_instant_message" => {
             let (sender, grid) =
                 (params.id("from_agent_id").ok(), params.text("from_agent_name").and_then(grid_in_name));

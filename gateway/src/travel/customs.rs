@@ -173,7 +173,11 @@ async fn rez_resident(
     if mode == Mode::Off {
         return Ok((None, Vec::new()));
     }
-    let snapshot = journey.snapshot.clone();
+    // By OGP, one of our own regions gives the avatar up only after the agent has been created.
+    let snapshot = match gateway.store.snapshot(journey.trip.login.session).await {
+        Ok(None) | Err(_) => journey.snapshot.clone(),
+        newer => newer,
+    };
     let (worn, id) = (after.clone(), journey.id());
     let (before, wanted) = work(move || {
         let read = || anyhow::Ok(snapshot?.map(|packed| read(&packed, true)).transpose()?);

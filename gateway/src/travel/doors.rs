@@ -107,7 +107,11 @@ pub(super) fn answer(result: Result<(), Refusal>) -> Response {
     reply::json(StatusCode::OK, Answer { success: result.is_ok(), reason }.to_json())
 }
 
-async fn take_seat(gateway: &Gateway, direction: Direction, circuit: &CircuitData) -> Result<Seat, Refusal> {
+pub(super) async fn take_seat(
+    gateway: &Gateway,
+    direction: Direction,
+    circuit: &CircuitData,
+) -> Result<Seat, Refusal> {
     let id = circuit.destination();
     if let Some(trip) = gateway.travel.trips.get(id) {
         return Seat::again(trip, circuit);

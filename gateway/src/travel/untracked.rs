@@ -73,6 +73,10 @@ async fn launch(
     if let Some(denial) = unless_relayed.filter(|_| !launch.was_relayed()) {
         return Err(denial.into());
     }
+    // A move by OGP is on record already.
+    if gateway.travel.passages.lead_to(session, Some(&grid)) {
+        return Ok(());
+    }
     record(gateway, session, from_home, grid, about, &admission).await
 }
 

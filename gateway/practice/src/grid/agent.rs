@@ -40,6 +40,8 @@ pub(super) struct State {
     pub(super) outfit: Outfit,
     /// Set by the PUT: where to send the release, or nothing.
     pub(super) update: Option<String>,
+    /// What the agent controls, as it was given. Only an agent placed by OGP has any.
+    pub(super) entities: Option<bytes::Bytes>,
     pub(super) completing_movement: bool,
     pub(super) handshake_answered: bool,
     pub(super) seeded: bool,
@@ -60,6 +62,7 @@ impl Agent {
             link: None,
             outfit: Outfit { appearance, objects: Vec::new() },
             update: None,
+            entities: None,
             completing_movement: false,
             handshake_answered: false,
             seeded: false,
@@ -120,6 +123,8 @@ impl Shared {
     pub(super) async fn host(self: Arc<Self>, scene: Arc<Scene>, agent: Arc<Agent>) {
         let stay = async {
             agent.within(self.wait(VIEWER_TIMEOUT), |state| state.link.is_some()).await;
+            // Only OGP makes an agent root without a viewer, and a client may then have none.
+            agent.until(|state| state.link.is_some() || !state.root).await;
             let link = agent.state.borrow().link.clone()?;
             let arrival = async {
                 self.arrive(&agent, &link).await;

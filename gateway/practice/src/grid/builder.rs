@@ -65,6 +65,7 @@ pub struct Builder {
     source_address: Option<IpAddr>,
     regions: Vec<Region>,
     hurry: u32,
+    with_ogp: bool,
 }
 
 impl Builder {
@@ -99,6 +100,7 @@ impl Builder {
             source_address: None,
             regions: Vec::new(),
             hurry: 1,
+            with_ogp: false,
         })
     }
 
@@ -148,6 +150,12 @@ impl Builder {
         Self { hurry: factor.max(1), ..self }
     }
 
+    /// Gives the simulator the calls that stock lacks and OGP needs: derez, and entities.
+    #[must_use]
+    pub fn with_ogp(self) -> Self {
+        Self { with_ogp: true, ..self }
+    }
+
     /// Starts answering, on the current tokio runtime.
     pub fn start(self) -> Result<Grid> {
         ensure!(!self.regions.is_empty(), "a grid needs a region");
@@ -175,6 +183,7 @@ impl Builder {
             received: Mutex::default(),
             edit_leavers: Mutex::default(),
             hurry: self.hurry,
+            with_ogp: self.with_ogp,
             scope,
             simulator_scope,
         }));

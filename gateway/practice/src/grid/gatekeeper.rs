@@ -51,7 +51,7 @@ impl Shared {
         if resident.is_some() && !self.is_coming_home(circuit.session, &self.url.to_string()) {
             return Err("Unauthorized".into());
         }
-        if self.kick_duplicate(circuit.avatar) {
+        if self.rezzed_agent(&circuit).is_none() && self.kick_duplicate(circuit.avatar) {
             return Err(ALREADY_LOGGED_IN.into());
         }
         // A row that a failed arrival left behind makes the next one count as a login.

@@ -106,6 +106,9 @@ impl Shared {
                 }
                 None => bad_request(),
             },
+            (_, ["agent", avatar, region, what @ ("entities" | "data" | "derez")]) if self.with_ogp => {
+                return self.ogp_call(&*agent(avatar, region)?, what, request);
+            }
             ("DELETE", ["agent", avatar, region, action @ ..]) => {
                 match (agent(avatar, region), action) {
                     (Some(agent), ["release"]) => agent.state.send_modify(|state| state.released = true),
@@ -138,14 +141,18 @@ impl Shared {
             None => Err("Communications failure".to_owned()),
         };
         // The two directions are named as the caller sees them.
-        json!({
+        let mut answer = json!({
             "success": outcome.is_ok(),
             "reason": outcome.err().unwrap_or_default(),
             "version": "SIMULATION/0",
             "negotiated_inbound_version": outbound,
             "negotiated_outbound_version": inbound,
             "features": [],
-        })
+        });
+        if let (Some(answer), true) = (answer.as_object_mut(), self.with_ogp) {
+            answer.insert("ogp".into(), true.into());
+        }
+        answer
     }
 
     /// `NewUserConnection`.
@@ -153,6 +160,9 @@ impl Shared {
         let Circuit { avatar, session, .. } = circuit;
         let scene = self.scene(circuit.destination.id);
         let scene = scene.ok_or_else(|| format!("Did not find region {}", circuit.destination.name))?;
+        if self.rezzed_agent(&circuit).is_some_and(|agent| agent.site.region.id == scene.site.region.id) {
+            return Err("You are in this region already.".into());
+        }
         let is_new_visitor = {
             let mut books = self.books.lock();
             books.presences.get(&session).filter(|presence| presence.avatar == avatar).ok_or_else(|| {
@@ -195,6 +205,11 @@ impl Shared {
             _ => {}
         }
         let agent = scene.agent(circuit::id(&data, "agent_uuid")?)?;
+        if agent.state.borrow().entities.is_some() {
+            let is_awaited =
+                !agent.state.borrow().root && circuit::id(&data, "session_uuid")? == agent.circuit.session;
+            return is_awaited.then(|| self.rez(&agent, data));
+        }
         // What counts as a login becomes root sooner than stock's next look, 250 ms on.
         let has_come =
             |state: &super::agent::State| state.link.is_some() && (state.root || !agent.is_real_login());
@@ -219,7 +234,7 @@ impl Shared {
 
     /// Ownership is the only check. A visitor's scripts are fetched from home; with nowhere to fetch
     /// from, they wear nothing (`HGEntityTransferModule`).
-    fn receive_objects(self: &Arc<Self>, agent: &Agent, data: &Value) -> Vec<Object> {
+    pub(super) fn receive_objects(self: &Arc<Self>, agent: &Agent, data: &Value) -> Vec<Object> {
         let entries = data.get("attach_objects").and_then(Value::as_array).into_iter().flatten();
         let objects: Vec<_> =
             entries.filter_map(Object::read).filter(|worn| worn.owner == agent.circuit.avatar).collect();

@@ -283,6 +283,14 @@ impl Shared {
         self.post_agent(circuit.home(), "homeagent", circuit.avatar, body).await
     }
 
+    /// The same as a PUT's body, but for no region in particular, and with no release to wait for.
+    pub(super) fn agent_data_for_derez(&self, agent: &Agent, position: [f32; 3]) -> Value {
+        let mut data =
+            self.agent_data(agent, &Route { gatekeeper: None, site: agent.site.clone(), position, flags: 0 });
+        data.as_object_mut().map(|members| members.shift_remove("cb_uri"));
+        data
+    }
+
     /// The PUT's body, with the recorded values of an avatar that stands still.
     fn agent_data(&self, agent: &Agent, route: &Route) -> Value {
         let (avatar, source, state) = (agent.circuit.avatar, &agent.site, agent.state.borrow());

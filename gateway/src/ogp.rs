@@ -1,0 +1,234 @@
+//! Open Grid Protocol teleport: a second way into [`crate::travel`]. See `docs/ogp.md`.
+//!
+//! | Role | Module |
+//! |---|---|
+//! | The agent domain of our residents | [`agent`] holds an agent's resources; [`placing`] moves it |
+//! | The region domain of our regions | [`region`] |
+//! | Decisions, without I/O | [`capabilities`], [`presence`], [`entities`] |
+
+mod agent;
+mod calls;
+mod capabilities;
+mod entities;
+mod fault;
+mod placing;
+mod presence;
+mod region;
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use gridward_wire::{
+    json::parse_id,
+    llsd::Llsd,
+    ogp::{Cargo, Derez, Encoding},
+};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header};
+use hyper::body::Incoming;
+use parking_lot::Mutex;
+use uuid::Uuid;
+
+pub(crate) use self::{agent::log_in, fault::Fault, region::seed_url};
+use self::{
+    agent::{Agent, Agents, Resource},
+    capabilities::{Capabilities, Held, Purpose},
+    placing::Intake,
+    region::Berth,
+};
+use crate::{
+    gateway::{Caller, Gateway},
+    net::{Request, Response, body, reply},
+    refusal::Refusal,
+    travel::customs::work,
+};
+
+/// The largest list of entities is about 1.5 MB.
+const MAX_BODY_BYTES: usize = 2 << 20;
+/// For a body with avatar data, which is gzipped to a twentieth or less.
+const MAX_REZ_BYTES: usize = 32 << 20;
+
+/// What the gateway holds in memory for OGP. A restart ends every capability.
+#[derive(Default)]
+pub(crate) struct Ogp {
+    capabilities: Mutex<Capabilities<Capability>>,
+    agents: Agents,
+}
+
+/// What a URL below `/ogp/cap/` stands for.
+#[derive(Clone)]
+enum Capability {
+    Agent(Arc<Agent>, Resource),
+    /// Also the way by which the agent domain takes any other avatar data.
+    VettedRez(Intake),
+    Rez(Arc<Berth>),
+    Derez(Arc<Berth>),
+}
+
+/// A request's body, still unread, so that a stranger's is never read at all.
+struct Unread {
+    method: Method,
+    headers: HeaderMap,
+    incoming: Incoming,
+}
+
+/// `below` is the path after `/ogp/`.
+pub(crate) async fn handle(
+    gateway: &Arc<Gateway>,
+    caller: &Caller,
+    below: &str,
+    request: Request,
+) -> Response {
+    let (head, incoming) = request.into_parts();
+    let encoding =
+        [header::ACCEPT, header::CONTENT_TYPE].into_iter().find_map(|name| encoding(&head.headers, name));
+    let encoding = encoding.unwrap_or(Encoding::XML);
+    let request = Unread { method: head.method, headers: head.headers, incoming };
+
+    // A task of its own, so that a caller who hangs up cannot leave an avatar half moved.
+    let task = (gateway.clone(), caller.clone(), below.to_owned());
+    let answer = tokio::spawn(async move { route(&task.0, &task.1, &task.2, request).await }).await;
+    let (status, answer) = match answer.unwrap_or(Err(Refusal::ShuttingDown)) {
+        Ok(answer) => (StatusCode::OK, answer),
+        Err(refusal) => (refusal.status(), failure(gateway, &refusal)),
+    };
+    let mut response = reply::with_body(status, encoding.content_type(), encoding.write(&answer));
+    response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    response
+}
+
+async fn route(
+    gateway: &Arc<Gateway>,
+    caller: &Caller,
+    below: &str,
+    request: Unread,
+) -> Result<Llsd, Refusal> {
+    match below.split_once('/').unwrap_or((below, "")) {
+        ("login", "") => {
+            let seed = log_in(gateway, caller.address, &request.posted().await?).await?;
+            Ok(Llsd::map([("agent_seed_capability", Llsd::Uri(seed))]))
+        }
+        // Deployed agent domains POST here.
+        ("region", name) if [Method::GET, Method::POST].contains(&request.method) => {
+            region::seed(gateway, caller, name).await
+        }
+        ("region", _) => Err(Fault::WrongMethod("GET").into()),
+        ("request", cookie) => {
+            let region = region::open(gateway, cookie)?;
+            let body = request.posted().await?;
+            in_protocol(gateway, region::request(gateway, caller, region, &body).await)
+        }
+        ("cap", token) => invoke(gateway, caller, parse_id(token).ok_or(Fault::NoCapability)?, request).await,
+        _ => Err(Refusal::NoRoute),
+    }
+}
+
+async fn invoke(
+    gateway: &Arc<Gateway>,
+    caller: &Caller,
+    token: Uuid,
+    request: Unread,
+) -> Result<Llsd, Refusal> {
+    let capability = gateway.ogp.capabilities.lock().get(token, Instant::now());
+    // A one-shot capability is spent only by a body that can be read.
+    let moved = match capability.ok_or(Fault::NoCapability)? {
+        Capability::Agent(agent, resource) => return agent.answer(gateway, caller, resource, request).await,
+        Capability::VettedRez(intake) => {
+            let (cargo, onward) = request.cargo().await?;
+            gateway.ogp.spend(token)?;
+            intake.take(cargo, onward).await
+        }
+        Capability::Rez(berth) => {
+            let (cargo, _) = request.cargo().await?;
+            gateway.ogp.spend(token)?;
+            berth.rez(gateway, cargo).await
+        }
+        Capability::Derez(berth) => {
+            let derez = Derez::read(&request.posted().await?)?;
+            let held = gateway.ogp.spend(token)?;
+            match berth.derez(gateway, derez).await {
+                Err(gone @ Refusal::Ogp(Fault::NoCapability)) => return Err(gone),
+                // The avatar is still here, and this is its only way out.
+                moved => moved.inspect_err(|_| gateway.ogp.capabilities.lock().put_back(held)),
+            }
+        }
+    };
+    in_protocol(gateway, moved.map(|landing| Llsd::map(landing.members())))
+}
+
+/// The draft's failure replies go with status 200, which leaves 4xx for a request that is at fault.
+fn in_protocol(gateway: &Gateway, answer: Result<Llsd, Refusal>) -> Result<Llsd, Refusal> {
+    answer.or_else(
+        |refusal| if refusal.is_bad_request() { Err(refusal) } else { Ok(failure(gateway, &refusal)) },
+    )
+}
+
+/// Holds the members of each of the draft's failure replies.
+fn failure(gateway: &Gateway, refusal: &Refusal) -> Llsd {
+    gateway.journal.count(refusal.code());
+    let words = Llsd::String(refusal.to_string());
+    Llsd::map([
+        ("connect", Llsd::Boolean(false)),
+        ("message", words.clone()),
+        ("reason", words),
+        ("redirect", Llsd::Boolean(false)),
+        ("resethome", Llsd::Boolean(false)),
+        ("error", Llsd::String(refusal.code().into())),
+    ])
+}
+
+fn encoding(headers: &HeaderMap, name: HeaderName) -> Option<Encoding> {
+    Encoding::named_in(headers.get(name)?.to_str().ok()?)
+}
+
+/// The URL of a capability that is new, or else renewed.
+fn grant(
+    gateway: &Gateway,
+    purpose: Purpose,
+    capability: Capability,
+    lifetime: Duration,
+) -> Result<String, Refusal> {
+    let token =
+        gateway.ogp.capabilities.lock().grant(Uuid::new_v4(), purpose, capability, Instant::now(), lifetime);
+    Ok(format!("{}ogp/cap/{}", gateway.config.public_url, token.ok_or(Refusal::Busy)?))
+}
+
+impl Ogp {
+    fn spend(&self, token: Uuid) -> Result<Held<Capability>, Fault> {
+        self.capabilities.lock().spend(token, Instant::now()).ok_or(Fault::NoCapability)
+    }
+
+    fn revoke(&self, purpose: Purpose) {
+        self.capabilities.lock().revoke(purpose);
+    }
+}
+
+impl Unread {
+    fn got(&self) -> Result<(), Fault> {
+        if self.method == Method::GET { Ok(()) } else { Err(Fault::WrongMethod("GET")) }
+    }
+
+    async fn posted(self) -> Result<Llsd, Refusal> {
+        self.read(MAX_BODY_BYTES).await
+    }
+
+    /// With the onward capability that a vetted rez may name.
+    async fn cargo(self) -> Result<(Option<Cargo>, Option<String>), Refusal> {
+        let body = self.read(MAX_REZ_BYTES).await?;
+        Ok((Cargo::read(&body)?, body.get(gridward_wire::ogp::REZ).text().map(str::to_owned)))
+    }
+
+    async fn read(self, limit: usize) -> Result<Llsd, Refusal> {
+        if self.method != Method::POST {
+            return Err(Fault::WrongMethod("POST").into());
+        }
+        let encoding = encoding(&self.headers, header::CONTENT_TYPE).unwrap_or(Encoding::XML);
+        let bytes = body::read_plain(&self.headers, self.incoming, limit).await?;
+        Ok(if bytes.len() > MAX_BODY_BYTES {
+            work(move || encoding.read(&bytes)).await?
+        } else {
+            encoding.read(&bytes)
+        }?)
+    }
+}

@@ -1,0 +1,224 @@
+//! A resident's login as an OGP agent, and the resources that its seed capability leads to.
+
+use std::{
+    collections::HashMap,
+    net::IpAddr,
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+use gridward_wire::{
+    agent::Login,
+    llsd::Llsd,
+    ogp::{Cargo, Credentials, Derez, Entities, Place, Wanted},
+    xmlrpc::Struct,
+};
+use parking_lot::Mutex;
+use uuid::Uuid;
+
+use super::{
+    Capability, Fault, Unread,
+    capabilities::Purpose,
+    grant, in_protocol,
+    placing::{self, Placement},
+    presence::{Presence, Status},
+    seed_url,
+};
+use crate::{
+    gateway::{Caller, Gateway},
+    refusal::Refusal,
+};
+
+/// From the last time that a capability was asked for.
+const LIFETIME: Duration = Duration::from_hours(24);
+
+/// What a seed grants.
+const RESOURCES: [(&str, Resource); 6] = [
+    ("agent/info", Resource::Info),
+    ("agent/session", Resource::Session),
+    ("agent/entities", Resource::Entities),
+    ("agent/logout", Resource::Logout),
+    ("rez_avatar/place", Resource::Place),
+    ("rez_avatar/vetted_derez", Resource::VettedDerez),
+];
+
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Resource {
+    Seed,
+    Info,
+    Session,
+    Entities,
+    Logout,
+    Place,
+    VettedDerez,
+}
+
+/// Each avatar's latest agent. An agent lives as long as one of its capabilities does.
+#[derive(Default)]
+pub(super) struct Agents(Mutex<HashMap<Uuid, Weak<Agent>>>);
+
+pub(super) struct Agent {
+    pub(super) credentials: Credentials,
+    /// Where the login was made from.
+    address: IpAddr,
+    pub(super) state: Mutex<State>,
+}
+
+pub(super) struct State {
+    pub(super) presence: Presence<Arc<Placement>>,
+    /// The last that the agent domain saw, for the next placement that no region supplies.
+    pub(super) stored: Cargo,
+    /// The public seed of the last region entered.
+    pub(super) last: Option<String>,
+}
+
+/// The seed capability of whoever proves a live login on our grid.
+pub(crate) async fn log_in(gateway: &Gateway, address: IpAddr, body: &Llsd) -> Result<String, Refusal> {
+    let credentials = Credentials::read(body)?;
+    if !is_live(gateway, credentials.login, address).await? {
+        return Err(Refusal::NotLoggedIn);
+    }
+    let purpose = Purpose::new(credentials.login.session, "seed");
+    let agent = gateway.ogp.agents.find_or_make(credentials, address)?;
+    grant(gateway, purpose, Capability::Agent(agent, Resource::Seed), LIFETIME)
+}
+
+/// Every grid that a resident visits learns the session id, so the address must fit too.
+async fn is_live(gateway: &Gateway, login: Login, address: IpAddr) -> Result<bool, Refusal> {
+    let known = gateway.store.login(login.session).await?;
+    Ok(known.is_some_and(|known| known.avatar == login.avatar)
+        && gateway.grids.own().verify_client(login.session, address).await?)
+}
+
+impl Agents {
+    /// What a resident's login is known to control.
+    pub(super) fn entities_of(&self, login: Login) -> Entities {
+        let agent = self.0.lock().get(&login.avatar).and_then(Weak::upgrade);
+        let agent = agent.filter(|agent| agent.credentials.login.session == login.session);
+        agent.map_or_else(|| Cargo::bare(login.avatar), |agent| agent.state.lock().stored.clone()).entities
+    }
+
+    fn find_or_make(&self, credentials: Credentials, address: IpAddr) -> Result<Arc<Agent>, Fault> {
+        let Login { avatar, session, .. } = credentials.login;
+        let mut agents = self.0.lock();
+        let mut state = State { presence: Presence::offline(), stored: Cargo::bare(avatar), last: None };
+        if let Some(earlier) = agents.get(&avatar).and_then(Weak::upgrade) {
+            if earlier.credentials.login == credentials.login {
+                return Ok(earlier);
+            }
+            let left = earlier.state.lock();
+            match left.presence.status() {
+                Status::Offline => state.stored = left.stored.clone(),
+                _ if earlier.credentials.login.session == session => return Err(Fault::OtherAgent),
+                _ => {}
+            }
+            state.last.clone_from(&left.last);
+        }
+        let agent = Arc::new(Agent { credentials, address, state: Mutex::new(state) });
+        if agents.len() == agents.capacity() {
+            agents.retain(|_, agent| agent.strong_count() > 0);
+        }
+        agents.insert(avatar, Arc::downgrade(&agent));
+        Ok(agent)
+    }
+}
+
+impl Agent {
+    pub(super) async fn answer(
+        self: Arc<Self>,
+        gateway: &Arc<Gateway>,
+        caller: &Caller,
+        resource: Resource,
+        request: Unread,
+    ) -> Result<Llsd, Refusal> {
+        match resource {
+            Resource::Seed => self.seed(gateway, Wanted::read(&request.posted().await?)?).await,
+            Resource::Info => {
+                request.got()?;
+                self.info(gateway).await
+            }
+            Resource::Session => {
+                request.got()?;
+                self.session(gateway).await
+            }
+            Resource::Entities => {
+                if request.got().is_err() {
+                    self.set_entities(Entities::read(&request.posted().await?)?)?;
+                }
+                Ok(Llsd::map(self.state.lock().stored.entities.members()))
+            }
+            Resource::Logout => {
+                request.posted().await?;
+                in_protocol(gateway, placing::log_out(gateway, caller, &self).await)
+            }
+            Resource::Place => {
+                let place = Place::read(&request.posted().await?)?;
+                in_protocol(gateway, placing::place(gateway, caller, &self, place).await)
+            }
+            Resource::VettedDerez => {
+                let derez = Derez::read(&request.posted().await?)?;
+                in_protocol(gateway, placing::vetted_derez(gateway, caller, &self, derez).await)
+            }
+        }
+    }
+
+    /// Whether the login still stands. A logout in the viewer, or a kick, does not pass through OGP.
+    pub(super) async fn is_live(&self, gateway: &Gateway) -> Result<bool, Refusal> {
+        is_live(gateway, self.credentials.login, self.address).await
+    }
+
+    async fn seed(self: &Arc<Self>, gateway: &Gateway, wanted: Wanted) -> Result<Llsd, Refusal> {
+        if !self.is_live(gateway).await? {
+            return Err(Fault::NoCapability.into());
+        }
+        let chosen = wanted.expires_in.map(|seconds| Duration::from_secs(seconds.into()).min(LIFETIME));
+        let mut granted = Vec::new();
+        for (name, resource) in
+            RESOURCES.into_iter().filter(|(name, _)| wanted.names.iter().any(|n| n == name))
+        {
+            let purpose = Purpose { holder: self.credentials.login.session, name, brief: chosen.is_some() };
+            let capability = Capability::Agent(self.clone(), resource);
+            granted.push((name, Llsd::Uri(grant(gateway, purpose, capability, chosen.unwrap_or(LIFETIME))?)));
+        }
+        Ok(Llsd::map([("capabilities", Llsd::map(granted))]))
+    }
+
+    async fn info(&self, gateway: &Gateway) -> Result<Llsd, Refusal> {
+        let avatar = self.credentials.login.avatar;
+        let home =
+            gateway.grids.own().rpc("get_home_region", Struct::default().with("userID", avatar)).await?;
+        // No name means the default region, which is where someone without a home starts.
+        let home = seed_url(gateway, home.text("region_name").unwrap_or(""));
+        let last = self.state.lock().last.clone().unwrap_or_else(|| home.clone());
+        let location = Llsd::map([("home", Llsd::Uri(home)), ("last", Llsd::Uri(last))]);
+        Ok(Llsd::map([("agent_id", Llsd::Uuid(avatar)), ("login_location", location)]))
+    }
+
+    async fn session(&self, gateway: &Gateway) -> Result<Llsd, Refusal> {
+        placing::catch_up(gateway, self).await?;
+        let status = |word: &str| ("status", Llsd::String(word.into()));
+        let presence = match self.state.lock().presence.status() {
+            Status::Offline => Llsd::map([status("offline")]),
+            Status::PendingLogin => Llsd::map([status("pending_login")]),
+            Status::PendingLogoff => Llsd::map([status("pending_logoff")]),
+            Status::Online(at) => Llsd::map([
+                status("online"),
+                ("public_region_seed_capability", Llsd::Uri(at.region.clone())),
+                ("region_url", Llsd::Uri(at.region.clone())),
+            ]),
+        };
+        Ok(Llsd::map(self.credentials.members().into_iter().chain([("presence", presence)])))
+    }
+
+    fn set_entities(&self, entities: Entities) -> Result<(), Fault> {
+        if entities.list().iter().any(|entity| entity.owner != self.credentials.login.avatar) {
+            return Err(Fault::OtherOwner);
+        }
+        let mut state = self.state.lock();
+        if !matches!(state.presence.status(), Status::Offline) {
+            return Err(Fault::Placed);
+        }
+        state.stored.entities = entities;
+        Ok(())
+    }
+}

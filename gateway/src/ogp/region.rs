@@ -1,0 +1,150 @@
+//! The region domain: our regions' public seeds, and request, rez and derez.
+
+use std::{
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use gridward_trust::{audit::Direction, cookie::Attempt};
+use gridward_wire::{
+    Malformed,
+    llsd::Llsd,
+    ogp::{self, Cargo, Derez, Grant, Introduction, Landing},
+    xmlrpc::Struct,
+};
+use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use uuid::Uuid;
+
+use super::{Capability, Fault, calls, capabilities::Purpose, entities, grant};
+use crate::{
+    gateway::{Caller, Gateway},
+    refusal::Refusal,
+    travel::{
+        access,
+        boarding::Boarding,
+        offer::{self, Wish},
+    },
+};
+
+/// As long as a trip waits for the avatar's data.
+const REZ_LIFETIME: Duration = Duration::from_secs(30);
+const DEREZ_LIFETIME: Duration = Duration::from_hours(24);
+const DEREZ: &str = "rez_avatar/derez";
+
+/// An agent in one of our regions, from its request to its derez.
+pub(super) struct Berth {
+    boarding: Boarding,
+    who: Introduction,
+}
+
+/// The public seed capability of one of our regions.
+pub(crate) fn seed_url(gateway: &Gateway, region: &str) -> String {
+    format!("{}ogp/region/{}", gateway.config.public_url, utf8_percent_encode(region, NON_ALPHANUMERIC))
+}
+
+/// The request capability is a cookie for whoever comes, so a stranger's asking stores nothing.
+pub(super) async fn seed(gateway: &Gateway, caller: &Caller, name: &str) -> Result<Llsd, Refusal> {
+    let name = percent_decode_str(name)
+        .decode_utf8()
+        .map_err(|_| Malformed::new("the region's name is not UTF-8"))?;
+    // Before the grid is asked, so that a blocked caller learns nothing of its regions.
+    access::may_come_in(gateway, caller, None, None, Some(&*name).filter(|name| !name.is_empty()))?;
+    let (_, link) = gateway.grids.own_link(Struct::default().with("region_name", &name)).await?;
+    let wish = Wish {
+        direction: Direction::Arrival,
+        avatar: None,
+        home: None,
+        asker: None,
+        link: 0,
+        by_transit: false,
+    };
+    let cookie = offer::make(gateway, wish, &gateway.grids.own_region(link.id).await?).cookie;
+    let request = Llsd::Uri(format!("{}ogp/request/{cookie}", gateway.config.public_url));
+    Ok(Llsd::map([("capabilities", Llsd::map([(ogp::REQUEST, request)]))]))
+}
+
+/// The region that a request capability stands for.
+pub(super) fn open(gateway: &Gateway, cookie: &str) -> Result<Uuid, Fault> {
+    let claims =
+        gateway.cookies.load().open(cookie, &gateway.config.public_url).map_err(|_| Fault::NoCapability)?;
+    let anyone = Attempt { avatar: Uuid::nil(), home: None, region: claims.region };
+    claims.check(&anyone, SystemTime::now()).map(|()| claims.region).map_err(|_| Fault::NoCapability)
+}
+
+pub(super) async fn request(
+    gateway: &Arc<Gateway>,
+    caller: &Caller,
+    region: Uuid,
+    body: &Llsd,
+) -> Result<Llsd, Refusal> {
+    let who = Introduction::read(body, &gateway.config.public_url)?;
+    let berth = Arc::new(Berth { boarding: Boarding::open(gateway, caller, region, &who).await?, who });
+    let (trip, region) = (berth.boarding.id(), &berth.boarding.target().region);
+    let grant = Grant {
+        rez: grant(gateway, Purpose::new(trip, ogp::REZ), Capability::Rez(berth.clone()), REZ_LIFETIME)?,
+        derez: berth.grant_derez(gateway, REZ_LIFETIME)?,
+        can_derez: berth.boarding.can_derez(),
+        seed: berth.boarding.hop.seed.clone(),
+        sim_host: region.udp.host().to_owned(),
+        sim_ip: berth.boarding.hop.udp.ip().to_string(),
+        sim_port: region.udp.port().into(),
+        // A gatekeeper does not tell a region's rating, and the stricter of the two misleads less.
+        sim_access: "Mature".into(),
+        region_id: region.id,
+        region_name: region.name.clone(),
+        region_x: region.footprint.x,
+        region_y: region.footprint.y,
+        trip: Some(trip),
+    };
+    Ok(grant.write())
+}
+
+impl Berth {
+    pub(super) async fn rez(
+        self: Arc<Self>,
+        gateway: &Arc<Gateway>,
+        cargo: Option<Cargo>,
+    ) -> Result<Landing, Refusal> {
+        let login = self.who.credentials.login;
+        let cargo = cargo.unwrap_or_else(|| Cargo::bare(login.avatar));
+        let (before, visited) = match gateway.config.is_us(&self.who.home) {
+            true => (
+                Some(gateway.ogp.agents.entities_of(login)),
+                gateway.store.login(login.session).await?.map(|login| login.visited).unwrap_or_default(),
+            ),
+            false => (None, vec![self.who.home.clone()]),
+        };
+        let mode = gateway.policy.load().vetting_after(&visited, SystemTime::now());
+        let vetted = entities::vet(login.avatar, before.as_ref(), cargo.entities, mode);
+        let cargo = Cargo { entities: vetted.entities, ..cargo };
+
+        let arrival = self.boarding.hand_over(gateway, cargo, self.who.position, vetted.findings).await?;
+        self.grant_derez(gateway, DEREZ_LIFETIME)?;
+        let (gateway, trip) = (gateway.clone(), self.boarding.id());
+        let arrival =
+            async move { arrival.await.inspect_err(|_| gateway.ogp.revoke(Purpose::new(trip, DEREZ))) };
+        if self.boarding.can_derez() {
+            arrival.await?;
+        } else {
+            // A stock region answers only once the viewer is in, and the viewer waits for our answer.
+            tokio::spawn(arrival);
+        }
+        Ok(Landing::at(self.who.position))
+    }
+
+    /// The avatar stays until the other side has said yes.
+    pub(super) async fn derez(&self, gateway: &Gateway, derez: Derez) -> Result<Landing, Refusal> {
+        let to = calls::grid_of(&derez.rez)?;
+        if gateway.config.is_us(&self.who.home) && !gateway.config.is_us(&to) {
+            access::may_go_out(gateway, Some(self.who.credentials.login.avatar), &to, "")?;
+        }
+        let cargo = self.boarding.fetch(derez.position).await?;
+        let landing = calls::rez(gateway, &derez.rez, &cargo, derez.position).await?;
+        self.boarding.let_go(gateway, &to).await;
+        Ok(landing)
+    }
+
+    fn grant_derez(self: &Arc<Self>, gateway: &Gateway, lifetime: Duration) -> Result<String, Refusal> {
+        grant(gateway, Purpose::new(self.boarding.id(), DEREZ), Capability::Derez(self.clone()), lifetime)
+    }
+}

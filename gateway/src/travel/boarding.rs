@@ -1,0 +1,252 @@
+//! A trip into one of our regions whose source speaks OGP. The gateway makes a source simulator's
+//! calls for it, against its own doors, on the direct way.
+
+use std::{
+    sync::{Arc, atomic::Ordering},
+    time::SystemTime,
+};
+
+use gridward_transit::{Failure, Hop};
+use gridward_trust::{
+    audit::{Direction, Entry, Kind},
+    cookie::{Attempt, Rejection},
+};
+use gridward_wire::{
+    GridUrl,
+    agent::{AccessQuery, CircuitData},
+    avatar::{AvatarData, MAX_BYTES},
+    gzip, json,
+    llsd::Llsd,
+    ogp::{Cargo, Entities, Introduction},
+};
+use http::{Method, StatusCode};
+use serde_json::{Value, json};
+use tokio::sync::oneshot;
+use uuid::Uuid;
+
+use super::{
+    access, admission,
+    customs::{Parcel, work},
+    doors::{self, Door},
+    driver::Event,
+    identity, journey,
+    offer::{self, Offer, Wish},
+    passage,
+    table::{OpenTrip, Seat},
+};
+use crate::{
+    gateway::{Caller, Gateway},
+    grids::Target,
+    net::client::{Call, CallError},
+    ogp::Fault,
+    refusal::Refusal,
+    store::Change,
+};
+
+/// The largest list of entities is about 1 MB as JSON.
+const MAX_ENTITIES_BYTES: usize = 2 << 20;
+
+/// A trip whose agent exists.
+pub(crate) struct Boarding {
+    trip: Arc<OpenTrip>,
+    /// Where the viewer is to connect.
+    pub(crate) hop: Hop,
+    is_visitor: bool,
+    /// Whether the simulator has the calls of `docs/ogp.md` that stock lacks.
+    extended: bool,
+}
+
+impl Boarding {
+    /// `QUERYACCESS`, and the agent's creation.
+    pub(crate) async fn open(
+        gateway: &Arc<Gateway>,
+        caller: &Caller,
+        region: Uuid,
+        who: &Introduction,
+    ) -> Result<Self, Refusal> {
+        let (avatar, home, mut circuit) = (who.credentials.login.avatar, &who.home, who.to_circuit()?);
+        let wish = Wish {
+            direction: Direction::Arrival,
+            avatar: Some(avatar),
+            home: Some(home.clone()),
+            asker: None,
+            link: 0,
+            by_transit: false,
+        };
+        let target = gateway.grids.own_region(region).await?;
+        let hop = target.hop(&circuit).await?;
+        let Offer { claims, region, .. } = offer::make(gateway, wish, &target);
+        let direction = claims.direction;
+        circuit.set_destination(&region);
+        circuit.set_gatekeeper(&gateway.config.public_url);
+
+        let asked = async {
+            if direction == Direction::Homecoming {
+                may_move(gateway, caller, &circuit).await?;
+            }
+            let attempt = Attempt { avatar, home: Some(home), region: region.id };
+            let answer =
+                access::query(gateway, caller, claims, attempt, &AccessQuery::new(home, who.position))
+                    .await?;
+            let extended =
+                json::object(&answer).is_ok_and(|answer| answer.get("ogp") == Some(&Value::Bool(true)));
+            if extended || who.single_avatar { Ok(extended) } else { Err(Fault::OneAvatarOnly.into()) }
+        };
+        let extended = asked.await.inspect_err(|refusal| {
+            let about = journey::describe(gateway, direction, &circuit, None);
+            let about = Entry { trip: Some(region.id), region: Some(region.name.clone()), ..about };
+            gateway.journal.refused(caller, refusal, about);
+        })?;
+
+        let is_visitor = direction == Direction::Arrival;
+        if is_visitor {
+            // Only its home can vouch for a visitor, and does so by calling our `/foreignagent/`.
+            gateway.grids.at(home)?.home_agent(None, &circuit).await?;
+        } else if let Seat::New(trip, events) = doors::take_seat(gateway, direction, &circuit).await? {
+            let admit =
+                admission::run(gateway.clone(), caller.clone(), Door::Home, circuit, trip.clone(), events);
+            tokio::spawn(admit);
+            trip.answer().await?;
+        }
+        let trip = gateway.travel.trips.get(region.id).filter(|trip| trip.login == who.credentials.login);
+        let trip = trip.ok_or(Refusal::NoTrip)?;
+        trip.answer().await?;
+        Ok(Self { trip, hop, is_visitor, extended })
+    }
+
+    pub(crate) fn id(&self) -> Uuid {
+        self.trip.plan.claims.trip
+    }
+
+    pub(crate) fn target(&self) -> &Target {
+        &self.trip.plan.target
+    }
+
+    pub(crate) fn can_derez(&self) -> bool {
+        self.extended
+    }
+
+    /// Gives the trip its avatar data, and returns what waits for the region to take it.
+    ///
+    /// `findings` are those about the entities. A refusal ends the trip.
+    pub(crate) async fn hand_over(
+        &self,
+        gateway: &Arc<Gateway>,
+        cargo: Cargo,
+        position: [f32; 3],
+        findings: Vec<Value>,
+    ) -> Result<impl Future<Output = Result<(), Refusal>> + use<>, Refusal> {
+        let trip = &self.trip;
+        trip.answer().await?;
+        if trip.avatar_sent.swap(true, Ordering::AcqRel) {
+            return Err(Rejection::Replayed.into());
+        }
+        let parcel = match self.pack(cargo, position).await {
+            Ok(parcel) => parcel,
+            Err(refusal) => {
+                gateway.store.note(SystemTime::now(), refusal.to_entry(self.entry(Kind::Refusal)));
+                let _ = trip.events.send(Event::Abort(Failure::AvatarRefused)).await;
+                return Err(refusal);
+            }
+        };
+        let (answer, answered) = oneshot::channel();
+        trip.events.send(Event::Avatar(parcel, answer)).await.map_err(|_| Refusal::NoTrip)?;
+
+        let (store, entry) = (gateway.store.clone(), self.entry(Kind::Vetting));
+        let not_taken = Refusal::Target(format!("{} did not take the avatar.", self.target().region.name));
+        Ok(async move {
+            let taken = answered.await.unwrap_or(Ok(false));
+            // After the record of the avatar's own vetting, whose verdict would otherwise be the trip's.
+            if !findings.is_empty() {
+                let verdict = passage::is_suspicious(&findings).then(|| "suspicious".to_owned());
+                let detail = json!({ "verdict": verdict, "findings": findings });
+                store.note(SystemTime::now(), Entry { verdict, detail, ..entry });
+            }
+            if taken? { Ok(()) } else { Err(not_taken) }
+        })
+    }
+
+    /// The agent's things as the region has them now, set to stand at `position`.
+    pub(crate) async fn fetch(&self, [x, y, z]: [f32; 3]) -> Result<Cargo, Refusal> {
+        if !self.extended {
+            return Err(Fault::CannotDerez.into());
+        }
+        if !self.trip.avatar_sent.load(Ordering::Acquire) {
+            return Err(Fault::NotPlaced.into());
+        }
+        let entities = self.ask(self.call(Method::GET, "entities", "").limit(MAX_ENTITIES_BYTES)).await?;
+        let entities = Llsd::parse_json(&entities).and_then(|map| Entities::read(&map));
+        let entities = entities.map_err(|cause| self.target().failed(cause))?;
+        let mut agent_data = None;
+        if entities.has_avatar() {
+            let call = self.call(Method::GET, "data", &format!("&position={x},{y},{z}")).limit(MAX_BYTES);
+            let data = self.ask(call).await?;
+            agent_data = Some(work(move || gzip::deflate(&data)).await?.into());
+        }
+        Ok(Cargo { agent: self.trip.login.avatar, entities, agent_data })
+    }
+
+    /// Closes the agent, whose things someone at `to` has taken, without ending its login.
+    pub(crate) async fn let_go(&self, gateway: &Gateway, to: &GridUrl) {
+        let closed = self.ask(self.call(Method::DELETE, "derez", "")).await;
+        let step = if closed.is_ok() { "derezzed" } else { "derezzed-but-not-closed" };
+        let entry = Entry { detail: json!({ "step": step, "note": to }), ..self.entry(Kind::Step) };
+        let mut changes = vec![Change::Record(entry)];
+        // A visitor who has gone to another of our regions is listed there already.
+        let (session, region) = (self.trip.login.session, &self.target().region.name);
+        let stay = gateway.store.stay_of(session).await.ok().flatten();
+        if self.is_visitor && stay.is_some_and(|stay| stay.region.as_ref() == Some(region)) {
+            changes.push(Change::Leave { session });
+        }
+        if let Err(error) = gateway.store.commit(SystemTime::now(), changes).await {
+            tracing::error!(trip = %self.id(), %error, "cannot record a derez");
+        }
+    }
+
+    /// Checks here what a stock region's trip would refuse only after the viewer has been answered.
+    async fn pack(&self, cargo: Cargo, position: [f32; 3]) -> Result<Parcel, Refusal> {
+        let login = self.trip.login;
+        passage::read_own(login, &cargo).await?;
+        if self.extended {
+            let entities = Llsd::map(cargo.entities.members()).to_json();
+            self.ask(self.call(Method::PUT, "entities", "").body("application/json", entities)).await?;
+        } else if !cargo.entities.is_single_avatar() {
+            return Err(Fault::OneAvatarOnly.into());
+        }
+        Ok(match cargo.agent_data {
+            Some(packed) => Parcel { bytes: bytes::Bytes::from_owner(packed), gzipped: true },
+            None => {
+                let bare =
+                    AvatarData::at_login(login.avatar, login.session, self.id(), &Value::Null, position);
+                Parcel { bytes: bare.to_json().into(), gzipped: false }
+            }
+        })
+    }
+
+    fn call(&self, method: Method, what: &str, query: &str) -> Call {
+        let (login, region) = (self.trip.login, &self.target().region);
+        let below = format!("agent/{}/{}/{what}?auth={}{query}", login.avatar, region.id, login.session);
+        Call::new(method, region.url(&below))
+    }
+
+    async fn ask(&self, call: Call) -> Result<bytes::Bytes, Refusal> {
+        self.target().grid.client.fetch(call).await.map_err(|error| match error {
+            // The agent has left by another way, or logged out.
+            CallError::Status(StatusCode::NOT_FOUND) => Fault::NoCapability.into(),
+            error => self.target().failed(error),
+        })
+    }
+
+    fn entry(&self, kind: Kind) -> Entry {
+        Entry { kind, trip: Some(self.id()), avatar: Some(self.trip.login.avatar), ..Entry::default() }
+    }
+}
+
+/// Besides those who may move a resident by Hypergrid: the agent domain, and the resident's viewer.
+async fn may_move(gateway: &Gateway, caller: &Caller, circuit: &CircuitData) -> Result<(), Refusal> {
+    let (session, login) = (circuit.login().session, identity::resident(gateway, circuit, false).await?);
+    let Err(refusal) = identity::may_move(gateway, caller, &login) else { return Ok(()) };
+    let allowed = gateway.travel.passages.lead_to(session, None)
+        || gateway.grids.own().verify_client(session, caller.address).await?;
+    if allowed { Ok(()) } else { Err(refusal) }
+}
