@@ -34,6 +34,8 @@ pub use outcome::{Failure, Outcome};
 const BOARDING: Duration = Duration::from_secs(30);
 /// A viewer that is logging in loads its inventory before it connects.
 const BOARDING_AT_LOGIN: Duration = Duration::from_secs(120);
+/// For the data of a full outfit to cross a slow line and be vetted. The source waits 200 s.
+const RECEIVING: Duration = Duration::from_secs(120);
 /// For the viewer to acknowledge its arrival in the phantom.
 const ENTERING: Duration = Duration::from_secs(10);
 /// For the viewer to fetch the second `TeleportFinish`.
@@ -102,6 +104,8 @@ pub struct Trip {
     phantom: Option<(Phantom, Hop)>,
     /// Set once the source has been let go and the trip is a rescue.
     setback: Option<Failure>,
+    /// The deadline for boarding, while a longer one runs for the avatar's data.
+    suspended: Option<Instant>,
     actions: VecDeque<Action>,
 }
 
@@ -113,6 +117,7 @@ impl Trip {
             deadline: now + if origin == Origin::Login { BOARDING_AT_LOGIN } else { BOARDING },
             phantom: through,
             setback: None,
+            suspended: None,
             actions: VecDeque::new(),
         }
     }
@@ -141,9 +146,17 @@ impl Trip {
         self.follow_acks(now);
     }
 
+    /// The source has begun to send the avatar's data.
+    pub fn handle_upload(&mut self, now: Instant) {
+        if let (Stage::Boarding { avatar: false, .. }, None) = (self.stage, self.suspended) {
+            self.suspended = Some(std::mem::replace(&mut self.deadline, now + RECEIVING));
+        }
+    }
+
     /// The avatar's data has come, has been vetted, and is on record.
     pub fn handle_avatar(&mut self, now: Instant) {
         if let Stage::Boarding { viewer, .. } = self.stage {
+            self.deadline = self.suspended.take().unwrap_or(self.deadline);
             self.board(now, viewer, true);
         }
     }

@@ -24,6 +24,8 @@ use crate::refusal::Refusal;
 /// What the listeners tell a trip.
 pub(super) enum Event {
     Packet(Packet),
+    /// The source's PUT has begun.
+    Upload,
     /// The source's PUT, and where its answer goes.
     Avatar(Parcel, oneshot::Sender<Result<bool, Refusal>>),
     /// The viewer asks for the real region's seed.
@@ -123,6 +125,7 @@ impl Driver {
         let now = Instant::now();
         match event {
             Event::Packet(packet) => self.trip.handle_packet(now, packet),
+            Event::Upload => self.trip.handle_upload(now),
             Event::Avatar(parcel, source) => {
                 self.source = Some(source);
                 let journey = self.journey.clone();

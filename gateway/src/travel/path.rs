@@ -119,6 +119,7 @@ async fn take_avatar(
     }
     trip.created.send_replace(Some(Err(Rejection::Replayed.into())));
 
+    tell(&trip, Event::Upload).await?;
     let (head, incoming) = request.into_parts();
     let bytes = match body::read_avatar(incoming).await {
         Ok(bytes) => bytes,

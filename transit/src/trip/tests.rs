@@ -130,6 +130,22 @@ fn a_viewer_that_never_comes_stays_at_the_source() {
 }
 
 #[test]
+fn a_slow_upload_is_waited_for_and_buys_an_absent_viewer_no_time() {
+    for viewer_came in [true, false] {
+        let mut scene = Scene::new();
+        if viewer_came {
+            scene.say(Message::CompleteAgentMovement(LOGIN));
+        }
+        scene.trip.handle_upload(scene.now);
+        scene.wait(BOARDING * 2);
+        assert_eq!(scene.actions(), []);
+        scene.trip.handle_avatar(scene.now);
+        scene.wait(Duration::ZERO);
+        assert_eq!(scene.actions().contains(&AnswerSource(false)), !viewer_came);
+    }
+}
+
+#[test]
 fn a_superseded_trip_leaves_the_newer_agent_alone() {
     let mut scene = Scene::new();
     scene.trip.handle_abort(scene.now, Failure::Superseded);
