@@ -8,6 +8,7 @@ import pytest
 from harness import calls
 from harness.gateway import SEAL_OFFSET
 from harness.network import forwarded
+from harness.resident import WOUND_UP
 
 
 @pytest.fixture(params=["alpha", "delta"], ids=["robust", "standalone"])
@@ -22,6 +23,52 @@ def sealed(request, world, grid, gateways):
         for port in (simulator.port for simulator in simulators):
             cleanup.enter_context(forwarded(home.host, port, port + SEAL_OFFSET))
         yield home
+
+
+@pytest.fixture
+def border(world, sealed):
+    """Two regions side by side: in two simulators on Robust, in the one of a standalone."""
+    east = world.spare.regions[1] if sealed is world.alpha else sealed.region("East")
+    return sealed.region("West"), east
+
+
+@pytest.fixture
+async def borderer(sealed, border, resident):
+    """A dressed resident, west of the border, whose viewer opens circuits to neighbours."""
+    traveller = await resident(sealed, start=None)
+    traveller.sees_neighbours = True
+    await traveller.log_in(border[0].name)
+    await traveller.dress()
+    return traveller
+
+
+async def test_border_is_crossed_both_ways(border, borderer):
+    west, east = border
+    for crossings, region in enumerate((east, west), 1):
+        await borderer.fly_across(region.handle)
+        assert borderer.here.name == region.name
+        await borderer.check_outfit()
+        # The counter adds one for each change of region.
+        assert await borderer.count() == WOUND_UP + crossings
+
+
+@pytest.mark.parametrize("crossed", [False, True], ids=["from-login", "after-crossing"])
+async def test_leaving_closes_neighbours_circuits(
+    grid, gateways, sealed, border, borderer, crossed
+):
+    gamma, (west, east) = grid("gamma"), border
+    await borderer.neighbour(east.handle)
+    if crossed:
+        await borderer.fly_across(east.handle)
+        await borderer.check_outfit()
+    behind = borderer.neighbours + borderer.circuits
+    assert {circuit.name for circuit in behind if not circuit.closed} == {west.name, east.name}
+
+    trip = await borderer.go(gateways[sealed].departure(gamma, gamma.region("Plaza")))
+    assert trip.route == ["transit", gamma.region("Plaza").name]
+    await borderer.until(lambda: all(c.closed for c in behind), "the neighbours' circuits to close")
+    assert [region.circuit_addr for region in borderer.session.regions] == [borderer.here.address]
+    await borderer.check_outfit()
 
 
 async def test_resident_travels_within_the_grid_and_abroad(world, grid, gateways, sealed, resident):

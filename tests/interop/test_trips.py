@@ -132,6 +132,20 @@ async def test_plain_address_goes_through_transit_after_one_link(grid, gateways,
 
 
 @fronted
+async def test_console_line_sends_the_plain_address_through_transit(grid, gateways, resident, name):
+    home, gamma = grid(name), grid("gamma")
+    quay = gamma.region("Quay")
+    line = gateways[home].run("link", gamma.address(quay))["console"]
+    console = home.simulator.process
+    # Grids that were kept up still have the link from the last run.
+    console.command(f"unlink-region {gamma.url}/ {quay.name}", until="unlink")
+    console.command(line, until="Hyperlink established")
+
+    traveller = await resident(home)
+    assert (await traveller.go(gamma.address(quay))).route == ["transit", quay.name]
+
+
+@fronted
 async def test_visitor_leaves_through_departures(grid, gateways, resident, name):
     gamma, host, omega = grid("gamma"), grid(name), grid("omega")
     await gateways[host].trust(gamma, "trusted")

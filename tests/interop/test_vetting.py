@@ -1,6 +1,8 @@
 """Homecomings from a grid that tampers with the avatar, or loses part of it."""
 
 import asyncio
+import re
+from xml.etree import ElementTree
 
 import pytest
 
@@ -48,6 +50,31 @@ async def test_planted_script_never_runs(grid, gateways, resident, round_trip, n
     assert record["verdict"] == "suspicious"
     told = traveller.alerts + [message.text for message in traveller.instant_messages]
     assert any("Counter HUD" in text for text in told), told
+
+
+async def test_held_object_loads_at_the_console(grid, gateways, resident, round_trip, name):
+    home = grid(name)
+    gateway, plaza = gateways[home], home.region("Plaza")
+    traveller = await resident(home, dressed=True)
+    things = traveller.belongings
+    script = await things.write_script("planted", tamper.PLANTED, things.suitcase)
+    await round_trip(traveller, tamper.plant(script.asset))
+
+    trip = await gateway.recorded(traveller.id, "homecoming", "arrived")
+    (held,) = gateway.run("audit", "show", trip["id"])["held"]
+    file = gateway.export_held(held["number"])
+    prim = ElementTree.parse(file).findtext(".//SceneObjectPart/UUID/UUID")
+
+    with home.simulator.console_at(plaza) as console:
+        assert "Exception" not in console.command(f"load xml2 {file}", until=f"({plaza.name}) #")
+        shown = console.command(f"show part id {prim}", until="Asset UUID")
+        await asyncio.sleep(SILENCE_SECONDS)
+        # Left there, its script would start with the region.
+        console.command(f"delete object id {prim}", until="Deleting object")
+    assert re.search(r"Name\s*: Counter HUD", shown), shown
+    assert f"<128, 128, 30> @ {plaza.name}" in shown
+    assert str(script.asset) in shown
+    assert tamper.PLANTED_SAYS not in [line.text for line in traveller.chat]
 
 
 @pytest.mark.parametrize("loss", [tamper.lose_script_state, tamper.lose_attachments])

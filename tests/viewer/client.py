@@ -56,6 +56,24 @@ def delay_entry(region: Any, seconds: float) -> None:
     region.complete_agent_movement = enter
 
 
+def connect_neighbour(region: Any) -> None:
+    """Open the circuit, seed and event queue of a region that hippolyzer has only noted."""
+    create_logged_task(region.connect(), "Neighbour Connect")
+
+
+def keep_circuits_at_borders(session: Any) -> None:
+    """Enter on the circuit that is open, as viewers do; hippolyzer would connect afresh."""
+
+    def enter(message: Any) -> None:
+        data = message["RegionData"]
+        region = session.region_by_circuit_addr((data["SimIP"], data["SimPort"]))
+        create_logged_task(region.complete_agent_movement(), "Border Crossing")
+
+    crossed = session.message_handler.register("CrossedRegion")
+    crossed.unsubscribe(session._handle_register_region_message)
+    crossed.subscribe(enter)
+
+
 def require_loopback(url: str) -> None:
     """hippolyzer takes an empty login URL to mean Second Life."""
     host = urlsplit(url).hostname

@@ -6,10 +6,17 @@ from contextlib import suppress
 from typing import Any, Self
 from uuid import UUID
 
-from hippolyzer.lib.base.datatypes import Vector3
+from hippolyzer.lib.base.datatypes import Quaternion, Vector3
 from hippolyzer.lib.base.message.message import Block, Message
 
-from .client import delay_entry, new_client, open_session, require_loopback
+from .client import (
+    connect_neighbour,
+    delay_entry,
+    keep_circuits_at_borders,
+    new_client,
+    open_session,
+    require_loopback,
+)
 from .records import REGION_METRES, Chat, Circuit, InstantMessage, Trip
 
 WAIT_SECONDS = 30
@@ -20,6 +27,9 @@ POLL_SECONDS = 0.02
 
 NO_SUCH_REGION = 255
 VIA_LURE = 4
+FORWARD, BACKWARD, LEFT, RIGHT, FLY = 0x1, 0x2, 0x4, 0x8, 0x2000
+# The avatar always faces east.
+CONTROLS = {(1, 0): FORWARD, (-1, 0): BACKWARD, (0, 1): LEFT, (0, -1): RIGHT}
 ATTACHMENT_PREFIX = "AttachItemID STRING RW SV "
 
 
@@ -32,6 +42,9 @@ class Traveller:
 
     def __init__(self) -> None:
         self.circuits: list[Circuit] = []
+        # Set before logging in, to open circuits to the regions next door.
+        self.sees_neighbours = False
+        self.neighbours: list[Circuit] = []
         self.alerts: list[str] = []
         self.chat: list[Chat] = []
         self.instant_messages: list[InstantMessage] = []
@@ -128,6 +141,27 @@ class Traveller:
         info = Block("Info", LureID=lure.id, TeleportFlags=VIA_LURE, **self._ids())
         return await self._travel(Message("TeleportLureRequest", info))
 
+    async def neighbour(self, handle: int) -> Circuit:
+        """Wait until a region next door has its circuit open and has answered its seed."""
+
+        def connected() -> Circuit | None:
+            for circuit in reversed(self._open_stays()):
+                region = self.session.region_by_circuit_addr(circuit.address)
+                if circuit.handle == handle and region and region.connected.done():
+                    region.connected.result()
+                    return circuit
+            return None
+
+        self._steer(0)
+        return await self.until(connected, "the neighbour's circuit")
+
+    async def fly_across(self, handle: int) -> None:
+        """Fly over the border into a region next door, and stop there."""
+        (x, y), (to_x, to_y) = self.here.cell, (await self.neighbour(handle)).cell
+        self._steer(FLY | CONTROLS[to_x - x, to_y - y])
+        await self.until(lambda: self.here.handle == handle, "the border crossing", TRIP_SECONDS)
+        self._steer(FLY)
+
     async def old_circuits_closed(self) -> None:
         """Wait for a DisableSimulator from each region that we have left."""
         await self.until(
@@ -177,6 +211,8 @@ class Traveller:
         region = self.session.regions[0]
         self.circuits.append(Circuit(region.circuit_addr, region.handle, region.caps["Seed"]))
         self.session.message_handler.subscribe("*", self._record)
+        if self.sees_neighbours:
+            keep_circuits_at_borders(self.session)
         async with asyncio.timeout(WAIT_SECONDS):
             await region.connect(main_region=True)
         await self.until(self._has_landed, "the login region")
@@ -204,12 +240,20 @@ class Traveller:
             return False
         return bool(self.region.connected.done())
 
+    def _steer(self, controls: int) -> None:
+        """Hold some keys down. A simulator offers only the neighbours within sight."""
+        view = {"Far": REGION_METRES, "BodyRotation": Quaternion(), "HeadRotation": Quaternion()}
+        self.send(self.message("AgentUpdate", ControlFlags=controls, fill_missing=True, **view))
+
+    def _open_stays(self) -> list[Circuit]:
+        return [circuit for circuit in self.neighbours + self.circuits if not circuit.closed]
+
     def _ids(self) -> dict[str, object]:
         return {"AgentID": self.session.agent_id, "SessionID": self.session.id}
 
     def _record(self, message: Any) -> None:
         self._received.append(message)
-        stays = [c for c in self.circuits if c.address == message.sender and not c.closed]
+        stays = [stay for stay in self._open_stays() if stay.address == message.sender]
         if not stays:
             return
         circuit = stays[-1]
@@ -222,6 +266,13 @@ class Traveller:
                 delay = 0 if hop.is_transit else self.entry_delay
                 delay_entry(self.session.region_by_circuit_addr(address), delay)
                 self.before_hop(hop)
+            case "EnableSimulator" if self.sees_neighbours:
+                info = message["SimulatorInfo"]
+                self.neighbours.append(Circuit((info["IP"], info["Port"]), info["Handle"], ""))
+            case "EstablishAgentCommunication" if self.sees_neighbours:
+                self._open_neighbour(message["EventData"])
+            case "CrossedRegion" if self.sees_neighbours:
+                self._record_crossing(message["RegionData"])
             case "RegionHandshake":
                 circuit.name = str(message["RegionInfo"]["SimName"])
             case "AgentMovementComplete":
@@ -246,6 +297,20 @@ class Traveller:
             case "KillObject":
                 for block in message["ObjectData"]:
                     circuit.attachments.pop(block["ID"], None)
+
+    def _open_neighbour(self, event: Any) -> None:
+        host, port = event["sim-ip-and-port"].split(":")
+        circuit = next(c for c in reversed(self.neighbours) if c.address == (host, int(port)))
+        circuit.seed = str(event["seed-capability"])
+        region = self.session.register_region(circuit.address, handle=circuit.handle)
+        connect_neighbour(region)
+
+    def _record_crossing(self, data: Any) -> None:
+        """Begin a new stay on an open circuit, so that the region must show our outfit again."""
+        address = (data["SimIP"], data["SimPort"])
+        name = next(stay.name for stay in self._open_stays() if stay.address == address)
+        seed = str(data["SeedCapability"])
+        self.circuits.append(Circuit(address, data["RegionHandle"], seed, name))
 
     def _record_attachments(self, circuit: Circuit, objects: Any) -> None:
         for block in objects:

@@ -22,7 +22,7 @@ SEAL_OFFSET = 10000
 
 
 class Gateway:
-    """Departures, two transit regions and admin take the ports 2 to 5 above the public one."""
+    """Departures and admin take the ports 2 and 5 above the public one, and transit 6 and 7."""
 
     def __init__(self, grid: Grid) -> None:
         self.grid = grid
@@ -83,11 +83,19 @@ class Gateway:
             assert time.monotonic() < deadline, f"no {direction} {outcome} among {trips}"
             await asyncio.sleep(0.2)
 
+    def export_held(self, number: int) -> Path:
+        file = self.grid.world / f"{self.grid.name}-held-{number}.xml"
+        self._execute("audit", "export", "--held", str(number), "--output", str(file))
+        return file
+
     def run(self, *arguments: str) -> Any:
-        command = [os.environ["GRIDWARD_BIN"], *arguments, "--dir", str(self.folder), "--json"]
+        return json.loads(self._execute(*arguments, "--json"))
+
+    def _execute(self, *arguments: str) -> str:
+        command = [os.environ["GRIDWARD_BIN"], *arguments, "--dir", str(self.folder)]
         done = subprocess.run(command, capture_output=True, text=True, group=self.grid.host.group)
         assert done.returncode == 0, f"{command}: {done.stdout}{done.stderr}"
-        return json.loads(done.stdout)
+        return done.stdout
 
     def _config(self, seal: list[Simulator]) -> str:
         grid = self.grid
@@ -113,7 +121,7 @@ sealed = {str(self.sealed).lower()}
 [listen]
 public = "0.0.0.0:{self.listen_port}"
 departures = "0.0.0.0:{self.departures_port}"
-transit = ["{grid.host.address}:{grid.port + 3}", "{grid.host.address}:{grid.port + 4}"]
+transit = ["{grid.host.address}:{grid.port + 6}", "{grid.host.address}:{grid.port + 7}"]
 admin = "127.0.0.1:{self.admin_port}"
 {simulators}"""
 

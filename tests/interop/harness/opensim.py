@@ -4,6 +4,8 @@ import os
 import shutil
 import signal
 import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from uuid import NAMESPACE_URL, UUID, uuid5
@@ -114,6 +116,15 @@ class Simulator(Server):
     def start(self) -> None:
         self.launch("OpenSim.dll")
         self.process.wait_for_log("LOGINS ENABLED", times=len(self.regions))
+
+    @contextmanager
+    def console_at(self, region: Region) -> Iterator[Process]:
+        """Have the console's commands apply to one region."""
+        self.process.command(f"change region {region.name}", until=f"region is {region.name}")
+        try:
+            yield self.process
+        finally:
+            self.process.command("change region root", until="region is root")
 
     def _write_regions(self) -> None:
         (self.folder / "Regions").mkdir(exist_ok=True)

@@ -60,11 +60,12 @@ class Process:
             time.sleep(0.01)
         self._pid_file.unlink(missing_ok=True)
 
-    def command(self, line: str, until: str) -> None:
-        """Type a line at the console and wait for some text in the log."""
+    def command(self, line: str, until: str) -> str:
+        """Type a line at the console, wait for some text in the log, and return what it gained."""
         self._log_start = self.log.stat().st_size
         self._console.write_text(line + "\n")
         self.wait_for_log(until)
+        return self._recent_log()
 
     def wait_for_log(self, text: str, times: int = 1) -> None:
         self.wait_until(lambda: self._recent_log().count(text) >= times, f"log {text!r}")

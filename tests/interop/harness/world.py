@@ -10,7 +10,8 @@
 
 Every grid's home region, its Plaza, is at 1000,1000, and its Docks is somewhere of its own. A
 simulator keeps a link until it restarts, so some regions are set aside: Fields is never linked
-through departures, and Annex only by the case about linking.
+through departures, and Annex and Quay only by the cases about linking. The only borders are between
+West and East, on delta and on alpha, whose East is in the spare simulator.
 """
 
 from pathlib import Path
@@ -24,17 +25,22 @@ class World:
     def __init__(self, folder: Path) -> None:
         require_isolation()
         self.folder = folder
-        self.alpha = RobustGrid(folder, "alpha", 2, 8002, _regions("Alpha", 2000), inner=18002)
+        west, east = _neighbours("Alpha", 2200)
+        self.alpha = RobustGrid(
+            folder, "alpha", 2, 8002, [*_regions("Alpha", 2000), west], inner=18002
+        )
         self.beta = Standalone(
             folder, "beta", 3, 9100, _regions("Beta", 3000, "Fields"), inner=19100
         )
         self.gamma = Standalone(
-            folder, "gamma", 4, 9200, _regions("Gamma", 4000, "Fields", "Annex")
+            folder, "gamma", 4, 9200, _regions("Gamma", 4000, "Fields", "Annex", "Quay")
         )
-        self.delta = Standalone(folder, "delta", 5, 9300, _regions("Delta", 5000))
+        self.delta = Standalone(
+            folder, "delta", 5, 9300, [*_regions("Delta", 5000), *_neighbours("Delta", 5200)]
+        )
         self.omega = RobustGrid(folder, "omega", 6, 8402, _regions("Omega", 6000))
         self.spare = Simulator(
-            folder, "alpha-spare", self.alpha.host, 9010, [Region("Alpha Spare", 2500, 2500)]
+            folder, "alpha-spare", self.alpha.host, 9010, [Region("Alpha Spare", 2500, 2500), east]
         )
         self.grids: dict[str, Grid] = {
             grid.name: grid for grid in (self.alpha, self.beta, self.gamma, self.delta, self.omega)
@@ -52,3 +58,7 @@ def _regions(grid: str, corner: int, *more: str) -> list[Region]:
         for index, name in enumerate(("Docks", *more))
     ]
     return [Region(f"{grid} Plaza", 1000, 1000), *apart]
+
+
+def _neighbours(grid: str, corner: int) -> tuple[Region, Region]:
+    return Region(f"{grid} West", corner, corner), Region(f"{grid} East", corner + 1, corner)
