@@ -13,7 +13,7 @@ use gridward_trust::{
 };
 use gridward_wire::{
     GridUrl,
-    agent::{AccessQuery, CircuitData},
+    agent::AccessQuery,
     avatar::{AvatarData, MAX_BYTES},
     gzip, json,
     llsd::Llsd,
@@ -25,14 +25,14 @@ use tokio::sync::oneshot;
 use uuid::Uuid;
 
 use super::{
-    access, admission,
+    access,
     customs::{Parcel, work},
     doors::{self, Door},
     driver::Event,
-    identity, journey,
+    journey,
     offer::{self, Offer, Wish},
     passage,
-    table::{OpenTrip, Seat},
+    table::OpenTrip,
 };
 use crate::{
     gateway::{Caller, Gateway},
@@ -81,9 +81,6 @@ impl Boarding {
         circuit.set_gatekeeper(&gateway.config.public_url);
 
         let asked = async {
-            if direction == Direction::Homecoming {
-                may_move(gateway, caller, &circuit).await?;
-            }
             let attempt = Attempt { avatar, home: Some(home), region: region.id };
             let answer =
                 access::query(gateway, caller, claims, attempt, &AccessQuery::new(home, who.position))
@@ -102,11 +99,13 @@ impl Boarding {
         if is_visitor {
             // Only its home can vouch for a visitor, and does so by calling our `/foreignagent/`.
             gateway.grids.at(home)?.home_agent(None, &circuit).await?;
-        } else if let Seat::New(trip, events) = doors::take_seat(gateway, direction, &circuit).await? {
-            let admit =
-                admission::run(gateway.clone(), caller.clone(), Door::Home, circuit, trip.clone(), events);
-            tokio::spawn(admit);
-            trip.answer().await?;
+        } else {
+            // Besides our own simulators, the agent domain and the viewer may move a resident at home.
+            let session = circuit.login().session;
+            let own = caller.own
+                || gateway.travel.passages.lead_to(session, None)
+                || gateway.grids.own().verify_client(session, caller.address).await?;
+            doors::begin(gateway, &Caller { own, ..caller.clone() }, Door::Home, direction, circuit).await?;
         }
         let trip = gateway.travel.trips.get(region.id).filter(|trip| trip.login == who.credentials.login);
         let trip = trip.ok_or(Refusal::NoTrip)?;
@@ -240,13 +239,4 @@ impl Boarding {
     fn entry(&self, kind: Kind) -> Entry {
         Entry { kind, trip: Some(self.id()), avatar: Some(self.trip.login.avatar), ..Entry::default() }
     }
-}
-
-/// Besides those who may move a resident by Hypergrid: the agent domain, and the resident's viewer.
-async fn may_move(gateway: &Gateway, caller: &Caller, circuit: &CircuitData) -> Result<(), Refusal> {
-    let (session, login) = (circuit.login().session, identity::resident(gateway, circuit, false).await?);
-    let Err(refusal) = identity::may_move(gateway, caller, &login) else { return Ok(()) };
-    let allowed = gateway.travel.passages.lead_to(session, None)
-        || gateway.grids.own().verify_client(session, caller.address).await?;
-    if allowed { Ok(()) } else { Err(refusal) }
 }

@@ -64,7 +64,7 @@ pub(crate) async fn create_agent(
     Ok(answer(result))
 }
 
-async fn begin(
+pub(super) async fn begin(
     gateway: &Arc<Gateway>,
     caller: &Caller,
     door: Door,
@@ -107,11 +107,7 @@ pub(super) fn answer(result: Result<(), Refusal>) -> Response {
     reply::json(StatusCode::OK, Answer { success: result.is_ok(), reason }.to_json())
 }
 
-pub(super) async fn take_seat(
-    gateway: &Gateway,
-    direction: Direction,
-    circuit: &CircuitData,
-) -> Result<Seat, Refusal> {
+async fn take_seat(gateway: &Gateway, direction: Direction, circuit: &CircuitData) -> Result<Seat, Refusal> {
     let id = circuit.destination();
     if let Some(trip) = gateway.travel.trips.get(id) {
         return Seat::again(trip, circuit);
