@@ -13,6 +13,8 @@ from viewer import Traveller
 
 # A simulator saves a changed appearance after 5 s (AvatarFactoryModule.cs).
 APPEARANCE_SAVE_SECONDS = 7
+# A grid marks an avatar offline a moment after its logout has been answered.
+LOGOUT_SECONDS = 3
 # How long the agent domain takes a stock region's word before it asks.
 VIEWER_WAIT_SECONDS = 61
 
@@ -42,6 +44,7 @@ async def test_an_avatar_is_placed_in_a_stock_region(grid, gateways, resident, n
     # Someone who has a last region is taken for a duplicate of their own login, at first.
     async with Traveller() as earlier:
         await earlier.login(home.url, traveller.account.name, traveller.account.password)
+    await asyncio.sleep(LOGOUT_SECONDS)
     login, agent = agent_of(traveller)
     await enter(traveller, login, agent.place(seed(home, docks), position=[100, 110, 30]))
     assert (traveller.here.name, traveller.here.handle) == (docks.name, docks.handle)
@@ -101,6 +104,7 @@ async def test_kick_clears_the_flag_that_blocks_the_next_login(grid, gateways, r
     traveller = await resident(home)
     avatar = str(traveller.id)
     await traveller.logout()
+    await asyncio.sleep(LOGOUT_SECONDS)
     # A login that never connects stays marked online.
     agent_of(traveller)
     assert not gateways[home].run("kick", avatar)["was_present"]
@@ -113,11 +117,13 @@ async def test_a_placement_leaves_the_saved_outfit_alone(grid, resident, name):
     dressed = await resident(home, dressed=True)
     await asyncio.sleep(APPEARANCE_SAVE_SECONDS)
     await dressed.logout()
+    await asyncio.sleep(LOGOUT_SECONDS)
 
     async with Traveller() as placed:
         login, agent = agent_of(dressed)
         await enter(placed, login, agent.place(seed(home, home.region("Docks"))))
         await asyncio.sleep(APPEARANCE_SAVE_SECONDS)
+    await asyncio.sleep(LOGOUT_SECONDS)
     async with Traveller() as again:
         await again.login(home.url, dressed.account.name, dressed.account.password)
         outfit = {dressed.hat.id, dressed.hud.id}
