@@ -58,7 +58,7 @@ pub(super) async fn submit(desk: Desk, Form(pasted): Form<Pasted>) -> Result<Res
                 input type="hidden" name="source" value=(pasted.source);
                 input type="hidden" name="level" value=(pasted.level);
                 input type="hidden" name="confirmed" value="true";
-                (change::buttons(&desk, "Import"))
+                (change::buttons(&desk, "Import the list"))
             }
             (change::last_week(&desk, &desk.rehearse(edited.policy).await?))
             h2.apart { "Adjust it" }

@@ -1,0 +1,83 @@
+//! The doctor's report, on our own set-up or on the way to a far grid.
+
+use axum::Form;
+use maud::{Markup, html};
+use serde::Deserialize;
+
+use super::{
+    Desk, frame,
+    parts::{self, badge, count, field, heading, notice},
+};
+use crate::doctor::{self, Doctor, Outcome, Report};
+
+#[derive(Deserialize)]
+pub(super) struct Patient {
+    /// Blank for this grid.
+    #[serde(default)]
+    address: String,
+}
+
+pub(super) async fn page(desk: Desk) -> Markup {
+    show(&desk, "", html! {})
+}
+
+/// A `POST`, because it calls other machines.
+pub(super) async fn examine(desk: Desk, Form(Patient { address }): Form<Patient>) -> Markup {
+    let (gateway, policy, address) = (&desk.gateway, desk.gateway.policy.load_full(), address.trim());
+    let doctor = Doctor { dir: &gateway.dir, config: &gateway.config, policy: &policy, grids: &gateway.grids };
+    let result = match (!address.is_empty()).then(|| doctor::address(address, &policy)) {
+        None => findings("This grid", &doctor.own().await),
+        Some(Ok(far)) => findings(address, &doctor.far(&far).await),
+        Some(Err(cause)) => notice("bad", parts::sentences(&cause.to_string())),
+    };
+    show(&desk, address, result)
+}
+
+fn show(desk: &Desk, address: &str, result: Markup) -> Markup {
+    let content = html! {
+        (heading("Doctor", "Finds out why teleports fail. It changes nothing, on any grid."))
+        @if desk.is_operator() {
+            div.pair {
+                form.card.stack method="post" action="/doctor" {
+                    div { h2 { "This grid" } p.muted { "Its set-up and its ports, from this machine." } }
+                    div.actions { button.primary { "Check this grid" } }
+                }
+                form.card.stack method="post" action="/doctor" {
+                    (field("Another grid: a nickname or an address", "address", Some(address), "grid.example:8002:Old Plaza"))
+                    div.actions { button.primary { "Check the way there" } }
+                }
+            }
+        } @else {
+            (notice("info", html! { "The doctor calls other machines, so only the operator's token can send it." }))
+        }
+        (result)
+    };
+    frame(desk, "/doctor", "Doctor", content)
+}
+
+fn findings(patient: &str, report: &Report) -> Markup {
+    let warnings = report.steps.iter().filter(|step| step.outcome == Outcome::Warning).count();
+    html! {
+        section.card #report {
+            h2 {
+                (parts::said(patient)) " "
+                @if !report.good { (badge("bad", "failed")) }
+                @else if warnings > 0 { (badge("warn", count(warnings, "warning"))) }
+                @else { (badge("good", "all is well")) }
+            }
+            ol.timeline {
+                @for step in &report.steps {
+                    @let (tone, word) = match step.outcome {
+                        Outcome::Ok => ("good", "ok"),
+                        Outcome::Warning => ("warn", "warning"),
+                        Outcome::Failed => ("bad", "failed"),
+                    };
+                    li class=(tone) {
+                        div { b.sentence { (step.name) } small { (step.text) } @if let Some(mend) = &step.mend { p.value { (mend) } } }
+                        div { (badge(tone, word)) }
+                    }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! Becoming partners with another gateway: one side invites, and the other accepts.
+
+use std::time::{Duration, SystemTime};
+
+use axum::Form;
+use gridward_wire::GridUrl;
+use maud::{Markup, html};
+use serde::Deserialize;
+
+use super::{
+    Desk, Problem,
+    parts::{self, field, notice},
+    trust::tab,
+};
+use crate::{
+    admin::forms::typed,
+    federation::{Code, invite},
+};
+
+const INVITE_LIFETIME: Duration = Duration::from_hours(1);
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Pairing {
+    #[serde(deserialize_with = "typed")]
+    nickname: Option<String>,
+    #[serde(deserialize_with = "typed")]
+    url: Option<GridUrl>,
+    code: String,
+}
+
+pub(super) async fn page(desk: Desk) -> Markup {
+    show(&desk, Ok(html! {}))
+}
+
+pub(super) async fn invite(desk: Desk, Form(Pairing { nickname, url, .. }): Form<Pairing>) -> Markup {
+    let make = async move |desk: Desk| {
+        let whom = url.as_ref().map(GridUrl::to_string).or(nickname.clone());
+        let gateway = desk.gateway.clone();
+        let create = move |_: &_, now| invite::create(&gateway.dir, &gateway.config, nickname, url, now + INVITE_LIFETIME);
+        let code = desk.with_policy(create).await?;
+        desk.record("invite", &Vec::from_iter(whom.map(|whom| format!("invited {whom}")))).await?;
+        Ok(html! {
+            section.card {
+                h2 { "Send this code to the other grid's operator, and to nobody else" }
+                p #code .value.id.secret { (code) }
+                p.muted { "They paste it on this page of their console, or after " code { "gridward trust accept" }
+                    ". It works once, within an hour, and is not shown again." }
+            }
+        })
+    };
+    show(&desk, desk.clone().see_through(make).await)
+}
+
+pub(super) async fn accept(desk: Desk, Form(Pairing { nickname, code, .. }): Form<Pairing>) -> Markup {
+    let pair = async move |desk: Desk| {
+        let (gateway, code) = (&desk.gateway, code.parse::<Code>().map_err(Problem::bad)?);
+        let paired = invite::accept(&gateway.dir, &gateway.config, &gateway.grids, &code, nickname).await??;
+        desk.policy_changed("accept-invite", &[format!("{} is a partner, with the key {}", paired.nickname, paired.key)]).await?;
+        Ok(notice("good", html! {
+            p { b { (paired.url.authority()) " and this grid are now partners." } " Here it is called " (paired.nickname) "." }
+            p { "Its key is " span.id { (paired.key) } }
+            @if !paired.notes.is_empty() { (parts::lines(&paired.notes)) }
+        }))
+    };
+    show(&desk, desk.clone().see_through(pair).await)
+}
+
+fn show(desk: &Desk, result: Result<Markup, Problem>) -> Markup {
+    let (policy, none) = (desk.gateway.policy.load(), None::<&str>);
+    let partners = Vec::from_iter(policy.partners(SystemTime::now()));
+    let content = html! {
+        (result.unwrap_or_else(|problem| notice("bad", parts::sentences(&problem.reason))))
+        @if desk.is_operator() {
+            div.pair {
+                form.card.stack method="post" action="/trust/partners/invite" {
+                    div { h2 { "Invite a grid" } p.muted { "Whoever uses the code becomes a partner: trusted, and known by key." } }
+                    (field("What to call it", "nickname", none, "Optional"))
+                    (field("Only for the grid at", "url", none, "Optional"))
+                    div.actions { button.primary { "Make a code" } }
+                }
+                form.card.stack method="post" action="/trust/partners/accept" {
+                    div { h2 { "Accept an invite" } p.muted { "The grid that made the code becomes a partner. Both gateways must be serving." } }
+                    label { span { "The code" } input name="code" required autocomplete="off" spellcheck="false"; }
+                    (field("What to call it", "nickname", none, "Optional"))
+                    div.actions { button.primary { "Become partners" } }
+                }
+            }
+        }
+        section.card #partners {
+            h2 { "Partners" }
+            @if partners.is_empty() { (parts::empty("No partners yet", "Partners talk over mutual TLS, and vouch for their own travellers.")) }
+            @for partner in partners {
+                div.held { div { b { (partner.nickname()) } " " span.muted { (partner.url()) } @for key in partner.keys() { small.id { (key) } } } }
+            }
+        }
+    };
+    tab(desk, "/trust/partners", content)
+}
