@@ -41,3 +41,13 @@ impl Doctor<'_> {
         report
     }
 }
+
+/// Any Hypergrid address, or a nickname and perhaps a region.
+pub(crate) fn address(text: &str, policy: &Policy) -> anyhow::Result<Address> {
+    let (first, region) =
+        text.split_once(' ').map_or((text, None), |(first, rest)| (first, Some(rest.trim().into())));
+    Ok(match policy.grid_named(first) {
+        Some(grid) => Address { grid: grid.url().clone(), region, position: None },
+        None => text.parse()?,
+    })
+}

@@ -75,7 +75,15 @@ async fn an_auditor_reads_everything_and_changes_nothing() {
     assert_eq!(auditor("GET", "api/trips").send().await.json()["trips"][0]["id"], trip["id"]);
 
     let (erase, api_erase) = (format!("avatars/{avatar}/erase"), format!("api/avatars/{avatar}/erase"));
-    for path in ["trust/change", "trust/undo", "trust/import", "quarantine/1/release", &erase] {
+    for path in [
+        "trust/change",
+        "trust/undo",
+        "trust/import",
+        "trust/partners/invite",
+        "doctor",
+        "quarantine/1/release",
+        &erase,
+    ] {
         assert_eq!(block(auditor("POST", path)).send().await.status, 403, "{path}");
     }
     for path in ["api/policy/edit", "api/policy/undo", "api/quarantine/1/release", &api_erase] {

@@ -85,6 +85,34 @@ async fn an_import_changes_nothing_until_it_is_confirmed() {
 }
 
 #[tokio::test]
+async fn a_code_from_one_console_pasted_into_another_makes_partners_once() {
+    let (host, guest) = tokio::join!(Site::start(Kind::Robust), Site::start(Kind::Robust));
+    let page = submit(&host, "trust/partners/invite", &[("nickname", "guest"), ("url", "")]).await.text;
+    let code = between(between(&page, "id=\"code\"", "</p>"), ">", "<");
+    let form = [("code", code), ("nickname", "host")];
+    let accepted = submit(&guest, "trust/partners/accept", &form).await.text;
+    assert!(accepted.contains("are now partners") && accepted.contains(&host.key()), "{accepted}");
+    assert_eq!(host.run(&["trust", "explain", "--from", "guest"]).1["level"], "partner");
+    assert!(submit(&guest, "trust/partners/accept", &form).await.text.contains("has been used"));
+
+    let (invited, joined) = (get(&host, "log").await.text, get(&guest, "log").await.text);
+    assert!(
+        invited.contains("invited guest") && !invited.contains(code) && joined.contains("host is a partner")
+    );
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn the_doctors_page_takes_the_steps_that_the_command_takes() {
+    let (site, far) = (Site::start(Kind::Robust).await, support::stock(Kind::Robust));
+    for address in [String::new(), far.address("Docks"), far.address("Nowhere")] {
+        let page = submit(&site, "doctor", &[("address", &address)]).await.text;
+        let (_, report) = site.run(&["doctor", &address]);
+        assert_eq!(page.matches("<li class=").count(), report["steps"].as_array().unwrap().len(), "{page}");
+        assert_eq!(report["good"], !page.contains(">failed<"), "{page}");
+    }
+}
+
+#[tokio::test]
 async fn an_export_holds_what_the_search_found() {
     let site = Site::start(Kind::Robust).await;
     let (_far, _traveller, trip) = tampered_trip(&site).await;

@@ -23,6 +23,7 @@ from selenium.webdriver.support.wait import WebDriverWait
 
 PATIENCE = 30
 MAX_TABS = 80
+VERSIONS = {"supported_min": 0.3, "supported_max": 0.8, "accepted_min": 0.3, "accepted_max": 0.8}
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -44,6 +45,7 @@ class Site:
             "viaTeleport": True,
             "position": "<128, 128, 30>",
             "my_version": "SIMULATION/0.3",
+            **{f"simulation_service_{end}": version for end, version in VERSIONS.items()},
             "agent_home_uri": home,
         }
         request = urllib.request.Request(

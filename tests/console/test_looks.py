@@ -23,7 +23,9 @@ def pages(console):
         "/trust/change?who=bazaar&level=blocked",
         "/trust/undo",
         "/trust/import",
+        "/trust/partners",
         "/here",
+        "/doctor",
         "/log",
         "/signin",
     ]

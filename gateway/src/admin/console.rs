@@ -5,10 +5,12 @@
 mod change;
 mod charts;
 mod confirm;
+mod doctor;
 mod here;
 mod import;
 mod log;
 mod overview;
+mod partners;
 mod parts;
 mod sign_in;
 mod trip;
@@ -27,11 +29,12 @@ use super::{access::Desk, problem::Problem};
 type Page = Result<Markup, Problem>;
 
 /// Each section's path, its name, and its icon as a path in a square of 24.
-const SECTIONS: [(&str, &str, &str); 5] = [
+const SECTIONS: [(&str, &str, &str); 6] = [
     ("/", "Overview", "M4 4h6v8H4zM14 4h6v4h-6zM14 12h6v8h-6zM4 16h6v4H4z"),
     ("/trips", "Trips", "M4 8h15M15 4l4 4-4 4M20 16H5M9 12l-4 4 4 4"),
     ("/trust", "Trust", "M12 3l8 3v6c0 4.5-3.5 7.5-8 9-4.5-1.5-8-4.5-8-9V6zM9 12l2 2 4-4"),
     ("/here", "Who is here", "M12 4a4 4 0 1 0 0 8 4 4 0 0 0 0-8zM4 21c0-4 3.5-6 8-6s8 2 8 6"),
+    ("/doctor", "Doctor", "M3 12h4l3-7 4 14 3-7h4"),
     ("/log", "Log", "M6 3h12v18H6zM9 8h6M9 12h6M9 16h3"),
 ];
 
@@ -53,6 +56,10 @@ pub(super) fn router() -> Router {
         .route("/trust/change", get(change::preview).post(change::apply))
         .route("/trust/undo", get(change::ask_undo).post(change::undo))
         .route("/trust/import", get(import::page).post(import::submit))
+        .route("/trust/partners", get(partners::page))
+        .route("/trust/partners/invite", post(partners::invite))
+        .route("/trust/partners/accept", post(partners::accept))
+        .route("/doctor", get(doctor::page).post(doctor::examine))
         .route("/here", get(here::page))
         .route("/avatars/{id}/kick", get(here::ask_kick).post(here::kick))
         .route("/log", get(log::page))

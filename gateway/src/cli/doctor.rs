@@ -5,11 +5,10 @@ use std::{path::Path, process::ExitCode, sync::Arc, time::SystemTime};
 use anstyle::{AnsiColor, Style};
 use arc_swap::ArcSwap;
 use gridward_trust::policy::{Policy, TEMPLATE};
-use gridward_wire::Address;
 
 use crate::{
     config::Config,
-    doctor::{Doctor, Outcome, Report, Step},
+    doctor::{self, Doctor, Outcome, Report, Step},
     grids::Grids,
     policy_file::PolicyFile,
 };
@@ -33,19 +32,10 @@ pub(super) async fn run(args: Args, dir: &Path, json: bool) -> anyhow::Result<Ex
     let doctor = Doctor { dir, config: &config, policy: &policy, grids: &grids };
     let report = match text.is_empty() {
         true => doctor.own().await,
-        false => doctor.far(&address(&text, &policy)?).await,
+        false => doctor.far(&doctor::address(&text, &policy)?).await,
     };
     super::print(json, &report, describe(&report))?;
     Ok(super::exit(report.good))
-}
-
-fn address(text: &str, policy: &Policy) -> anyhow::Result<Address> {
-    let (first, region) =
-        text.split_once(' ').map_or((text, None), |(first, rest)| (first, Some(rest.trim().into())));
-    Ok(match policy.grid_named(first) {
-        Some(grid) => Address { grid: grid.url().clone(), region, position: None },
-        None => text.parse()?,
-    })
 }
 
 fn describe(report: &Report) -> String {

@@ -35,6 +35,7 @@ impl Demo {
             visitor.teleport(&plaza).await.context("a visit")?;
             visitors.push(visitor);
         }
+        harbour.strip_state_from_leavers();
         alpha.round_trip(("Test", "Rambler"), "harbour Quay").await?;
         alpha.round_trip(("Test", "Builder"), "beta Beta Docks").await?;
         let mut explorer = log_in(&alpha.grid, "Test", "Explorer").await?;

@@ -24,7 +24,8 @@ pub(super) async fn page(desk: Desk) -> Markup {
 /// A `POST`, because it calls other machines.
 pub(super) async fn examine(desk: Desk, Form(Patient { address }): Form<Patient>) -> Markup {
     let (gateway, policy, address) = (&desk.gateway, desk.gateway.policy.load_full(), address.trim());
-    let doctor = Doctor { dir: &gateway.dir, config: &gateway.config, policy: &policy, grids: &gateway.grids };
+    let doctor =
+        Doctor { dir: &gateway.dir, config: &gateway.config, policy: &policy, grids: &gateway.grids };
     let result = match (!address.is_empty()).then(|| doctor::address(address, &policy)) {
         None => findings("This grid", &doctor.own().await),
         Some(Ok(far)) => findings(address, &doctor.far(&far).await),
@@ -73,7 +74,7 @@ fn findings(patient: &str, report: &Report) -> Markup {
                         Outcome::Failed => ("bad", "failed"),
                     };
                     li class=(tone) {
-                        div { b.sentence { (step.name) } small { (step.text) } @if let Some(mend) = &step.mend { p.value { (mend) } } }
+                        div { b.sentence { (step.name.replace('-', " ")) } small { (step.text) } @if let Some(mend) = &step.mend { p.value { (mend) } } }
                         div { (badge(tone, word)) }
                     }
                 }

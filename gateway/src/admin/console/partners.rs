@@ -37,7 +37,9 @@ pub(super) async fn invite(desk: Desk, Form(Pairing { nickname, url, .. }): Form
     let make = async move |desk: Desk| {
         let whom = url.as_ref().map(GridUrl::to_string).or(nickname.clone());
         let gateway = desk.gateway.clone();
-        let create = move |_: &_, now| invite::create(&gateway.dir, &gateway.config, nickname, url, now + INVITE_LIFETIME);
+        let create = move |_: &_, now| {
+            invite::create(&gateway.dir, &gateway.config, nickname, url, now + INVITE_LIFETIME)
+        };
         let code = desk.with_policy(create).await?;
         desk.record("invite", &Vec::from_iter(whom.map(|whom| format!("invited {whom}")))).await?;
         Ok(html! {
@@ -56,12 +58,19 @@ pub(super) async fn accept(desk: Desk, Form(Pairing { nickname, code, .. }): For
     let pair = async move |desk: Desk| {
         let (gateway, code) = (&desk.gateway, code.parse::<Code>().map_err(Problem::bad)?);
         let paired = invite::accept(&gateway.dir, &gateway.config, &gateway.grids, &code, nickname).await??;
-        desk.policy_changed("accept-invite", &[format!("{} is a partner, with the key {}", paired.nickname, paired.key)]).await?;
-        Ok(notice("good", html! {
-            p { b { (paired.url.authority()) " and this grid are now partners." } " Here it is called " (paired.nickname) "." }
-            p { "Its key is " span.id { (paired.key) } }
-            @if !paired.notes.is_empty() { (parts::lines(&paired.notes)) }
-        }))
+        desk.policy_changed(
+            "accept-invite",
+            &[format!("{} is a partner, with the key {}", paired.nickname, paired.key)],
+        )
+        .await?;
+        Ok(notice(
+            "good",
+            html! {
+                p { b { (paired.url.authority()) " and this grid are now partners." } " Here it is called " (paired.nickname) "." }
+                p { "Its key is " span.id { (paired.key) } }
+                @if !paired.notes.is_empty() { (parts::lines(&paired.notes)) }
+            },
+        ))
     };
     show(&desk, desk.clone().see_through(pair).await)
 }

@@ -17,11 +17,12 @@ use crate::admin::forms::{Amendment, Question};
 /// An imported ban list can run to thousands; the search box finds the rest.
 const MAX_RULES_SHOWN: usize = 200;
 
-const TABS: [(&str, &str); 4] = [
+const TABS: [(&str, &str); 5] = [
     ("/trust", "Grids and rules"),
     ("/trust/explain", "Would it be admitted?"),
     ("/trust/change", "Try a change"),
     ("/trust/import", "Import"),
+    ("/trust/partners", "Partners"),
 ];
 
 #[derive(Default, Deserialize)]
