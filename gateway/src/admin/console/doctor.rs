@@ -39,11 +39,11 @@ fn show(desk: &Desk, address: &str, result: Markup) -> Markup {
         (heading("Doctor", "Finds out why teleports fail. It changes nothing, on any grid."))
         @if desk.is_operator() {
             div.pair {
-                form.card.stack method="post" action="/doctor" {
+                form.card.stack method="post" action="/doctor#report" {
                     div { h2 { "This grid" } p.muted { "Its set-up and its ports, from this machine." } }
                     div.actions { button.primary { "Check this grid" } }
                 }
-                form.card.stack method="post" action="/doctor" {
+                form.card.stack method="post" action="/doctor#report" {
                     (field("Another grid: a nickname or an address", "address", Some(address), "grid.example:8002:Old Plaza"))
                     div.actions { button.primary { "Check the way there" } }
                 }
@@ -74,7 +74,7 @@ fn findings(patient: &str, report: &Report) -> Markup {
                         Outcome::Failed => ("bad", "failed"),
                     };
                     li class=(tone) {
-                        div { b.sentence { (step.name.replace('-', " ")) } small { (step.text) } @if let Some(mend) = &step.mend { p.value { (mend) } } }
+                        div { b.sentence { (step.name.replace('-', " ").replace("url", "URL").replace("dns", "DNS").replace("tls", "TLS")) } small { (parts::quoted(&step.text)) } @if let Some(mend) = &step.mend { p.value { (parts::quoted(mend)) } } }
                         div { (badge(tone, word)) }
                     }
                 }

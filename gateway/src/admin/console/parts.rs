@@ -20,7 +20,15 @@ pub(super) fn said(text: &str) -> Markup {
 
 /// A command's message, which may have several lines and start in lower case.
 pub(super) fn sentences(text: &str) -> Markup {
-    html! { @for line in text.lines() { p.sentence { (printable(line)) } } }
+    html! { @for line in text.lines() { p.sentence { (quoted(line)) } } }
+}
+
+/// One line of a command's, with what it puts in backticks set as code.
+pub(super) fn quoted(line: &str) -> Markup {
+    let line = printable(line);
+    let is_paired = line.matches('`').count().is_multiple_of(2);
+    let parts = line.split(|c| is_paired && c == '`').zip([false, true].into_iter().cycle());
+    html! { @for (part, is_code) in parts { @if is_code { code { (part) } } @else { (part) } } }
 }
 
 pub(super) fn heading(title: &str, lead: &str) -> Markup {
@@ -47,7 +55,7 @@ pub(super) fn empty(title: &str, hint: &str) -> Markup {
 pub(super) fn lines(lines: &[String]) -> Markup {
     html! {
         ul.lines {
-            @for line in lines.iter().take(MAX_LINES) { li.sentence { (printable(line)) } }
+            @for line in lines.iter().take(MAX_LINES) { li.sentence { (quoted(line)) } }
             @if lines.len() > MAX_LINES { li.muted { "and " (lines.len() - MAX_LINES) " more" } }
         }
     }

@@ -80,7 +80,7 @@ pub(super) async fn explain(desk: Desk, Query(question): Query<Question>) -> Pag
         _ => Some(desk.with_policy(|file, now| asked.explain()?.run(&file.load(now)?, now)).await),
     };
     let content = html! {
-        form.card.fields.thirds action="/trust/explain" {
+        form.card.fields.thirds action="/trust/explain#answer" {
             (choice("Who", "way", question.way.as_ref(), &[("in", "A visitor from"), ("out", "A resident going to")]))
             (field("Grid", "grid", Some(&question.grid), "Nickname or host:port"))
             (field("Region", "region", question.region.as_ref(), "Optional"))
