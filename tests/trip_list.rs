@@ -10,7 +10,8 @@ use std::time::{Instant, SystemTime};
 use gridward_practice::Kind;
 use support::{Site, http::request};
 
-const RECORDS_PER_TRIP: i64 = 5;
+/// Five records each.
+const TRIPS: i64 = 200_000;
 const RUNS: usize = 11;
 
 /// A trip a minute up to now, by 5,000 avatars from 40 grids. The rows go in directly, so their hashes
@@ -32,13 +33,12 @@ FROM trips CROSS JOIN (VALUES (0), (1), (2), (3), (4))"#;
 
 #[tokio::main]
 async fn main() {
-    let records = std::env::var("RECORDS").map_or(1_000_000, |number| number.parse().unwrap());
     let mut site = Site::start(Kind::Robust).await;
     site.kill();
     let now = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_millis() as i64;
     let db = rusqlite::Connection::open(site.dir.path().join("gridward.db")).unwrap();
     db.execute_batch("PRAGMA synchronous = OFF; PRAGMA cache_size = -200000").unwrap();
-    let trips = db.execute(FILL, [records / RECORDS_PER_TRIP, now]).unwrap();
+    let trips = db.execute(FILL, [TRIPS, now]).unwrap();
     println!("{} records, {trips} trips", db.execute(FILL_RECORDS, []).unwrap());
     drop(db);
     site.restart().await;
@@ -62,11 +62,11 @@ async fn main() {
                 .header("Authorization", &format!("Bearer {}", site.admin_token()));
             let began = Instant::now();
             let reply = asked.send().await;
-            times.push(began.elapsed());
+            times.push(began.elapsed().as_secs_f64() * 1000.0);
             assert_eq!(reply.status, 200, "{reply:?}");
             shown = reply.text.matches("href=\"/trips/").count();
         }
-        times.sort();
-        println!("{label:32}{shown:6}{:12.1?}{:12.1?}", times[RUNS / 2], times[RUNS - 1]);
+        times.sort_by(f64::total_cmp);
+        println!("{label:32}{shown:6}{:9.1} ms{:9.1} ms", times[RUNS / 2], times[RUNS - 1]);
     }
 }

@@ -147,7 +147,8 @@ class Console:
 
     def complaints(self) -> list[str]:
         """What the browser has logged since last asked: blocked content and script errors."""
-        return [entry["message"] for entry in self.chrome.get_log("browser")]
+        log: Any = self.chrome.execute("getLog", {"type": "browser"})["value"]
+        return [entry["message"] for entry in log]
 
     @contextmanager
     def _next_page(self) -> Iterator[None]:

@@ -82,7 +82,7 @@ pub(super) fn failure(desk: &Desk, status: StatusCode, reason: &str) -> Markup {
     let content = html! {
         section.card.narrow {
             (parts::notice("bad", parts::sentences(reason)))
-            p.muted { "Your browser's Back button returns to what you had typed." }
+            @if status == StatusCode::BAD_REQUEST { p.muted { "Your browser's Back button returns to the form." } }
             a.button href="/" { "Go to the overview" }
         }
     };

@@ -1,6 +1,5 @@
 // @ts-check
 // Every page works without this. It keeps the overview's trips current, and reads a chosen file.
-"use strict";
 
 const POLL_MS = 2000;
 

@@ -157,20 +157,21 @@ fn attention(
     traffic: &[Traffic],
     since: Timestamp,
 ) -> Vec<Markup> {
-    let item = |tone: &str, href: Option<String>, what: Markup, more: Markup| {
-        html! { li class=(tone) { @if let Some(href) = href { a.whole href=(href) { (what) } } @else { b { (what) } } small { (more) } } }
+    let item = |tone: &str, href: String, what: Markup, more: Markup| {
+        html! { li class=(tone) { a.whole href=(href) { (what) } small { (more) } } }
     };
-    let mut items =
-        Vec::from_iter(problems.iter().map(|problem| item("bad", None, html! { "A fault" }, said(problem))));
+    let mut items = Vec::from_iter(
+        problems.iter().map(|problem| item("bad", "/doctor".into(), html! { "A fault" }, said(problem))),
+    );
     if policy.observe_only() {
         let more = html! { "Nobody is refused; refusals are only recorded." };
-        items.push(item("warn", Some("/trust".into()), html! { "The policy is observe-only" }, more));
+        items.push(item("warn", "/trust".into(), html! { "The policy is observe-only" }, more));
     }
     items.extend(waiting.iter().map(|held| {
         let what = html! { "“" (said(&held.name)) "” is in quarantine" };
         item(
             "bad",
-            Some(format!("/trips/{}", held.trip)),
+            format!("/trips/{}", held.trip),
             what,
             html! { (said(&held.reason)) " · " (ago(held.held)) },
         )
@@ -181,7 +182,8 @@ fn attention(
         items.extend(grids.into_iter().take(MAX_ITEMS).map(|far| {
             let href = link("/trips", &[("grid", &far.grid), (key, value), ("since", &since.to_string())]);
             let what = html! { (count(part(&far.counts), noun)) " with " (said(&parts::grid_name(policy, &far.grid))) };
-            item(tone, Some(href), what, html! { "Out of " (count(far.counts.trips, "trip")) " in this period" })
+            item(
+ tone, href, what, html! { "Out of " (count(far.counts.trips, "trip")) " in this period" })
         }));
     };
     by_grid("bad", "suspicious trip", ("verdict", "suspicious"), 1, |counts| counts.suspicious);
