@@ -61,6 +61,20 @@ fn a_policy_that_is_there_is_kept_and_no_import_is_claimed() {
 }
 
 #[test]
+fn rules_by_user_level_are_named_where_the_grid_cannot_tell_it() {
+    let (folder, _) = from_ini(|_| {});
+    let dir = folder.path().join("gateway");
+    assert_eq!(gridward(&dir, &["trust", "set", "user_level:0", "--out", "blocked"]).0, 0);
+    assert_eq!(gridward(&dir, &["check"]).1["warnings"], json!([]));
+
+    let config = dir.join("gridward.toml");
+    fs::write(&config, fs::read_to_string(&config).unwrap().replace("private_url", "# private_url")).unwrap();
+    for command in [&["check"][..], &["trust", "list"], &["trust", "explain", "--to", "far.test:8002"]] {
+        assert!(gridward(&dir, command).1["warnings"].to_string().contains("match nobody"), "{command:?}");
+    }
+}
+
+#[test]
 fn check_says_who_can_cross_and_names_every_broken_file() {
     let (folder, _) = from_ini(|_| {});
     let dir = folder.path().join("gateway");

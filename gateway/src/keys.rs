@@ -7,7 +7,7 @@ use gridward_certs::{Identity, Pin};
 use gridward_trust::cookie::Keyring;
 use ring::rand::{SecureRandom, SystemRandom};
 
-use crate::{federation::succession::Succession, files, policy_file};
+use crate::{federation::succession::Succession, files};
 
 pub(crate) const IDENTITY: &str = "identity.key";
 pub(crate) const COOKIES: &str = "cookie.key";
@@ -54,7 +54,7 @@ pub(crate) fn own_pins(dir: &Path) -> anyhow::Result<Vec<Pin>> {
 pub(crate) fn rotate_identity(dir: &Path) -> anyhow::Result<Pin> {
     // Leaves no lock file in a folder that is not a gateway's.
     identity(dir)?;
-    let _lock = policy_file::lock(&path(dir, "rotation.lock"))?;
+    let _lock = files::lock(&path(dir, "rotation.lock"))?;
     let (retiring, next) = (identity(dir)?, Identity::generate()?);
     // The key itself goes last, so that a rotation which is cut off has changed nothing that counts.
     let pins: String = own_pins(dir)?.iter().map(|pin| format!("{pin}\n")).collect();

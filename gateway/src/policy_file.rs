@@ -1,6 +1,5 @@
 //! The policy on disk: loading it with its followed lists, editing it, and undoing edits.
 
-mod disk;
 mod history;
 
 use std::{
@@ -15,8 +14,8 @@ use gridward_trust::{
 };
 use gridward_wire::Malformed;
 
-pub(crate) use self::disk::{hand_over, lock, read_bytes, read_text};
 use self::history::History;
+use crate::files::{self, read_bytes};
 
 /// Room for over half a million rules.
 pub(crate) const MAX_FILE_BYTES: usize = 64 << 20;
@@ -39,6 +38,11 @@ pub(crate) fn load(dir: &Path) -> Result<Policy> {
     let Loaded { policy, warnings } = PolicyFile::in_dir(dir).load(SystemTime::now())?;
     warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     Ok(policy)
+}
+
+/// A policy, or a list of rules for one.
+pub(crate) fn read_text(path: &Path) -> Result<String> {
+    files::read_text_within(path, MAX_FILE_BYTES)
 }
 
 impl PolicyFile {
@@ -98,7 +102,7 @@ impl PolicyFile {
         if edited.text != before {
             let history = History::open(&self.dir)?;
             history.push(before.as_bytes())?;
-            disk::replace(&self.path(), edited.text.as_bytes())?;
+            files::replace(&self.path(), edited.text.as_bytes())?;
             history.push(edited.text.as_bytes()).context("the edit was made, but not noted for undo")?;
         }
         Ok(edited)
@@ -115,7 +119,7 @@ impl PolicyFile {
         let text = read_text(&earlier)?;
         Policy::parse(&text).map_err(|error| anyhow!("{}, {error}", earlier.display()))?;
         let kept = history.keep_undone(&current)?;
-        disk::replace(&self.path(), text.as_bytes())?;
+        files::replace(&self.path(), text.as_bytes())?;
         history.forget_after(&earlier)?;
         Ok(kept)
     }
@@ -145,7 +149,7 @@ impl PolicyFile {
         if !self.path().exists() {
             self.text()?;
         }
-        disk::lock(&self.dir.join("policy.lock"))
+        files::lock(&self.dir.join("policy.lock"))
     }
 
     fn broken(&self, error: &PolicyError) -> anyhow::Error {

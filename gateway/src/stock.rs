@@ -106,7 +106,8 @@ pub(crate) fn read(path: &Path, now: SystemTime) -> Result<Stock> {
 
 /// Said whenever access rules are imported from an ini file.
 pub(crate) const STILL_ENFORCED: &str = "OpenSimulator goes on applying these settings too: once the gateway is in \
-    place, remove the Foreign… and …Except lines, so that the policy alone says which grids are admitted";
+    place, remove the Foreign… and …Except lines, so that the policy alone says which grids are admitted. A standalone \
+    must keep those that end in _Level_N, since it does not tell the gateway user levels";
 
 /// The name under which a file's rules are imported.
 pub(crate) fn source_name(path: &Path) -> String {
@@ -190,7 +191,14 @@ impl Survey<'_> {
             for entry in self.ini.expand(setting)?.split(',').filter(|entry| !entry.trim().is_empty()) {
                 match entry.parse() {
                     Ok(alias) if alias == *public_url || aliases.contains(&alias) => {}
-                    Ok(alias) => aliases.push(alias),
+                    Ok(alias) => {
+                        if key == "HomeURI" {
+                            self.warnings.push(format!(
+                                "{setting}: it must be the GatekeeperURI, {public_url}; move {alias} to HomeURIAlias"
+                            ));
+                        }
+                        aliases.push(alias);
+                    }
                     Err(_) => self.warnings.push(format!("{setting}: an entry is left out, as {NOT_A_URL}")),
                 }
             }

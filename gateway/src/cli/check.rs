@@ -4,11 +4,11 @@ use std::{path::Path, process::ExitCode, time::SystemTime};
 
 use serde_json::json;
 
-use super::trust::plain_words;
+use super::trust::{load, plain_words};
 use crate::{
     config::{self, Config},
     gateway, keys,
-    policy_file::{Loaded, PolicyFile},
+    policy_file::Loaded,
 };
 
 pub(super) fn run(dir: &Path, json: bool) -> anyhow::Result<ExitCode> {
@@ -18,7 +18,7 @@ pub(super) fn run(dir: &Path, json: bool) -> anyhow::Result<ExitCode> {
         config => config,
     };
     let now = SystemTime::now();
-    let policy = PolicyFile::in_dir(dir).load(now);
+    let policy = load(dir, now);
     let (words, warnings) = match &policy {
         Ok(Loaded { policy, warnings }) => (plain_words(policy, now), warnings.clone()),
         Err(_) => Default::default(),

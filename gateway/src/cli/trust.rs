@@ -22,7 +22,10 @@ pub(crate) use self::{
     list::{plain_words, run as list},
     set::{Set, Whom},
 };
-use crate::policy_file::PolicyFile;
+use crate::{
+    config::Config,
+    policy_file::{Loaded, PolicyFile},
+};
 
 /// The most lines of one kind that a report prints. `--json` has them all.
 const MAX_LINES_SHOWN: usize = 40;
@@ -65,7 +68,7 @@ pub(crate) struct Report {
 pub(crate) async fn run(args: Args, dir: &Path, json: bool) -> Result<ExitCode> {
     let (file, now) = (PolicyFile::in_dir(dir), SystemTime::now());
     let report = match args.command {
-        Command::List => list::run(&file.load(now)?, now),
+        Command::List => list::run(&load(dir, now)?, now),
         Command::Set(set) => Report::of_edit(&file.edit(&set.edit(&file, now)?, now)?),
         Command::Remove(whom) => Report::of_edit(&file.edit(&whom.removal()?, now)?),
         Command::Invite(invite) => return invite.run(dir, json),
@@ -76,7 +79,7 @@ pub(crate) async fn run(args: Args, dir: &Path, json: bool) -> Result<ExitCode> 
         }
         Command::Import(import) => import.run(&file, now)?,
         Command::Export(export) => export.run(&file)?,
-        Command::Explain(explain) => explain.run(&file.load(now)?, now)?,
+        Command::Explain(explain) => explain.run(&load(dir, now)?, now)?,
     };
     let text = if json { format!("{}\n", report.json) } else { report.text };
     match io::stdout().write_all(text.as_bytes()) {
@@ -84,6 +87,18 @@ pub(crate) async fn run(args: Args, dir: &Path, json: bool) -> Result<ExitCode> 
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(report.status),
     }
+}
+
+/// The policy, with a warning too if this grid cannot apply all of it.
+pub(super) fn load(dir: &Path, now: SystemTime) -> Result<Loaded> {
+    const NO_LEVELS: &str = "rules with user_level match nobody here, since only Robust tells a resident's \
+        level: set private_url, or write them without it";
+    let mut loaded = PolicyFile::in_dir(dir).load(now)?;
+    if loaded.policy.uses_user_levels() && Config::load(dir).is_ok_and(|config| config.private_url.is_none())
+    {
+        loaded.warnings.push(NO_LEVELS.to_owned());
+    }
+    Ok(loaded)
 }
 
 impl Report {

@@ -92,7 +92,10 @@ pub(crate) fn create(
     );
     let code =
         Code { url: config.public_url.clone(), key: keys::identity(dir)?.pin(), secret: keys::random()? };
-    let invite = Invite { expected: Expected { nickname, url }, expires: Timestamp::from(expires).millis() };
+    let invite = Invite {
+        expected: Expected::new(&policy, nickname, url),
+        expires: Timestamp::from(expires).millis(),
+    };
     files::write_private(&path(dir, &hex::encode(code.secret)), &serde_json::to_vec(&invite)?)?;
     Ok(code)
 }
@@ -105,8 +108,9 @@ pub(crate) async fn accept(
     code: &Code,
     nickname: Option<String>,
 ) -> anyhow::Result<Result<Paired, Refusal>> {
-    let (file, expected) = (PolicyFile::in_dir(dir), Expected { nickname, url: None });
+    let file = PolicyFile::in_dir(dir);
     let policy = file.load(SystemTime::now())?.policy;
+    let expected = Expected::new(&policy, nickname, None);
     let planned = async {
         let newcomer = Newcomer::meet(config, grids, &code.url, code.key).await?;
         newcomer.plan(&policy, &expected)

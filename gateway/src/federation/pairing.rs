@@ -25,6 +25,9 @@ const PLAIN_LABELS: [&str; 5] = ["www", "grid", "hg", "login", "hypergrid"];
 pub(super) struct Expected {
     pub(super) nickname: Option<String>,
     pub(super) url: Option<GridUrl>,
+    /// Whether that grid was blocked when the operator named it. A later block stands.
+    #[serde(default)]
+    lifts_block: bool,
 }
 
 /// A gateway that has shown its key at each of these URLs.
@@ -42,6 +45,14 @@ pub(crate) struct Paired {
     pub(crate) url: GridUrl,
     pub(crate) key: String,
     pub(crate) notes: Vec<String>,
+}
+
+impl Expected {
+    /// A nickname means the grid that has it now, whatever becomes of that entry.
+    pub(super) fn new(policy: &Policy, nickname: Option<String>, url: Option<GridUrl>) -> Self {
+        let url = url.or_else(|| Some(policy.grid_named(nickname.as_ref()?)?.url().clone()));
+        Self { lifts_block: url.as_ref().is_some_and(|url| is_blocked(policy, url)), nickname, url }
+    }
 }
 
 impl Newcomer {
@@ -86,9 +97,8 @@ impl Newcomer {
         let refuse = |cause: String| Err(Refusal::Pairing(cause));
         let (key, host, known) = (key.to_string(), url.authority(), policy.grid_at(&url));
         let named = expected.nickname.as_ref().and_then(|nickname| policy.grid_named(nickname));
-        let meant = named.map(Grid::url).or(expected.url.as_ref());
 
-        if meant.is_some_and(|meant| *meant != url) {
+        if named.map(Grid::url).into_iter().chain(&expected.url).any(|meant| *meant != url) {
             return refuse(format!("the invite or nickname is for another grid than {host}"));
         }
         if known.is_some_and(|known| *known.url() != url) {
@@ -99,12 +109,12 @@ impl Newcomer {
         }
         const NAME_IT: &str =
             "to overrule that, name it: `trust invite NICKNAME`, or `trust accept --as NICKNAME`";
-        if meant.is_none()
+        if expected.url.is_none()
             && known.is_some_and(|known| !known.keys().is_empty() && !known.keys().contains(&key))
         {
             return refuse(format!("{host} is known by another key; {NAME_IT}"));
         }
-        if meant.is_none() && is_blocked(policy, &url) {
+        if !expected.lifts_block && is_blocked(policy, &url) {
             return refuse(format!("{host} is blocked; {NAME_IT}"));
         }
 
@@ -113,7 +123,9 @@ impl Newcomer {
             if aliases.contains(&alias) {
                 continue;
             }
-            match policy.grid_at(&alias).is_some() || meant.is_none() && is_blocked(policy, &alias) {
+            // The operator named this host, and no other that the newcomer may bring along.
+            let is_lifted = expected.lifts_block && alias.host() == url.host();
+            match policy.grid_at(&alias).is_some() || !is_lifted && is_blocked(policy, &alias) {
                 true => notes
                     .push(format!("{} is not taken as an alias: it has a rule already.", alias.authority())),
                 false => aliases.push(alias),
@@ -151,4 +163,49 @@ fn free_nickname(policy: &Policy, url: &GridUrl) -> String {
     let numbered = (2..=policy.grids().len() + 1).map(|number| format!("{stem}-{number}"));
     let mut names = std::iter::once(stem.clone()).chain(numbered);
     names.find(|name| policy.grid_named(name).is_none()).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use gridward_trust::policy::TEMPLATE;
+
+    use super::*;
+
+    const BETA: &str = "[grids.beta]\nurl = 'beta.test:8002'\n";
+
+    fn policy(entries: &str) -> Policy {
+        Policy::parse(&format!("{TEMPLATE}{entries}")).unwrap()
+    }
+
+    /// The aliases with which `urls[0]` is taken, if `trust invite beta` was run under `then`.
+    fn pair(then: &str, now: &str, urls: &[&str]) -> Result<Vec<String>, String> {
+        let mut aliases = Vec::from_iter(urls.iter().map(|url| url.parse().unwrap()));
+        let newcomer = Newcomer { url: aliases.remove(0), key: Pin::of(b"key"), aliases, notes: Vec::new() };
+        let expected = Expected::new(&policy(then), Some("beta".into()), None);
+        let (edit, _) = newcomer.plan(&policy(now), &expected).map_err(|refusal| refusal.to_string())?;
+        let edited = edit.apply(&format!("{TEMPLATE}{now}"), SystemTime::now()).unwrap();
+        Ok(edited.policy.grid_named("beta").unwrap().aliases().iter().map(GridUrl::authority).collect())
+    }
+
+    #[test]
+    fn a_block_made_after_the_invite_stands() {
+        let [trusted, blocked] = ["trusted", "blocked"].map(|level| format!("{BETA}level = '{level}'"));
+        for then in ["", &trusted] {
+            assert!(pair(then, &blocked, &["beta.test:8002"]).unwrap_err().contains("is blocked"));
+        }
+        assert_eq!(pair(&blocked, &blocked, &["beta.test:8002"]), Ok(vec![]));
+    }
+
+    #[test]
+    fn an_invite_for_one_grid_stays_so_when_its_entry_is_removed() {
+        let refusal = pair(&format!("{BETA}level = 'trusted'"), "", &["other.test:8002"]).unwrap_err();
+        assert!(refusal.contains("for another grid"), "{refusal}");
+    }
+
+    #[test]
+    fn a_named_grid_brings_no_other_blocked_host_in_as_an_alias() {
+        let entries = format!("{BETA}level = 'blocked'\n[[rules]]\nhost = '*.test'\nlevel = 'blocked'");
+        let aliases = pair(&entries, &entries, &["beta.test:8002", "beta.test:8004", "spam.test:8002"]);
+        assert_eq!(aliases.unwrap(), ["beta.test:8004"]);
+    }
 }

@@ -7,7 +7,8 @@ use std::{
 
 use anyhow::{Context, Result};
 
-use super::{MAX_FILE_BYTES, disk};
+use super::MAX_FILE_BYTES;
+use crate::files;
 
 /// How many edits can be undone.
 const MAX_UNDOS: usize = 20;
@@ -20,7 +21,7 @@ impl History {
     pub(super) fn open(dir: &Path) -> Result<Self> {
         let folder = dir.join("policy-history");
         fs::create_dir_all(&folder).with_context(|| format!("cannot make {}", folder.display()))?;
-        disk::hand_over(&folder, dir);
+        files::hand_over(&folder, dir);
         Ok(Self { folder })
     }
 
@@ -28,18 +29,18 @@ impl History {
     pub(super) fn push(&self, text: &[u8]) -> Result<()> {
         let numbers = self.numbers()?;
         if let Some(&newest) = numbers.last()
-            && disk::read_bytes(&self.path(newest), MAX_FILE_BYTES)? == text
+            && files::read_bytes(&self.path(newest), MAX_FILE_BYTES)? == text
         {
             return Ok(());
         }
-        disk::replace(&self.path(numbers.last().map_or(1, |newest| newest.saturating_add(1))), text)?;
+        files::replace(&self.path(numbers.last().map_or(1, |newest| newest.saturating_add(1))), text)?;
         numbers.iter().rev().skip(MAX_UNDOS).try_for_each(|&old| self.remove(old))
     }
 
     /// The newest version that differs from `current`.
     pub(super) fn before(&self, current: &[u8]) -> Result<Option<PathBuf>> {
         for path in self.numbers()?.into_iter().rev().map(|number| self.path(number)) {
-            if disk::read_bytes(&path, MAX_FILE_BYTES)? != current {
+            if files::read_bytes(&path, MAX_FILE_BYTES)? != current {
                 return Ok(Some(path));
             }
         }
@@ -53,7 +54,7 @@ impl History {
 
     pub(super) fn keep_undone(&self, text: &[u8]) -> Result<PathBuf> {
         let path = self.folder.join("undone.toml");
-        disk::replace(&path, text).map(|()| path)
+        files::replace(&path, text).map(|()| path)
     }
 
     /// Oldest first.

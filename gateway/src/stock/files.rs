@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Result, ensure};
 use gridward_wire::ini::{Ini, Setting};
 
-use crate::policy_file::read_bytes;
+use crate::files::read_bytes;
 
 pub(super) const DEFAULTS: &str = "OpenSimDefaults.ini";
 

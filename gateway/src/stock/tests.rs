@@ -105,3 +105,21 @@ fn the_wrong_file_is_named_for_what_it_is() {
         assert!(error.contains(cause) && !error.contains("hunter2"), "{error}");
     }
 }
+
+#[test]
+fn a_password_in_a_listed_url_is_not_quoted() {
+    let list = "\"http://a.test:8002, http://u:hunter2@b.test:8002,http://c.test:8002\"";
+    let own = format!("{OWN}\n[UserAgentService]\nAllowExcept_Level_0 = {list}");
+    let own = own.replace("http://bad.test:8002", list);
+    let stock = survey(&[("main.ini", ROBUST), ("own/a.ini", &own)]).unwrap();
+    assert_eq!(stock.imported.len(), 2);
+    assert_eq!(stock.warnings.iter().filter(|warning| warning.contains("with a password")).count(), 2);
+    assert!(!format!("{stock:?}").contains("hunter2"));
+}
+
+#[test]
+fn a_home_that_is_not_the_gatekeeper_is_named() {
+    let stock =
+        survey(&[("a.ini", "[Network]\n[Hypergrid]\nGatekeeperURI = g.test:9000\nHomeURI = h.test:9000")]);
+    assert!(stock.unwrap().warnings[0].contains("HomeURI: it must be the GatekeeperURI"));
+}

@@ -155,7 +155,7 @@ impl<'a> Reader<'a> {
 
     /// Stock splits at commas and compares whole strings. What was plainly meant is imported all the same.
     fn grids(&mut self, section: &str, key: &str, rest: &[(&str, &str)]) -> Result<(), Malformed> {
-        let Some((setting, list)) = self.value(&[section], key)? else { return Ok(()) };
+        let Some((setting, list)) = self.urls(section, key)? else { return Ok(()) };
         for entry in list.split(',').map(str::trim) {
             // Nini keeps `# remark` as part of the value.
             let meant = entry.split('#').next().unwrap_or(entry);
@@ -181,7 +181,7 @@ impl<'a> Reader<'a> {
     }
 
     fn ignore(&mut self, section: &str, key: &str, why: &str) -> Result<(), Malformed> {
-        if let Some((setting, list)) = self.value(&[section], key)? {
+        if let Some((setting, list)) = self.urls(section, key)? {
             for entry in list.split(',').map(str::trim).filter(|entry| !entry.is_empty()) {
                 self.import
                     .warn(setting, format_args!("stock never matched `{entry}`, as {why}; not imported"));
@@ -210,6 +210,17 @@ impl<'a> Reader<'a> {
             "false" | "no" | "off" => Ok(Some((setting, false))),
             _ => Err(Malformed::new(format_args!("{setting}: write true or false"))),
         }
+    }
+
+    /// A list of URLs, less those with a password, which no remark may quote.
+    fn urls(&mut self, section: &str, key: &str) -> Result<Option<(&'a Setting, String)>, Malformed> {
+        let Some((setting, list)) = self.value(&[section], key)? else { return Ok(None) };
+        let has_password = |word: &&str| word.rsplit_once('@').is_some_and(|(user, _)| user.contains(':'));
+        let (secret, rest): (String, String) = list.split_inclusive([',', ' ', '\t']).partition(has_password);
+        if !secret.is_empty() {
+            self.import.warn(setting, "a URL with a password in it names no grid; not imported");
+        }
+        Ok(Some((setting, rest)))
     }
 
     /// An empty value counts as none.

@@ -6,13 +6,11 @@ mod target;
 
 use std::time::SystemTime;
 
-use gridward_wire::GridUrl;
-
 use self::document::{Document, Place};
 use super::{
     Condition, Fault, Grid, Policy, PolicyError, Rule, Way, grid::check_nickname, rule::moment_text,
 };
-use crate::{Level, import::Import};
+use crate::import::Import;
 
 /// One change.
 #[derive(Debug, Clone)]
@@ -22,15 +20,6 @@ pub enum Edit {
     Set(Target, Vec<(&'static str, Vec<String>)>),
     /// Removes a rule, or a grid with every rule that names it.
     Remove(Target),
-    /// Makes a grid a partner both ways, with just these keys. A grid known by its URL keeps its nickname.
-    Partner {
-        /// Used if the grid is new.
-        nickname: String,
-        /// Its gatekeeper.
-        url: GridUrl,
-        /// Its pins.
-        keys: Vec<String>,
-    },
     /// Adds rules under the name of their source, in place of any that came from it before.
     Import(String, Import),
     /// Takes back all that came from a source.
@@ -92,7 +81,6 @@ impl Edit {
         match self {
             Self::Set(target, settings) => set = Some(editor.set(target, settings)?),
             Self::Remove(target) => editor.remove(target)?,
-            Self::Partner { nickname, url, keys } => set = Some(editor.partner(nickname, url, keys)?),
             Self::Import(source, import) => editor.import(source, import)?,
             Self::Retract(source) => editor.retract(source)?,
             Self::Merge(other) => editor.merge(other)?,
@@ -166,22 +154,6 @@ impl Editor<'_> {
         };
         self.remove_rules(same.collect());
         Ok(place)
-    }
-
-    fn partner(&mut self, nickname: &str, url: &GridUrl, keys: &[String]) -> Result<Target, Fault> {
-        let mut settings = vec![("level", vec![Level::Partner.to_string()]), ("keys", keys.to_vec())];
-        let nickname = match (self.before.grid_at(url), self.before.grid_named(nickname)) {
-            (Some(known), _) => known.nickname(),
-            (None, Some(other)) => {
-                let cause = format!("the nickname `{nickname}` is taken by {}", other.url());
-                return Err(Fault::new(cause, "choose another"));
-            }
-            (None, None) => {
-                settings.insert(0, ("url", vec![url.to_string()]));
-                nickname
-            }
-        };
-        self.set(&Target::Grid(nickname.to_owned()), &settings)
     }
 
     fn remove(&mut self, target: &Target) -> Result<(), Fault> {

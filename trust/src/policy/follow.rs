@@ -1,6 +1,7 @@
 //! Turns the lists of followed partners into rules, ranked below all local ones.
 
 use std::{
+    cmp::Reverse,
     collections::HashSet,
     time::{Duration, SystemTime},
 };
@@ -83,8 +84,8 @@ impl<'a> Voice<'a> {
     }
 
     /// An entry that cannot be read is passed over: it may be of a kind from a later release.
-    fn rules(&self) -> impl Iterator<Item = Rule> {
-        self.signed.list.entries.iter().filter_map(|entry| {
+    fn rules(&self) -> Vec<Rule> {
+        let rules = self.signed.list.entries.iter().filter_map(|entry| {
             let mut rule = Rule::default();
             match (&entry.grid, &entry.host) {
                 (Some(url), None) => rule.set("grid", &url.to_string()).ok()?,
@@ -97,7 +98,14 @@ impl<'a> Voice<'a> {
             rule.expires = Some(earlier(self.expires, entry.expires));
             rule.origin = Origin::List(self.chain.clone());
             Some(rule)
-        })
+        });
+        // A decision compares all the rules that match, so of repeats only the longest-lived is kept.
+        let (mut rules, mut seen) = (Vec::from_iter(rules), HashSet::new());
+        rules.sort_by_key(|rule| Reverse(rule.expires));
+        rules.retain(|rule| {
+            seen.insert((rule.conditions().to_vec(), rule.level(Way::In), rule.level(Way::Out)))
+        });
+        rules
     }
 
     /// The lists of the partners that this one vouches for.

@@ -103,6 +103,10 @@ pub(super) fn is_nickname(text: &str) -> bool {
 }
 
 pub(super) fn check_nickname(text: &str) -> Result<(), Fault> {
+    if text.eq_ignore_ascii_case("default") {
+        let cause = format!("`{text}` cannot be a nickname");
+        return Err(Fault::new(cause, "choose another, since `trust set default` means every other grid"));
+    }
     if is_nickname(text) {
         return Ok(());
     }

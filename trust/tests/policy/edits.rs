@@ -71,25 +71,17 @@ fn no_edit_loses_a_comment_or_changes_line_endings() {
 
 #[test]
 fn a_new_partner_is_appended_and_nothing_else_moves() {
-    let edit =
-        Edit::Partner { nickname: "beta".to_owned(), url: url("beta.test:9100"), keys: vec![pin('a')] };
+    let settings = [("url", "http://beta.test:9100/"), ("level", "partner"), ("keys", &pin('a'))];
+    let edit = set(Target::Grid("beta".to_owned()), &settings);
     let table = "[grids.beta]\nurl = \"http://beta.test:9100/\"\nlevel = \"partner\"";
     let expected = format!("{TEMPLATE}\n{table}\nkeys = [\"{}\"]\nadded = 2030-01-01\n", pin('a'));
     assert_eq!(apply(TEMPLATE, edit).text, expected);
 }
 
 #[test]
-fn pairing_keeps_a_known_nickname_and_cannot_take_over_another_grids() {
-    let pair = |nickname: &str, grid| Edit::Partner {
-        nickname: nickname.into(),
-        url: url(grid),
-        keys: vec![pin('a')],
-    };
-    let policy = apply(COMMENTED, pair("other", "old.test")).policy;
-    assert_eq!(policy.partner_with_key(&pin('a'), now()).unwrap().nickname(), "Beta");
-    assert!(
-        pair("beta", "impostor.test").apply(COMMENTED, now()).unwrap_err().to_string().contains("is taken")
-    );
+fn no_grid_can_be_called_default() {
+    let edit = set(Target::Grid("Default".to_owned()), &[("url", "d.test:8002"), ("level", "trusted")]);
+    assert!(edit.apply(TEMPLATE, now()).unwrap_err().to_string().contains("cannot be a nickname"));
 }
 
 #[test]

@@ -110,6 +110,20 @@ fn what_a_list_said_ends_with_the_list_or_the_partnership() {
 }
 
 #[test]
+fn an_entry_that_a_list_repeats_counts_once_and_for_the_longest() {
+    let beta = Publisher::new("beta");
+    let block =
+        |day: u8| format!("host = 'spam.test'; level = 'blocked'; publish = true; expires = 2030-01-0{day}");
+    let explained = |days: &[u8]| {
+        let rules = Vec::from_iter(days.iter().copied().map(block));
+        let theirs = policy(OPEN, &Vec::from_iter(rules.iter().map(String::as_str)));
+        let ours = following(&beta.as_partner("follow = 1"), &[], &beta.publish(&theirs, &[], now()));
+        [now(), now() + DAY * 3].map(|at| ours.explain(&arrival(&url("spam.test")), at).steps)
+    };
+    assert_eq!(explained(&[2, 5, 3]), explained(&[5]));
+}
+
+#[test]
 fn notes_and_unpublished_rules_stay_at_home() {
     let text = String::from_utf8(web().1).unwrap();
     assert!(text.contains("ok.test") && !text.contains("secret"));

@@ -15,7 +15,8 @@ use serde_json::json;
 
 use super::{Report, shortened};
 use crate::{
-    policy_file::{MAX_FILE_BYTES, PolicyFile, read_bytes, read_text},
+    files::read_bytes,
+    policy_file::{MAX_FILE_BYTES, PolicyFile, read_text},
     stock,
 };
 
