@@ -13,14 +13,14 @@ use std::{
 };
 
 use gridward_trust::audit::{Entry, Kind};
-use gridward_wire::{json::parse_id, xmlrpc::Struct};
+use gridward_wire::{GridUrl, json::parse_id, xmlrpc::Struct};
 use serde::Serialize;
 use tokio::task::JoinSet;
 use uuid::Uuid;
 
 pub(crate) use self::messages::{is_present, may_be_a_kick};
 use crate::{
-    gateway::Gateway,
+    gateway::{Caller, Gateway},
     refusal::Refusal,
     store::{Change, Stay, Store},
 };
@@ -45,6 +45,20 @@ pub(crate) struct Kicked {
 /// Everyone, by id.
 pub(crate) async fn who(store: &Store) -> Result<Vec<Stay>, Refusal> {
     Ok(store.stays().await?)
+}
+
+/// Whether `caller` is where this login was made. Every grid visited knows the session id.
+///
+/// A stock home says yes to its own address too (`UserAgentService.VerifyClient`), and any visitor's
+/// script can call from there.
+pub(crate) async fn is_viewer(
+    gateway: &Gateway,
+    caller: &Caller,
+    home: &GridUrl,
+    session: Uuid,
+) -> Result<bool, Refusal> {
+    let is_borrowed = !caller.own && gateway.own_addresses.load().contains(caller.address);
+    Ok(!is_borrowed && gateway.grids.at(home)?.verify_client(session, caller.address).await?)
 }
 
 /// Ends a stay on our own grid, or clears what a crash left of one.

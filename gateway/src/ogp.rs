@@ -106,7 +106,7 @@ async fn route(
 ) -> Result<Llsd, Refusal> {
     match below.split_once('/').unwrap_or((below, "")) {
         ("login", "") => {
-            let seed = log_in(gateway, caller.address, &request.posted().await?).await?;
+            let seed = log_in(gateway, caller, &request.posted().await?).await?;
             Ok(Llsd::map([("agent_seed_capability", Llsd::Uri(seed))]))
         }
         // Deployed agent domains POST here.
@@ -147,7 +147,7 @@ async fn invoke(
         Capability::Derez(berth) => {
             let derez = Derez::read(&request.posted().await?)?;
             let held = gateway.ogp.spend(token)?;
-            match berth.derez(gateway, derez).await {
+            match berth.derez(gateway, caller, derez).await {
                 Err(gone @ Refusal::Ogp(Fault::NoCapability)) => return Err(gone),
                 // The avatar is still here, and this is its only way out.
                 moved => moved.inspect_err(|_| gateway.ogp.capabilities.lock().put_back(held)),

@@ -7,6 +7,8 @@ from urllib.parse import quote
 from uuid import uuid4
 
 import pytest
+from hippolyzer.lib.base.datatypes import Vector3
+from hippolyzer.lib.base.message.message import Block
 
 from ogp.client import Agent, log_in
 from viewer import Traveller
@@ -111,7 +113,27 @@ async def test_kick_clears_the_flag_that_blocks_the_next_login(grid, gateways, r
     assert agent_of(traveller)[0]["login"] == "true"
 
 
-@fronted
+def reshape(traveller):
+    """What every viewer sends on entering, and what makes a simulator save the whole look."""
+    sliders = [Block("VisualParam", ParamValue=100) for _ in range(218)]
+    textures = Block("ObjectData", TextureEntry=b"")
+    size = Vector3(0.45, 0.6, 1.9)
+    traveller.send(
+        traveller.message("AgentSetAppearance", textures, *sliders, SerialNum=9, Size=size)
+    )
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param("alpha", id="robust"),
+        pytest.param(
+            "beta",
+            id="standalone",
+            marks=pytest.mark.xfail(reason="it cannot be asked for the saved look", strict=True),
+        ),
+    ],
+)
 async def test_a_placement_leaves_the_saved_outfit_alone(grid, resident, name):
     home = grid(name)
     dressed = await resident(home, dressed=True)
@@ -122,6 +144,7 @@ async def test_a_placement_leaves_the_saved_outfit_alone(grid, resident, name):
     async with Traveller() as placed:
         login, agent = agent_of(dressed)
         await enter(placed, login, agent.place(seed(home, home.region("Docks"))))
+        reshape(placed)
         await asyncio.sleep(APPEARANCE_SAVE_SECONDS)
     await asyncio.sleep(LOGOUT_SECONDS)
     async with Traveller() as again:

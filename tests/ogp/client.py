@@ -35,8 +35,8 @@ class Reply:
     body: Any
 
 
-def send(url: str, data: bytes | None, headers: dict[str, str]) -> Reply:
-    request = urllib.request.Request(url, data, headers)
+def send(url: str, data: bytes | None, headers: dict[str, str], method: str | None = None) -> Reply:
+    request = urllib.request.Request(url, data, headers, method=method)
     try:
         response = _opener.open(request, timeout=WAIT_SECONDS)
     except urllib.error.HTTPError as error:

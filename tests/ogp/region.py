@@ -27,6 +27,8 @@ class Region:
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), self._handler())
         self.url = f"http://127.0.0.1:{self._server.server_port}"
         self.seed = f"{self.url}/seed"
+        self.request = f"{self.url}/request"
+        self.rez = f"{self.url}/rez"
 
     def __enter__(self) -> Self:
         threading.Thread(target=self._server.serve_forever, args=(0.02,)).start()
@@ -46,11 +48,11 @@ class Region:
             return {"connect": "false", "message": self.refusals[name]}
         match name:
             case "seed":
-                return {"capabilities": {"rez_avatar/request": f"{self.url}/request"}}
+                return {"capabilities": {"rez_avatar/request": self.request}}
             case "request":
                 return {
                     "connect": "true",
-                    "rez_avatar/rez": f"{self.url}/rez",
+                    "rez_avatar/rez": self.rez,
                     "rez_avatar/derez": f"{self.url}/derez",
                     "seed_capability": f"{self.url}/viewer",
                     "sim_ip": "127.0.0.1",

@@ -5,14 +5,18 @@
 
 mod cargo;
 mod fields;
+mod saved;
 #[cfg(test)]
 mod tests;
 
 use serde_json::json;
 use uuid::Uuid;
 
-pub use self::cargo::{Cargo, Entities, Entity};
 use self::fields::{Fields, reals};
+pub use self::{
+    cargo::{Cargo, Entities, Entity},
+    saved::saved_appearance,
+};
 use crate::{
     GridUrl, Malformed,
     agent::{CircuitData, Login, vector_text},

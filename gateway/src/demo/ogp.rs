@@ -7,7 +7,7 @@ use gridward_wire::{llsd::Llsd, xmlrpc::Struct};
 use serde_json::{Value, json};
 
 use super::Site;
-use crate::ogp;
+use crate::{gateway::Caller, ogp};
 
 impl Site {
     /// Logs a new resident in as a viewer would, but connects to no region, so it starts unplaced.
@@ -20,7 +20,8 @@ impl Site {
         let proof = Llsd::map(
             login.members().filter_map(|(name, _)| Some((name, Llsd::String(login.text(name)?.into())))),
         );
-        let seed = ogp::log_in(gateway, Ipv4Addr::LOCALHOST.into(), &proof).await;
+        let viewer = Caller { address: Ipv4Addr::LOCALHOST.into(), own: true, partner: None, key: None };
+        let seed = ogp::log_in(gateway, &viewer, &proof).await;
         Ok(json!({
             "agent_seed": seed.context("the OGP resident could not log in")?,
             "region_seeds": self.regions.iter().map(|(name, ..)| ogp::seed_url(gateway, name)).collect::<Vec<_>>(),

@@ -77,14 +77,14 @@ async fn answer(gateway: &Gateway, caller: &Caller, below: &str, request: Reques
         }
         ("PUT", [id, name]) => {
             let (field, limit) = field(name)?;
-            let (session, id) = holder().await?.holding(gateway, id).await?;
+            let (session, id) = holder().await?.holding(gateway, caller, id).await?;
             let value = read_value(&body::read(incoming, MAX_BODY_BYTES).await?, limit)?;
             let set = Change::Describe { session, field, value: value.clone() };
             gateway.store.commit(SystemTime::now(), vec![set]).await?;
             Ok(json!({ "id": id, "field": name, "value": value }))
         }
         ("DELETE", [id]) => {
-            let (session, id) = holder().await?.holding(gateway, id).await?;
+            let (session, id) = holder().await?.holding(gateway, caller, id).await?;
             gateway.store.commit(SystemTime::now(), vec![Change::Leave { session }]).await?;
             Ok(json!({ "id": id, "released": true }))
         }
@@ -93,7 +93,6 @@ async fn answer(gateway: &Gateway, caller: &Caller, below: &str, request: Reques
 }
 
 impl Holder {
-    /// Every grid that a traveller visits learns the session id, so the address must fit too.
     async fn prove(gateway: &Gateway, caller: &Caller, session: Option<Uuid>) -> Result<Self, Refusal> {
         let session = session.ok_or(Refusal::NotLoggedIn)?;
         let stay = gateway.store.stay_of(session).await?;
@@ -101,17 +100,20 @@ impl Holder {
             return Err(Refusal::NotLoggedIn);
         }
         let home = stay.as_ref().and_then(|stay| stay.home.as_ref()).unwrap_or(&gateway.config.public_url);
-        match gateway.grids.at(home)?.verify_client(session, caller.address).await? {
+        match super::is_viewer(gateway, caller, home, session).await? {
             true => Ok(Self { session, stay }),
             false => Err(Refusal::NotLoggedIn),
         }
     }
 
     /// The session and the id, if the one holds the other.
-    async fn holding(self, gateway: &Gateway, id: &str) -> Result<(Uuid, u32), Refusal> {
+    async fn holding(self, gateway: &Gateway, caller: &Caller, id: &str) -> Result<(Uuid, u32), Refusal> {
         let id = id.parse().map_err(|_| Refusal::NotListed)?;
-        match self.stay {
+        let home = self.stay.as_ref().and_then(|stay| stay.home.as_ref());
+        match &self.stay {
             Some(stay) if stay.id == id => Ok((self.session, id)),
+            // Which ids are taken is a lookup too.
+            _ if may_locate(gateway, caller, home).is_err() => Err(Refusal::NotTheHolder),
             _ if gateway.store.stay(id).await?.is_some() => Err(Refusal::NotTheHolder),
             _ => Err(Refusal::NotListed),
         }

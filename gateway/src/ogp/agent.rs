@@ -2,7 +2,6 @@
 
 use std::{
     collections::HashMap,
-    net::IpAddr,
     sync::{Arc, Weak},
     time::Duration,
 };
@@ -25,6 +24,7 @@ use super::{
     seed_url,
 };
 use crate::{
+    directory,
     gateway::{Caller, Gateway},
     refusal::Refusal,
 };
@@ -32,6 +32,7 @@ use crate::{
 /// From the last time that a capability was asked for.
 const LIFETIME: Duration = Duration::from_hours(24);
 
+const SEED: &str = "seed";
 /// What a seed grants.
 const RESOURCES: [(&str, Resource); 6] = [
     ("agent/info", Resource::Info),
@@ -59,8 +60,8 @@ pub(super) struct Agents(Mutex<HashMap<Uuid, Weak<Agent>>>);
 
 pub(super) struct Agent {
     pub(super) credentials: Credentials,
-    /// Where the login was made from.
-    address: IpAddr,
+    /// Who proved the login.
+    viewer: Caller,
     pub(super) state: Mutex<State>,
 }
 
@@ -73,21 +74,28 @@ pub(super) struct State {
 }
 
 /// The seed capability of whoever proves a live login on our grid.
-pub(crate) async fn log_in(gateway: &Gateway, address: IpAddr, body: &Llsd) -> Result<String, Refusal> {
+pub(crate) async fn log_in(gateway: &Gateway, caller: &Caller, body: &Llsd) -> Result<String, Refusal> {
     let credentials = Credentials::read(body)?;
-    if !is_live(gateway, credentials.login, address).await? {
+    if !is_live(gateway, credentials.login, caller).await? {
         return Err(Refusal::NotLoggedIn);
     }
-    let purpose = Purpose::new(credentials.login.session, "seed");
-    let agent = gateway.ogp.agents.find_or_make(credentials, address)?;
+    let purpose = Purpose::new(credentials.login.session, SEED);
+    let (agent, replaced) = gateway.ogp.agents.find_or_make(credentials, caller)?;
+    // One agent for each avatar, or every login would hold its avatar data for a day.
+    if let Some(holder) = replaced {
+        for name in RESOURCES.map(|(name, _)| name).into_iter().chain([SEED]) {
+            for brief in [false, true] {
+                gateway.ogp.revoke(Purpose { holder, name, brief });
+            }
+        }
+    }
     grant(gateway, purpose, Capability::Agent(agent, Resource::Seed), LIFETIME)
 }
 
-/// Every grid that a resident visits learns the session id, so the address must fit too.
-async fn is_live(gateway: &Gateway, login: Login, address: IpAddr) -> Result<bool, Refusal> {
+async fn is_live(gateway: &Gateway, login: Login, caller: &Caller) -> Result<bool, Refusal> {
     let known = gateway.store.login(login.session).await?;
     Ok(known.is_some_and(|known| known.avatar == login.avatar)
-        && gateway.grids.own().verify_client(login.session, address).await?)
+        && directory::is_viewer(gateway, caller, &gateway.config.public_url, login.session).await?)
 }
 
 impl Agents {
@@ -98,13 +106,19 @@ impl Agents {
         agent.map_or_else(|| Cargo::bare(login.avatar), |agent| agent.state.lock().stored.clone()).entities
     }
 
-    fn find_or_make(&self, credentials: Credentials, address: IpAddr) -> Result<Arc<Agent>, Fault> {
+    /// With the session of the agent that a new one replaces.
+    fn find_or_make(
+        &self,
+        credentials: Credentials,
+        viewer: &Caller,
+    ) -> Result<(Arc<Agent>, Option<Uuid>), Fault> {
         let Login { avatar, session, .. } = credentials.login;
         let mut agents = self.0.lock();
         let mut state = State { presence: Presence::offline(), stored: Cargo::bare(avatar), last: None };
+        let mut replaced = None;
         if let Some(earlier) = agents.get(&avatar).and_then(Weak::upgrade) {
             if earlier.credentials.login == credentials.login {
-                return Ok(earlier);
+                return Ok((earlier, None));
             }
             let left = earlier.state.lock();
             match left.presence.status() {
@@ -113,13 +127,14 @@ impl Agents {
                 _ => {}
             }
             state.last.clone_from(&left.last);
+            replaced = Some(earlier.credentials.login.session);
         }
-        let agent = Arc::new(Agent { credentials, address, state: Mutex::new(state) });
+        let agent = Arc::new(Agent { credentials, viewer: viewer.clone(), state: Mutex::new(state) });
         if agents.len() == agents.capacity() {
             agents.retain(|_, agent| agent.strong_count() > 0);
         }
         agents.insert(avatar, Arc::downgrade(&agent));
-        Ok(agent)
+        Ok((agent, replaced))
     }
 }
 
@@ -164,7 +179,7 @@ impl Agent {
 
     /// Whether the login still stands. A logout in the viewer, or a kick, does not pass through OGP.
     pub(super) async fn is_live(&self, gateway: &Gateway) -> Result<bool, Refusal> {
-        is_live(gateway, self.credentials.login, self.address).await
+        is_live(gateway, self.credentials.login, &self.viewer).await
     }
 
     async fn seed(self: &Arc<Self>, gateway: &Gateway, wanted: Wanted) -> Result<Llsd, Refusal> {

@@ -11,8 +11,10 @@ use http::{Method, StatusCode, header};
 
 use crate::{
     gateway::Gateway,
+    grids::Relation,
     net::client::{Call, CallError},
     refusal::Refusal,
+    travel::access,
 };
 
 const SEED_WAIT: Duration = Duration::from_secs(15);
@@ -44,9 +46,21 @@ pub(super) async fn request(gateway: &Gateway, seed: &str, who: &Introduction) -
     let request =
         ogp::request_capability(&answer).ok_or_else(|| refused(ogp::refusal(&answer).unwrap_or("")))?;
     check_same_side(gateway, seed, request)?;
+    check_detour(gateway, seed, request, who)?;
     let (_, answer) = call(gateway, request, Some(&who.write()), REQUEST_WAIT).await?;
     let grid = grid_of(request)?;
-    Grant::read(&accepted(answer)?).map_err(|cause| Refusal::Unreachable(grid, cause.into()))
+    let grant = Grant::read(&accepted(answer)?).map_err(|cause| Refusal::Unreachable(grid, cause.into()))?;
+    check_detour(gateway, seed, &grant.rez, who)?;
+    Ok(grant)
+}
+
+/// The policy has been asked about the seed's grid, which may hand out another grid's capability.
+fn check_detour(gateway: &Gateway, seed: &str, capability: &str, who: &Introduction) -> Result<(), Refusal> {
+    let grid = grid_of(capability)?;
+    if grid == grid_of(seed)? || gateway.config.is_us(&grid) {
+        return Ok(());
+    }
+    access::may_go_out(gateway, Some(who.credentials.login.avatar), &grid, "")
 }
 
 pub(super) async fn rez(
@@ -84,6 +98,11 @@ async fn call(
     let host = grid_of(url)?;
     let grid =
         if gateway.config.is_us(&host) { gateway.grids.stranger(&host) } else { gateway.grids.at(&host)? };
+    // The URL is somebody else's choice, and our key opens a partner's other routes too.
+    let is_ogp = GridUrl::split(url).is_ok_and(|(_, path)| path.starts_with("/ogp/"));
+    if !is_ogp && (grid.relation == Relation::Partner || gateway.config.is_us(&host)) {
+        return Err(refused("That is none of that grid's OGP resources."));
+    }
     let call = match body {
         Some(body) => Call::new(Method::POST, url).body(llsd::CONTENT_TYPE, body.to_xml()),
         None => Call::new(Method::GET, url),

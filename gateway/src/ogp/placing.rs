@@ -5,7 +5,7 @@
 
 use std::{
     sync::Arc,
-    time::{Duration, Instant, SystemTime},
+    time::{Duration, Instant},
 };
 
 use gridward_trust::Mode;
@@ -28,7 +28,7 @@ use crate::{
     directory,
     gateway::{Caller, Gateway},
     refusal::Refusal,
-    travel::passage::Passage,
+    travel::passage::{self, Passage},
 };
 
 /// A stock region waits 30 s for the viewer, and 25 s more for it to enter.
@@ -90,7 +90,11 @@ pub(super) async fn place(
         }
         let (mut mover, who) =
             Mover::begin(gateway, caller, agent, from, Some(&place.region), place.position).await?;
-        let grant = match calls::request(gateway, &place.region, &who).await {
+        let granted = async {
+            let grant = calls::request(gateway, &place.region, &who).await?;
+            mover.passage.check_region(caller, &who.to_circuit()?, &grant.region_name).await.map(|()| grant)
+        };
+        let grant = match granted.await {
             Ok(grant) => grant,
             Err(refusal) => return mover.passage.end(Err(refusal), "").await,
         };
@@ -283,10 +287,7 @@ impl<'a> Mover<'a> {
                 (baseline, if policy.observe_only() { Mode::Report } else { Mode::Restore })
             }
             // What we keep, we later send on as our own word.
-            (None, Some(_)) => {
-                let visited = self.gateway.store.login(login.session).await?.map(|login| login.visited);
-                (&stored, policy.vetting_after(&visited.unwrap_or_default(), SystemTime::now()))
-            }
+            (None, Some(_)) => (&stored, passage::vetting_of(self.gateway, login).await?),
             (None, None) => (&stored, Mode::Off),
         };
         let vetted = entities::vet(login.avatar, Some(&before.entities), cargo.entities, mode);

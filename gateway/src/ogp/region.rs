@@ -1,6 +1,7 @@
 //! The region domain: our regions' public seeds, and request, rez and derez.
 
 use std::{
+    slice,
     sync::Arc,
     time::{Duration, SystemTime},
 };
@@ -23,6 +24,7 @@ use crate::{
         access,
         boarding::Boarding,
         offer::{self, Wish},
+        passage,
     },
 };
 
@@ -107,14 +109,13 @@ impl Berth {
     ) -> Result<Landing, Refusal> {
         let login = self.who.credentials.login;
         let cargo = cargo.unwrap_or_else(|| Cargo::bare(login.avatar));
-        let (before, visited) = match gateway.config.is_us(&self.who.home) {
-            true => (
-                Some(gateway.ogp.agents.entities_of(login)),
-                gateway.store.login(login.session).await?.map(|login| login.visited).unwrap_or_default(),
+        let (before, mode) = match gateway.config.is_us(&self.who.home) {
+            true => (Some(gateway.ogp.agents.entities_of(login)), passage::vetting_of(gateway, login).await?),
+            false => (
+                None,
+                gateway.policy.load().vetting_after(slice::from_ref(&self.who.home), SystemTime::now()),
             ),
-            false => (None, vec![self.who.home.clone()]),
         };
-        let mode = gateway.policy.load().vetting_after(&visited, SystemTime::now());
         let vetted = entities::vet(login.avatar, before.as_ref(), cargo.entities, mode);
         let cargo = Cargo { entities: vetted.entities, ..cargo };
 
@@ -133,8 +134,14 @@ impl Berth {
     }
 
     /// The avatar stays until the other side has said yes.
-    pub(super) async fn derez(&self, gateway: &Gateway, derez: Derez) -> Result<Landing, Refusal> {
+    pub(super) async fn derez(
+        &self,
+        gateway: &Gateway,
+        caller: &Caller,
+        derez: Derez,
+    ) -> Result<Landing, Refusal> {
         let to = calls::grid_of(&derez.rez)?;
+        self.boarding.check_taker(gateway, caller, &to).await?;
         if gateway.config.is_us(&self.who.home) && !gateway.config.is_us(&to) {
             access::may_go_out(gateway, Some(self.who.credentials.login.avatar), &to, "")?;
         }

@@ -17,7 +17,7 @@ use gridward_wire::{
     avatar::{AvatarData, MAX_BYTES},
     gzip, json,
     llsd::Llsd,
-    ogp::{Cargo, Entities, Introduction},
+    ogp::{self, Cargo, Entities, Introduction},
 };
 use http::{Method, StatusCode};
 use serde_json::{Value, json};
@@ -35,6 +35,7 @@ use super::{
     table::OpenTrip,
 };
 use crate::{
+    directory,
     gateway::{Caller, Gateway},
     grids::Target,
     net::client::{Call, CallError},
@@ -102,9 +103,8 @@ impl Boarding {
         } else {
             // Besides our own simulators, the agent domain and the viewer may move a resident at home.
             let session = circuit.login().session;
-            let own = caller.own
-                || gateway.travel.passages.lead_to(session, None)
-                || gateway.grids.own().verify_client(session, caller.address).await?;
+            let own = gateway.travel.passages.lead_to(session, None)
+                || speaks_for(gateway, caller, session).await?;
             doors::begin(gateway, &Caller { own, ..caller.clone() }, Door::Home, direction, circuit).await?;
         }
         let trip = gateway.travel.trips.get(region.id).filter(|trip| trip.login == who.credentials.login);
@@ -140,7 +140,7 @@ impl Boarding {
         if trip.avatar_sent.swap(true, Ordering::AcqRel) {
             return Err(Rejection::Replayed.into());
         }
-        let parcel = match self.pack(cargo, position).await {
+        let parcel = match self.pack(gateway, cargo, position).await {
             Ok(parcel) => parcel,
             Err(refusal) => {
                 gateway.store.note(SystemTime::now(), refusal.to_entry(self.entry(Kind::Refusal)));
@@ -163,6 +163,19 @@ impl Boarding {
             }
             if taken? { Ok(()) } else { Err(not_taken) }
         })
+    }
+
+    /// A grid that sent a resident home holds the derez capability, and must not fetch them back.
+    pub(crate) async fn check_taker(
+        &self,
+        gateway: &Gateway,
+        caller: &Caller,
+        to: &GridUrl,
+    ) -> Result<(), Refusal> {
+        let session = self.trip.login.session;
+        let is_agent_domain = gateway.config.is_us(to) && gateway.travel.passages.is_moving(session);
+        let allowed = self.is_visitor || is_agent_domain || speaks_for(gateway, caller, session).await?;
+        if allowed { Ok(()) } else { Err(Refusal::NotAbroad) }
     }
 
     /// The agent's things as the region has them now, set to stand at `position`.
@@ -203,7 +216,7 @@ impl Boarding {
     }
 
     /// Checks here what a stock region's trip would refuse only after the viewer has been answered.
-    async fn pack(&self, cargo: Cargo, position: [f32; 3]) -> Result<Parcel, Refusal> {
+    async fn pack(&self, gateway: &Gateway, cargo: Cargo, position: [f32; 3]) -> Result<Parcel, Refusal> {
         let login = self.trip.login;
         passage::read_own(login, &cargo).await?;
         if self.extended {
@@ -215,11 +228,21 @@ impl Boarding {
         Ok(match cargo.agent_data {
             Some(packed) => Parcel { bytes: bytes::Bytes::from_owner(packed), gzipped: true },
             None => {
-                let bare =
-                    AvatarData::at_login(login.avatar, login.session, self.id(), &Value::Null, position);
+                let look = self.saved_look(gateway).await?;
+                let bare = AvatarData::at_login(login.avatar, login.session, self.id(), &look, position);
                 Parcel { bytes: bare.to_json().into(), gzipped: false }
             }
         })
+    }
+
+    /// A stock region saves whatever look it was given over the resident's own, as soon as the viewer
+    /// sends its bakes (`AvatarFactoryModule.SetAppearance`). Only Robust can be asked for that one.
+    async fn saved_look(&self, gateway: &Gateway) -> Result<Value, Refusal> {
+        let Some(robust) = gateway.grids.robust().filter(|_| !self.is_visitor && !self.extended) else {
+            return Ok(Value::Null);
+        };
+        let fields = [("METHOD", "getavatar"), ("UserID", &self.trip.login.avatar.to_string())];
+        Ok(ogp::saved_appearance(&robust.call("avatar", &fields).await?))
     }
 
     fn call(&self, method: Method, what: &str, query: &str) -> Call {
@@ -239,4 +262,9 @@ impl Boarding {
     fn entry(&self, kind: Kind) -> Entry {
         Entry { kind, trip: Some(self.id()), avatar: Some(self.trip.login.avatar), ..Entry::default() }
     }
+}
+
+/// Whether `caller` is one of our own hosts, or this resident's viewer.
+async fn speaks_for(gateway: &Gateway, caller: &Caller, session: Uuid) -> Result<bool, Refusal> {
+    Ok(caller.own || directory::is_viewer(gateway, caller, &gateway.config.public_url, session).await?)
 }

@@ -57,6 +57,10 @@ impl Passages {
     pub(super) fn lead_to(&self, session: Uuid, far: Option<&GridUrl>) -> bool {
         self.0.lock().get(&session).is_some_and(|to| to.as_ref() == far)
     }
+
+    pub(super) fn is_moving(&self, session: Uuid) -> bool {
+        self.0.lock().contains_key(&session)
+    }
 }
 
 impl<'a> Passage<'a> {
@@ -109,6 +113,17 @@ impl<'a> Passage<'a> {
 
     pub(crate) fn far(&self) -> Option<&GridUrl> {
         self.far.as_ref()
+    }
+
+    /// Asks the policy again, now that a far region has told its name.
+    pub(crate) async fn check_region(
+        &self,
+        caller: &Caller,
+        circuit: &CircuitData,
+        name: &str,
+    ) -> Result<(), Refusal> {
+        let Some(far) = self.far.as_ref().filter(|_| !name.is_empty()) else { return Ok(()) };
+        admission::decide(self.gateway, caller, circuit, Some(far), Some(name), true).await.map(drop)
     }
 
     /// A move into our own region is one trip with the one that its request began.
@@ -264,6 +279,15 @@ impl Drop for Passage<'_> {
     fn drop(&mut self) {
         self.gateway.travel.passages.0.lock().remove(&self.login.session);
     }
+}
+
+/// How strictly a resident's things are vetted, after where this login has been.
+pub(crate) async fn vetting_of(gateway: &Gateway, login: Login) -> Result<Mode, Refusal> {
+    if gateway.store.always_vet(login.avatar).await? {
+        return Ok(Mode::Restore);
+    }
+    let visited = gateway.store.login(login.session).await?.map(|login| login.visited);
+    Ok(gateway.policy.load().vetting_after(&visited.unwrap_or_default(), SystemTime::now()))
 }
 
 /// The avatar in `cargo`, which must be that of `login`: a region believes the data, not the path.

@@ -59,7 +59,11 @@ impl Cargo {
 
     /// Reads the body of a rez. Deployed OGP sent no avatar data at all, which gives `None`.
     pub fn read(body: &Llsd) -> Result<Option<Self>, Malformed> {
-        let data = Fields::of(body)?.0.get("avatar_data");
+        // The draft spells it both ways.
+        let data = match Fields::of(body)?.0.get("avatar_data") {
+            Llsd::Undef => body.get("avatar data"),
+            data => data,
+        };
         if *data == Llsd::Undef || *data == Llsd::Map(Vec::new()) {
             return Ok(None);
         }

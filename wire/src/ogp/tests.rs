@@ -16,6 +16,12 @@ fn avatar_data_survives_both_encodings_byte_for_byte() {
 }
 
 #[test]
+fn avatar_data_is_read_under_the_drafts_other_spelling() {
+    let body = Llsd::map([("avatar data", Cargo::bare(ADA).write().get("avatar_data").clone())]);
+    assert!(Cargo::read(&body).unwrap() == Some(Cargo::bare(ADA)));
+}
+
+#[test]
 fn a_later_version_of_avatar_data_is_refused_by_name() {
     let error = Cargo::read(&json(json!({ "avatar_data": { "version": 2 } }))).err().unwrap();
     assert_eq!(error.to_string(), "avatar_data has version 2, and not 1");
@@ -59,4 +65,21 @@ fn entities_that_contradict_themselves_are_refused() {
 fn a_body_of_countless_values_is_refused_unread() {
     let body = format!("<llsd><array>{}</array></llsd>", "<undef/>".repeat(3 * MAX_VALUES));
     assert!(Encoding::XML.read(body.as_bytes()).unwrap_err().to_string().contains("more than 50000"));
+}
+
+#[test]
+fn a_saved_look_keeps_its_shape_clothes_and_attachments() {
+    let read = |members: &str| {
+        let answer = format!("<ServerResponse><result>{members}</result></ServerResponse>");
+        saved_appearance(&crate::xml::Element::parse(answer.as_bytes()).unwrap())
+    };
+    let (item, asset) = (Uuid::from_u128(1), Uuid::from_u128(2));
+    let shirt = "Wearable_x0020_4_x003A_0";
+    let look = read(&format!(
+        "<VisualParams>7,255</VisualParams><{shirt}>{item}:{asset}</{shirt}><_ap_2>{item},{ADA}</_ap_2>"
+    ));
+    assert_eq!(look["visualparams"], json!([7, 255]));
+    assert_eq!(look["wearables"][4], json!([{ "item": item, "asset": asset }]));
+    assert_eq!(look["attachments"][1], json!({ "point": 2, "item": ADA, "asset": Uuid::nil() }));
+    assert!(read("<AvatarType>0</AvatarType>").is_null());
 }
