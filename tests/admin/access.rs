@@ -37,7 +37,19 @@ async fn without_a_token_there_is_only_health() {
         assert_eq!(request("GET", &site.admin_url(path)).send().await.text, "ok\n");
     }
     let wrong = request("GET", &site.admin_url("signin?token=wrong")).send().await;
-    assert!(wrong.head.contains("location: /signin\r") && !wrong.head.contains("set-cookie"), "{wrong:?}");
+    assert!(wrong.status == 303 && !wrong.head.contains("set-cookie"), "{wrong:?}");
+}
+
+#[tokio::test]
+async fn a_wrong_token_is_called_wrong_and_counted_however_it_is_shown() {
+    let site = Site::start(Kind::Robust).await;
+    let link = request("GET", &site.admin_url("signin?token=stale")).send().await;
+    let next = between(&link.head, "location: /", "\r");
+    let page = request("GET", &site.admin_url(next)).send().await.text;
+    assert!(page.contains("token is not one of this gateway") && !next.contains("stale"), "{page}");
+    request("GET", &site.admin_url("api/trips")).header("Authorization", "Bearer stale").send().await;
+    let metrics = get(&site, "metrics").await.text;
+    assert!(metrics.contains("gridward_refusals_total{code=\"admin-token\"} 2\n"), "{metrics}");
 }
 
 #[tokio::test]
@@ -80,7 +92,9 @@ async fn an_auditor_reads_everything_and_changes_nothing() {
         "trust/undo",
         "trust/import",
         "trust/partners/invite",
+        "trust/partners/accept",
         "doctor",
+        &format!("avatars/{avatar}/kick"),
         "quarantine/1/release",
         &erase,
     ] {

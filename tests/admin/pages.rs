@@ -64,6 +64,42 @@ async fn every_kind_of_rule_can_be_removed_by_its_own_link() {
 }
 
 #[tokio::test]
+async fn a_note_can_be_added_to_a_grid_without_changing_its_level() {
+    let site = Site::start(Kind::Robust).await;
+    site.trust("[grids.beta]\nurl = \"b.example:1\"\nlevel = \"trusted\"\n").await;
+    let form = get(&site, "trust/change?who=beta").await.text;
+    assert_eq!(between(&form, "<select name=\"level\"><option value=\"", "\""), "");
+    let preview = get(&site, "trust/change?who=beta&level=&note=friends").await.text;
+    assert!(preview.contains("Make this change?"), "{preview}");
+    submit(&site, "trust/change", &[("who", "beta"), ("level", ""), ("note", "friends")]).await;
+    assert!(policy(&site).contains("friends"));
+    assert_eq!(site.run(&["trust", "explain", "--from", "beta"]).1["level"], "trusted");
+}
+
+#[tokio::test]
+async fn a_mistyped_field_is_explained_in_plain_words() {
+    let site = Site::start(Kind::Robust).await;
+    let pages = [
+        (get(&site, "trips?since=yesterday").await, "is not a time such as"),
+        (get(&site, "trust/explain?grid=a.example&avatar=Ada+Lane").await, "an avatar is given by its id"),
+        (get(&site, "trust/change?who=Ada+Lane&level=blocked").await, "an avatar is given by its id"),
+        (submit(&site, "trust/partners/invite", &[("url", "a b")]).await, "is not a host name"),
+    ];
+    for (Reply { text, .. }, words) in pages {
+        assert!(text.contains(words) && !text.contains("deserialize"), "{text}");
+    }
+}
+
+#[tokio::test]
+async fn the_log_calls_a_kick_a_kick() {
+    let site = Site::start(Kind::Robust).await;
+    let traveller = support::traveller(&site.grid).await;
+    submit(&site, &format!("avatars/{}/kick", traveller.avatar()), &[("reason", "Good night.")]).await;
+    let log = get(&site, "log").await.text;
+    assert!(log.contains("kick: Good night."), "{log}");
+}
+
+#[tokio::test]
 async fn an_import_changes_nothing_until_it_is_confirmed() {
     let site = Site::start(Kind::Robust).await;
     let before = policy(&site);
@@ -166,4 +202,22 @@ async fn the_notice_links_to_a_report_whose_switch_has_every_trip_vetted() {
     site.settled().await;
     submit(&site, &format!("avatars/{}/erase", traveller.avatar()), &[]).await;
     assert_eq!(request("GET", link).send().await.status, 404);
+}
+
+#[tokio::test]
+async fn each_use_of_the_switch_is_on_record_until_it_sticks_at_on() {
+    let site = Site::start(Kind::Robust).await;
+    let (_far, traveller, trip) = tampered_trip(&site).await;
+    let notice = traveller.hear("Free Gift").await.unwrap();
+    let link = notice.split(' ').next_back().unwrap();
+    let switch = async |on: bool| request("POST", &format!("{link}?always={on}")).send().await.status;
+    for _ in 0..20 {
+        assert_eq!([switch(true).await, switch(true).await, switch(false).await], [200; 3]);
+    }
+    assert_eq!([switch(true).await, switch(false).await], [200, 429]);
+    assert!(request("GET", link).send().await.text.contains("Switch off"));
+
+    let story = get(&site, &format!("api/trips/{}", trip["id"].as_str().unwrap())).await.text;
+    assert_eq!(["vetting-on", "vetting-off"].map(|step| story.matches(step).count()), [21, 20]);
+    assert_eq!(site.run(&["audit", "verify"]).0, 0);
 }

@@ -172,6 +172,7 @@ def test_markup_in_names_shows_as_text(console, sites):
     shows("<svg onload=alert(1)>")
     assert beta.all("[name=grid]")[0].get_attribute("value") == grid
     beta.open("/trust/change?who=bazaar")
+    beta.fill("Level", "Blocked")
     beta.fill("Private note", grid)
     beta.fill("What a refused traveller is told", thing)
     beta.click("Preview")

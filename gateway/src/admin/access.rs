@@ -18,6 +18,7 @@ use crate::{gateway::Gateway, keys, net::listener::Peer};
 const SESSION_LIFETIME: Duration = Duration::from_hours(12);
 /// Only a token makes one. One that falls out costs a second sign-in.
 const MAX_SESSIONS: usize = 1024;
+const WRONG_TOKEN: &str = "admin-token";
 const PROBES: [&str; 2] = ["/health", "/ready"];
 const SIGN_IN_PATHS: [&str; 5] = ["/signin", "/signout", "/console.css", "/console.js", "/icon.svg"];
 
@@ -63,7 +64,10 @@ impl Desk {
         let bearer = bearer(headers);
         let session = cookie(headers, &cookie_name(&gateway)).filter(|_| bearer.is_none());
         let token = bearer.or_else(|| sessions.token(session.as_ref()?));
-        let role = token.and_then(|token| role_of(&gateway, &token));
+        let role = token.as_ref().and_then(|token| role_of(&gateway, token));
+        if token.is_some() && session.is_none() && role.is_none() {
+            gateway.journal.count(WRONG_TOKEN);
+        }
         Self { gateway, peer, role, sessions, session }
     }
 
@@ -109,6 +113,7 @@ impl Desk {
     pub(super) fn sign_in(&mut self, token: &str) -> anyhow::Result<Option<String>> {
         self.role = role_of(&self.gateway, token);
         if self.role.is_none() {
+            self.gateway.journal.count(WRONG_TOKEN);
             return Ok(None);
         }
         let id = hex::encode(keys::random::<32>()?);

@@ -18,6 +18,7 @@ use crate::{
 
 pub(super) const VERDICTS: [&str; 3] = ["suspicious", "clean", "no baseline"];
 const USUAL_PAGE: usize = 50;
+const BY_ID: &str = "an avatar is given by its id, which each of its trips shows";
 
 /// Which trips, as `audit list` takes it.
 #[derive(Default, Deserialize)]
@@ -75,7 +76,7 @@ pub(super) struct Question {
     pub(super) grid: String,
     #[serde(deserialize_with = "typed")]
     pub(super) way: Option<String>,
-    #[serde(deserialize_with = "typed")]
+    #[serde(deserialize_with = "avatar_id")]
     pub(super) avatar: Option<Uuid>,
     #[serde(deserialize_with = "typed")]
     pub(super) region: Option<String>,
@@ -115,9 +116,20 @@ impl Search {
 }
 
 impl Amendment {
+    /// Whether it says what to do, and not only to whom.
+    pub(super) fn is_stated(&self) -> bool {
+        let settings = [&self.level, &self.url, &self.expires, &self.note, &self.message];
+        self.remove || settings.iter().any(|setting| setting.is_some())
+    }
+
     pub(super) fn edit(self, file: &PolicyFile, now: SystemTime) -> anyhow::Result<Edit> {
         let Self { who, and, remove, level, way, url, expires, note, message } = self;
         anyhow::ensure!(!who.trim().is_empty(), "say whom the change is for");
+        // Only a condition, such as `region:Old Plaza`, has a space.
+        anyhow::ensure!(
+            who.contains(':') || !who.trim().contains(' '),
+            "a nickname is one word, and {BY_ID}"
+        );
         let and = and.lines().map(str::trim).filter(|line| !line.is_empty()).map(str::to_owned).collect();
         let whom = Whom { who: who.trim().to_owned(), and };
         if remove {
@@ -148,6 +160,10 @@ impl Question {
 fn is_outward(way: Option<&str>) -> anyhow::Result<Option<bool>> {
     anyhow::ensure!(matches!(way, None | Some("in" | "out")), "`way` is `in` or `out`");
     Ok(way.map(|way| way == "out"))
+}
+
+fn avatar_id<'de, D: Deserializer<'de>>(field: D) -> Result<Option<Uuid>, D::Error> {
+    typed(field).map_err(|_| D::Error::custom(BY_ID))
 }
 
 /// A field as people fill it in: spaces around it do not count, and a blank one is not set.

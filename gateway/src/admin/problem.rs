@@ -12,6 +12,8 @@ use super::{access::Desk, console};
 use crate::{refusal::Refusal, store::StoreError};
 
 const MAX_REASON_BYTES: usize = 64 << 10;
+/// What axum puts before a field's name and its fault.
+const PREAMBLES: [&str; 2] = ["Failed to deserialize query string: ", "Failed to deserialize form body: "];
 
 /// It leaves a route as plain text, like axum's own rejections, and [`dress`] takes both from there.
 #[derive(Debug)]
@@ -51,8 +53,9 @@ pub(super) async fn dress(response: Response, reader: Option<&Desk>) -> Response
         StatusCode::NOT_FOUND => "There is nothing at this address.".into(),
         _ => status.canonical_reason().unwrap_or_default().into(),
     };
+    let reason = PREAMBLES.iter().find_map(|preamble| reason.strip_prefix(preamble)).unwrap_or(&reason);
     let mut response = match reader {
-        Some(desk) => (status, console::failure(desk, status, &reason)).into_response(),
+        Some(desk) => (status, console::failure(desk, status, reason)).into_response(),
         None => (status, Json(json!({ "error": reason }))).into_response(),
     };
     response.headers_mut().extend(allowed.map(|methods| (header::ALLOW, methods)));

@@ -12,6 +12,7 @@ use http::StatusCode;
 use maud::{Markup, html};
 use ring::hmac;
 use serde::Deserialize;
+use serde_json::json;
 use subtle::ConstantTimeEq;
 use uuid::Uuid;
 
@@ -26,6 +27,10 @@ use crate::{
 
 const LINK_LIFETIME: Duration = Duration::from_hours(30 * 24);
 const TAG_BYTES: usize = 16;
+/// By one link. Every use of the switch is put on its trip's record, which must not grow without end.
+const MAX_SWITCHES_OFF: usize = 20;
+const SWITCHED_ON: &str = "traveller-switched-vetting-on";
+const SWITCHED_OFF: &str = "traveller-switched-vetting-off";
 /// What a viewer's instant message holds.
 const MAX_MESSAGE_BYTES: usize = 1023;
 
@@ -60,21 +65,26 @@ pub(super) async fn page(
     let resident = story.trip.avatar.filter(|_| story.trip.direction == Some(Direction::Homecoming));
     let mut choice = html! {};
     if let Some(avatar) = resident {
-        if let Some(on) = switch {
-            gateway.store.commit(now, vec![Change::AlwaysVet { avatar, on }]).await?;
-            let reason = Some(format!(
-                "A traveller switched {} the vetting of all their trips.",
-                if on { "on" } else { "off" }
-            ));
-            gateway.journal.record(
-                caller,
-                "always-vet",
-                Entry { avatar: Some(avatar), reason, ..Entry::default() },
-            );
+        let is_on = gateway.store.always_vet(avatar).await?;
+        if let Some(on) = switch.filter(|on| *on != is_on) {
+            if !on && times_switched_off(&story) >= MAX_SWITCHES_OFF {
+                let why = html! { p { "It has switched vetting off " (MAX_SWITCHES_OFF) " times, so vetting stays on. A later report can switch it off." } };
+                return show(StatusCode::TOO_MANY_REQUESTS, "This link has been used too often", why);
+            }
+            let detail =
+                json!({ "step": if on { SWITCHED_ON } else { SWITCHED_OFF }, "address": caller.address });
+            let (trip, kind) = (Some(story.trip.id), Kind::Step);
+            let entry = Entry { kind, trip, avatar: Some(avatar), detail, ..Entry::default() };
+            gateway.store.commit(now, vec![Change::AlwaysVet { avatar, on }, Change::Record(entry)]).await?;
         }
         choice = switch_form(gateway.store.always_vet(avatar).await?);
     }
     show(StatusCode::OK, "Your trip's report", html! { (account(&story)) (choice) })
+}
+
+fn times_switched_off(story: &Story) -> usize {
+    let steps = story.records.iter().filter_map(|event| event.entry.detail.get("step"));
+    steps.filter(|step| *step == SWITCHED_OFF).count()
 }
 
 /// Nothing of the policy is in it.

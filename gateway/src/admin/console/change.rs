@@ -23,7 +23,7 @@ pub(super) struct Seen {
 
 pub(super) async fn preview(desk: Desk, Query(amendment): Query<Amendment>) -> Page {
     let asked = amendment.clone();
-    let edited = match amendment.remove || amendment.level.is_some() {
+    let edited = match amendment.is_stated() {
         true => Some(desk.with_policy(|file, now| file.preview(&asked.edit(file, now)?, now)).await),
         false => None,
     };
@@ -141,7 +141,9 @@ pub(super) fn last_week(
 }
 
 fn form(amendment: &Amendment) -> Markup {
-    let levels = [LEVELS.as_slice(), &[("partner", "Partner (needs its key)")]].concat();
+    // Whoever comes by a rule's "Change" link to add a note must not block it in passing.
+    let unchanged = if amendment.who.is_empty() { [].as_slice() } else { &[("", "As it is")] };
+    let levels = [unchanged, &LEVELS, &[("partner", "Partner (needs its key)")]].concat();
     html! {
         form.card.fields.thirds action="/trust/change" {
             (field("For", "who", Some(&amendment.who), "Nickname, host, address or avatar id"))

@@ -51,6 +51,8 @@ pub(super) async fn page(desk: Desk, Query(View { before }): Query<View>) -> Pag
 
 fn describe(entry: &Entry) -> Markup {
     let title = match (entry.kind, &entry.reason, &entry.code) {
+        // A kick's reason is what the avatar was told, which does not say what was done.
+        (Kind::Operator, Some(reason), Some(code)) => format!("{}: {reason}", code.replace('-', " ")),
         (_, Some(reason), _) => reason.clone(),
         (_, _, Some(code)) => code.replace('-', " "),
         (Kind::PolicyChange, ..) => "The policy was loaded".into(),

@@ -14,15 +14,21 @@ use super::{Desk, Problem, document, parts::notice};
 #[derive(Deserialize)]
 pub(super) struct Credentials {
     token: Option<String>,
+    /// Set by our own redirect from a link that failed.
+    #[serde(default)]
+    refused: bool,
 }
 
 pub(super) async fn by_link(desk: Desk, Query(shown): Query<Credentials>) -> Result<Response, Problem> {
     match shown.token {
         // Right or wrong, the token leaves the address bar with this redirect.
-        Some(token) => {
-            Ok(enter(desk, &token).await?.unwrap_or_else(|| Redirect::to("/signin").into_response()))
+        Some(token) => Ok(enter(desk, &token)
+            .await?
+            .unwrap_or_else(|| Redirect::to("/signin?refused=true").into_response())),
+        None => {
+            Ok(form(shown.refused.then_some("That link's token is not one of this gateway's."))
+                .into_response())
         }
-        None => Ok(form(None).into_response()),
     }
 }
 
@@ -56,10 +62,7 @@ pub(super) fn form(fault: Option<&str>) -> Markup {
 }
 
 async fn enter(mut desk: Desk, token: &str) -> Result<Option<Response>, Problem> {
-    let Some(cookie) = desk.sign_in(token.trim())? else {
-        desk.gateway.journal.count("admin-token");
-        return Ok(None);
-    };
+    let Some(cookie) = desk.sign_in(token.trim())? else { return Ok(None) };
     // A full disk is a good reason to look in, so it must not keep anyone out.
     if let Err(problem) = desk.record("sign-in", &[]).await {
         tracing::warn!("a sign-in: {}", problem.reason);
