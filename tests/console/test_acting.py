@@ -3,6 +3,7 @@
 import re
 
 from browser import Console
+from selenium.webdriver.common.by import By
 
 
 def open_tampered_trip(console):
@@ -136,12 +137,12 @@ def test_a_visitor_is_listed_and_kicked(console):
     console.click("Who is here")
     assert "Test Explorer" in console.text("#abroad")
     assert "Test Merchant" in console.text("#here")
-    kick = console.all("#here a[href$=kick]")[0].get_attribute("href")
-    console.chrome.get(kick)
-    name = console.text("form.card b")
+    row = next(row for row in console.all("#here tr") if "Test Merchant" in row.text)
+    console.chrome.get(row.find_element(By.LINK_TEXT, "Kick").get_attribute("href"))
+    assert console.text("form.card b") == "Test Merchant"
     console.click("Kick")
     assert "has been kicked" in console.text()
-    assert name not in console.text("#here")
+    assert "Test Merchant" not in console.text("#here")
 
 
 def test_markup_in_names_shows_as_text(console, sites):
