@@ -3,28 +3,35 @@
 //! Parsers disagree about which of two equal keys wins, so a gateway that checks one and forwards
 //! both has checked nothing. Here a repeated key is an error.
 
-use std::{cell::Cell, fmt};
+use std::{
+    cell::{Cell, RefCell},
+    fmt,
+};
 
 use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 use uuid::Uuid;
 
-use crate::Malformed;
+use crate::{Malformed, text::printable};
 
 /// Real messages nest five deep. OpenSimulator's parser recurses, and dies on deep input.
 pub const MAX_DEPTH: usize = 32;
 /// A parsed value is far larger than its text. Circuit data has about 1,000.
 pub const MAX_VALUES: usize = 50_000;
+/// One is enough for a verdict.
+const MAX_REPEATS_NOTED: usize = 8;
 
 /// Reads a JSON object, keeping the order of its members.
 pub fn object(bytes: &[u8]) -> Result<Map<String, Value>, Malformed> {
     let mut reader = serde_json::Deserializer::from_slice(bytes);
-    let value = Strict { depth: 0, values: &Cell::new(0) }
+    let repeats = RefCell::default();
+    let value = Noting { depth: 0, values: &Cell::new(0), repeats: &repeats }
         .deserialize(&mut reader)
         .and_then(|value| reader.end().map(|()| value))
         .map_err(|error| Malformed::new(format_args!("bad JSON: {error}")))?;
-    match value {
-        Value::Object(members) => Ok(members),
+    match (value, repeats.take().pop()) {
+        (_, Some(repeat)) => Err(Malformed::new(format_args!("bad JSON: {repeat}"))),
+        (Value::Object(members), None) => Ok(members),
         _ => Err(Malformed::new("bad JSON: not an object")),
     }
 }
@@ -51,27 +58,43 @@ pub fn parse_id(text: &str) -> Option<Uuid> {
     text.parse::<uuid::fmt::Hyphenated>().ok().map(Uuid::from)
 }
 
+/// Any value, within bounds, noting repeated keys.
 #[derive(Clone, Copy)]
-struct Strict<'a> {
-    depth: usize,
-    values: &'a Cell<usize>,
+pub(crate) struct Noting<'a> {
+    pub(crate) depth: usize,
+    pub(crate) values: &'a Cell<usize>,
+    pub(crate) repeats: &'a RefCell<Vec<String>>,
 }
 
-impl<'de> DeserializeSeed<'de> for Strict<'_> {
+impl Noting<'_> {
+    pub(crate) fn count<E: Error>(self) -> Result<(), E> {
+        if self.values.replace(self.values.get() + 1) >= MAX_VALUES {
+            return Err(Error::custom(format_args!("more than {MAX_VALUES} values")));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn note(self, key: &str) {
+        let mut repeats = self.repeats.borrow_mut();
+        if repeats.len() < MAX_REPEATS_NOTED {
+            repeats.push(format!("the key \"{}\" is repeated", printable(key)));
+        }
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Noting<'_> {
     type Value = Value;
 
     fn deserialize<D: Deserializer<'de>>(self, reader: D) -> Result<Value, D::Error> {
         if self.depth > MAX_DEPTH {
             return Err(Error::custom(format_args!("nested deeper than {MAX_DEPTH}")));
         }
-        if self.values.replace(self.values.get() + 1) >= MAX_VALUES {
-            return Err(Error::custom(format_args!("more than {MAX_VALUES} values")));
-        }
+        self.count()?;
         reader.deserialize_any(Self { depth: self.depth + 1, ..self })
     }
 }
 
-impl<'de> Visitor<'de> for Strict<'_> {
+impl<'de> Visitor<'de> for Noting<'_> {
     type Value = Value;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -114,7 +137,7 @@ impl<'de> Visitor<'de> for Strict<'_> {
         let mut members = Map::new();
         while let Some(key) = reader.next_key::<String>()? {
             if members.contains_key(&key) {
-                return Err(Error::custom(format_args!("the key {key:?} is repeated")));
+                self.note(&key);
             }
             members.insert(key, reader.next_value_seed(self)?);
         }

@@ -12,16 +12,10 @@ use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visi
 use serde_json::{Map, Value, value::RawValue};
 
 use super::Attachment;
-use crate::{
-    Malformed,
-    json::{MAX_DEPTH, MAX_VALUES},
-    text::printable,
-};
+use crate::{Malformed, json::Noting};
 
 /// A simulator wears 38.
 const MAX_ATTACHMENTS: usize = 256;
-/// One is enough for a verdict.
-const MAX_REPEATS_NOTED: usize = 8;
 
 pub(super) struct Document {
     /// All but `attach_objects`.
@@ -115,92 +109,5 @@ impl<'de> Visitor<'de> for Entries<'_> {
             attachments.push(attachment(entry.get(), self.0).map_err(Error::custom)?);
         }
         Ok(attachments)
-    }
-}
-
-/// Any value, within bounds, noting repeated keys.
-#[derive(Clone, Copy)]
-struct Noting<'a> {
-    depth: usize,
-    values: &'a Cell<usize>,
-    repeats: &'a RefCell<Vec<String>>,
-}
-
-impl Noting<'_> {
-    fn count<E: Error>(self) -> Result<(), E> {
-        if self.values.replace(self.values.get() + 1) >= MAX_VALUES {
-            return Err(Error::custom(format_args!("more than {MAX_VALUES} values")));
-        }
-        Ok(())
-    }
-
-    fn note(self, key: &str) {
-        let mut repeats = self.repeats.borrow_mut();
-        if repeats.len() < MAX_REPEATS_NOTED {
-            repeats.push(format!("the key \"{}\" is repeated", printable(key)));
-        }
-    }
-}
-
-impl<'de> DeserializeSeed<'de> for Noting<'_> {
-    type Value = Value;
-
-    fn deserialize<D: Deserializer<'de>>(self, reader: D) -> Result<Value, D::Error> {
-        if self.depth > MAX_DEPTH {
-            return Err(Error::custom(format_args!("nested deeper than {MAX_DEPTH}")));
-        }
-        self.count()?;
-        reader.deserialize_any(Self { depth: self.depth + 1, ..self })
-    }
-}
-
-impl<'de> Visitor<'de> for Noting<'_> {
-    type Value = Value;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("a JSON value")
-    }
-
-    fn visit_unit<E>(self) -> Result<Value, E> {
-        Ok(Value::Null)
-    }
-
-    fn visit_bool<E>(self, value: bool) -> Result<Value, E> {
-        Ok(value.into())
-    }
-
-    fn visit_i64<E>(self, value: i64) -> Result<Value, E> {
-        Ok(value.into())
-    }
-
-    fn visit_u64<E>(self, value: u64) -> Result<Value, E> {
-        Ok(value.into())
-    }
-
-    fn visit_f64<E>(self, value: f64) -> Result<Value, E> {
-        Ok(value.into())
-    }
-
-    fn visit_str<E>(self, value: &str) -> Result<Value, E> {
-        Ok(value.into())
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut reader: A) -> Result<Value, A::Error> {
-        let mut items = Vec::new();
-        while let Some(item) = reader.next_element_seed(self)? {
-            items.push(item);
-        }
-        Ok(Value::Array(items))
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut reader: A) -> Result<Value, A::Error> {
-        let mut members = Map::new();
-        while let Some(key) = reader.next_key::<String>()? {
-            if members.contains_key(&key) {
-                self.note(&key);
-            }
-            members.insert(key, reader.next_value_seed(self)?);
-        }
-        Ok(Value::Object(members))
     }
 }
