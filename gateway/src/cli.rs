@@ -90,6 +90,9 @@ enum Command {
 
 pub(crate) async fn run() -> ExitCode {
     let Cli { dir, json, command } = Cli::parse();
+    // `audit verify`, the one with a verdict, sees to its own exit status.
+    let only_lists =
+        matches!(command, Command::Audit(_) | Command::Who | Command::Completions(_) | Command::Manual(_));
     let result = match command {
         Command::Demo(args) => demo::run(args, json).await,
         Command::Init(args) => init::run(args, &dir, json),
@@ -111,9 +114,9 @@ pub(crate) async fn run() -> ExitCode {
         Command::Manual(args) => args.run(json),
     };
     result.unwrap_or_else(|error| {
-        // `gridward audit list | head` needs no message, but a verdict cut short is not a good one.
+        // `gridward audit list | head` is no failure, but a verdict cut short is not a good one.
         if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
-            return ExitCode::from(COULD_NOT_RUN);
+            return if only_lists { ExitCode::SUCCESS } else { ExitCode::from(COULD_NOT_RUN) };
         }
         if json {
             let _ = print(true, &json!({ "error": format!("{error:#}") }), "");
