@@ -39,9 +39,8 @@ async def enter(traveller, login, placed):
     await traveller.enter(login | json.loads(json.dumps(placed, default=str)))
 
 
-@fronted
-async def test_an_avatar_is_placed_in_a_stock_region(grid, gateways, resident, name):
-    home = grid(name)
+async def test_an_avatar_is_placed_in_a_stock_region(grid, gateways, resident):
+    home = grid("alpha")
     docks, traveller = home.region("Docks"), await resident(home, start=None)
     # Someone who has a last region is taken for a duplicate of their own login, at first.
     async with Traveller() as earlier:
@@ -123,19 +122,15 @@ def reshape(traveller):
     )
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        pytest.param("alpha", id="robust"),
-        pytest.param(
-            "beta",
-            id="standalone",
-            marks=pytest.mark.xfail(reason="it cannot be asked for the saved look", strict=True),
-        ),
-    ],
-)
-async def test_a_placement_leaves_the_saved_outfit_alone(grid, resident, name):
-    home = grid(name)
+async def test_a_standalone_refuses_a_placement_that_would_overwrite_the_saved_look(grid, resident):
+    home = grid("beta")
+    _, agent = agent_of(await resident(home, start=None))
+    assert agent.try_place(seed(home, home.region("Docks")))["error"] == "no-saved-look"
+    assert agent.status != "online"
+
+
+async def test_a_placement_leaves_the_saved_outfit_alone(grid, resident):
+    home = grid("alpha")
     dressed = await resident(home, dressed=True)
     await asyncio.sleep(APPEARANCE_SAVE_SECONDS)
     await dressed.logout()

@@ -20,6 +20,11 @@ pub(crate) enum Fault {
     CannotDerez,
     #[error("A stock OpenSimulator region takes exactly one avatar: no spectator, and no other entities.")]
     OneAvatarOnly,
+    #[error(
+        "This grid cannot be asked for the avatar's saved look, and a placement without it would overwrite it. \
+         Enter by the login's own start region."
+    )]
+    NoSavedLook,
     #[error("This agent is already being moved. Please wait for that to end.")]
     Moving,
     #[error("This avatar is in a region that it did not enter by OGP. Teleport or log out in the viewer.")]
@@ -43,6 +48,7 @@ impl Fault {
             Self::OtherOwner => ("other-owner", StatusCode::FORBIDDEN),
             Self::CannotDerez => ("cannot-derez", StatusCode::CONFLICT),
             Self::OneAvatarOnly => ("one-avatar-only", StatusCode::CONFLICT),
+            Self::NoSavedLook => ("no-saved-look", StatusCode::CONFLICT),
             Self::Moving => ("moving", StatusCode::CONFLICT),
             Self::InWorld => ("in-world", StatusCode::CONFLICT),
             Self::Placed => ("placed", StatusCode::CONFLICT),

@@ -13,6 +13,9 @@ use super::{Store, StoreError};
 /// for an attachment; past this, the write is refused.
 pub(super) const MAX_WRITTEN_OUTSIDE: i64 = 100_000;
 
+/// A visitor's home can make up avatars. Past this the oldest consent is forgotten, and asked again.
+pub(super) const MAX_CONSENTS: i64 = 100_000;
+
 impl Store {
     /// Those of `items` that another grid has written.
     pub(crate) async fn written_outside(
@@ -97,5 +100,9 @@ pub(super) fn consent(
 ) -> Result<(), StoreError> {
     let sql = "INSERT OR IGNORE INTO consents (avatar, home, given) VALUES (?, ?, ?)";
     db.execute(sql, (avatar, home.authority(), at.millis()))?;
+    let trim =
+        "DELETE FROM consents WHERE (avatar, home) IN (SELECT avatar, home FROM consents ORDER BY given
+                LIMIT max(0, (SELECT count(*) FROM consents) - ?))";
+    db.execute(trim, [MAX_CONSENTS])?;
     Ok(())
 }

@@ -238,9 +238,10 @@ impl Boarding {
     /// A stock region saves whatever look it was given over the resident's own, as soon as the viewer
     /// sends its bakes (`AvatarFactoryModule.SetAppearance`). Only Robust can be asked for that one.
     async fn saved_look(&self, gateway: &Gateway) -> Result<Value, Refusal> {
-        let Some(robust) = gateway.grids.robust().filter(|_| !self.is_visitor && !self.extended) else {
+        if self.is_visitor || self.extended {
             return Ok(Value::Null);
-        };
+        }
+        let robust = gateway.grids.robust().ok_or(Fault::NoSavedLook)?;
         let fields = [("METHOD", "getavatar"), ("UserID", &self.trip.login.avatar.to_string())];
         Ok(ogp::saved_appearance(&robust.call("avatar", &fields).await?))
     }

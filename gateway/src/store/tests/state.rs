@@ -3,7 +3,11 @@
 use std::collections::HashSet;
 
 use super::*;
-use crate::store::{links::MAX_LINKS, logins::MAX_VISITED, travellers::MAX_WRITTEN_OUTSIDE};
+use crate::store::{
+    links::MAX_LINKS,
+    logins::MAX_VISITED,
+    travellers::{MAX_CONSENTS, MAX_WRITTEN_OUTSIDE},
+};
 
 fn abroad(session: Uuid, name: &str) -> Change {
     Change::Abroad { session, grid: grid(name) }
@@ -184,4 +188,17 @@ async fn releasing_clears_that_very_object_and_is_recorded_once() {
     assert_eq!(story.records[3..].iter().map(|event| event.entry.kind).collect::<Vec<_>>(), [Kind::Release]);
     assert_eq!((story.trip.outcome, story.held.len()), (Outcome::Arrived, 2));
     assert!(store.check().await.intact);
+}
+
+#[tokio::test]
+async fn the_oldest_consent_makes_way_when_the_table_is_full() {
+    let store = Fixture::new();
+    let consent = |avatar| vec![Change::Consent { avatar, home: grid("beta") }];
+    store.commit(day(0), consent(ADA)).await.unwrap();
+    let fill = "WITH RECURSIVE n(i) AS (SELECT 2 UNION ALL SELECT i + 1 FROM n WHERE i < ?)
+                INSERT INTO consents SELECT x'00', i, (SELECT given + 1 FROM consents WHERE avatar = ?) FROM n";
+    store.shell().execute(fill, (MAX_CONSENTS, ADA)).unwrap();
+    store.commit(day(1), consent(BEN)).await.unwrap();
+    assert_eq!(store.has_consented(ADA, grid("beta")).await, Ok(false));
+    assert_eq!(store.has_consented(BEN, grid("beta")).await, Ok(true));
 }
