@@ -125,7 +125,8 @@ def reshape(traveller):
 async def test_a_standalone_refuses_a_placement_that_would_overwrite_the_saved_look(grid, resident):
     home = grid("beta")
     _, agent = agent_of(await resident(home, start=None))
-    assert agent.try_place(seed(home, home.region("Docks")))["error"] == "no-saved-look"
+    refusal = agent.try_place(seed(home, home.region("Docks")))
+    assert "a placement without it would overwrite it" in refusal["message"]
     assert agent.status != "online"
 
 
