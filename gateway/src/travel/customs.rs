@@ -7,7 +7,7 @@ use gridward_trust::{
     Mode,
     audit::{Direction, Entry, Kind},
     cookie::Rejection,
-    vetting::{self, Vetted},
+    vetting::{self, Held, Vetted},
 };
 use gridward_wire::{
     GridUrl, Malformed,
@@ -223,21 +223,25 @@ fn put_on_record(
     tracing::info!(trip = %journey.id(), verdict, held = vetted.held.len(), "vetted");
     journey.gateway.metrics.vetted(vetted.report.verdict, vetted.held.len());
     let (trip, avatar) = (journey.id(), journey.trip.login.avatar);
-    let held = vetted.held.drain(..).map(|held| Change::Quarantine {
-        trip,
-        avatar,
-        item: held.item,
-        name: held.name,
-        reason: held.reason,
-        object: held.object,
-    });
+    let held = vetted.held.drain(..).map(|held| quarantine(trip, avatar, held));
     let changes = std::iter::once(Change::Record(Entry { verdict, detail, ..journey.entry(Kind::Vetting) }))
         .chain(held)
         .collect();
     (Some(vetted), changes)
 }
 
-fn read(bytes: &[u8], gzipped: bool) -> Result<AvatarData, Malformed> {
+pub(super) fn quarantine(trip: Uuid, avatar: Uuid, held: Held) -> Change {
+    Change::Quarantine {
+        trip,
+        avatar,
+        item: held.item,
+        name: held.name,
+        reason: held.reason,
+        object: held.object,
+    }
+}
+
+pub(super) fn read(bytes: &[u8], gzipped: bool) -> Result<AvatarData, Malformed> {
     if gzipped { AvatarData::parse(&gzip::inflate(bytes, MAX_BYTES)?) } else { AvatarData::parse(bytes) }
 }
 

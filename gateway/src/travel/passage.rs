@@ -12,7 +12,7 @@ use gridward_trust::{
 use gridward_wire::{
     GridUrl,
     agent::{CircuitData, Login},
-    avatar::{AvatarData, Delivery, MAX_BYTES},
+    avatar::{AvatarData, Delivery},
     gzip,
     llsd::Llsd,
     ogp::Cargo,
@@ -22,7 +22,11 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::{admission, customs::work, journey, url_text, vouching};
+use super::{
+    admission,
+    customs::{self, work},
+    journey, url_text, vouching,
+};
 use crate::{
     gateway::{Caller, Gateway},
     ogp::Fault,
@@ -208,14 +212,7 @@ impl<'a> Passage<'a> {
         self.report = Some(json!({ "verdict": verdict, "findings": findings, "notice": notice }));
 
         let entry = Entry { verdict: Some(verdict.to_string()), detail, ..self.entry(Kind::Vetting) };
-        let held = held.into_iter().map(|held| Change::Quarantine {
-            trip,
-            avatar,
-            item: held.item,
-            name: held.name,
-            reason: held.reason,
-            object: held.object,
-        });
+        let held = held.into_iter().map(|held| customs::quarantine(trip, avatar, held));
         self.record([Change::Record(entry)].into_iter().chain(held).collect()).await?;
         Ok(Cargo { agent_data, ..after })
     }
@@ -306,5 +303,5 @@ pub(super) fn is_suspicious(findings: &[Value]) -> bool {
 
 async fn read(cargo: &Cargo) -> Result<Option<AvatarData>, Refusal> {
     let Some(packed) = cargo.agent_data.clone() else { return Ok(None) };
-    Ok(Some(work(move || AvatarData::parse(&gzip::inflate(&packed, MAX_BYTES)?)).await??))
+    Ok(Some(work(move || customs::read(&packed, true)).await??))
 }
