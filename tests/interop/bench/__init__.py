@@ -1,0 +1,1 @@
+"""Benchmarks against real OpenSimulator. Start them with `tests/interop/run --bench`."""
