@@ -7,6 +7,7 @@ mod support;
 mod bad_input;
 mod commands;
 mod cookies;
+mod crowds;
 mod doors;
 mod failures;
 mod faults;

@@ -106,9 +106,13 @@ impl Site {
 
     /// Kills the gateway if it runs, with no warning, and starts it again.
     pub(crate) async fn restart(&mut self) {
+        self.restart_as(command(self.dir.path(), &["serve"])).await;
+    }
+
+    pub(crate) async fn restart_as(&mut self, mut serve: Command) {
         self.kill();
         let log = File::create(self.dir.path().join("log")).unwrap();
-        self.child = Some(command(self.dir.path(), &["serve"]).stderr(log).spawn().unwrap());
+        self.child = Some(serve.stderr(log).spawn().unwrap());
         eventually("the gateway to serve", async || {
             let exited = self.child.as_mut().unwrap().try_wait().unwrap().is_some();
             assert!(!exited, "the gateway exited: {}", self.log());

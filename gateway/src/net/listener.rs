@@ -1,19 +1,13 @@
 //! Accepts connections, plain or TLS on the same port, and serves HTTP/1.1 on them.
 
-use std::{
-    collections::{HashMap, hash_map::Entry},
-    convert::Infallible,
-    error::Error,
-    io,
-    net::IpAddr,
-    sync::Arc,
-    time::Duration,
-};
+mod seats;
+
+use std::{convert::Infallible, error::Error, io, net::IpAddr, sync::Arc, time::Duration};
 
 use gridward_certs::Pin;
+use http_body_util::BodyExt;
 use hyper::{body::Body, server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use parking_lot::Mutex;
 use rustls::server::Acceptor;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
@@ -24,13 +18,11 @@ use tokio::{
 use tokio_io_timeout::TimeoutStream;
 use tokio_rustls::LazyConfigAcceptor;
 
+pub(crate) use self::seats::Seats;
+use self::seats::{Guest, Seat};
 use super::Request;
 use crate::gateway::Gateway;
 
-/// On one listener.
-const MAX_CONNECTIONS: usize = 16_384;
-/// From one address outside the grid. A simulator opens 32, and a host may run many.
-const MAX_CONNECTIONS_PER_ADDRESS: usize = 1024;
 /// For a connection's first byte, its TLS handshake, and each request's head.
 const HEAD_WAIT: Duration = Duration::from_secs(30);
 /// For a client that stops reading.
@@ -60,7 +52,6 @@ pub(crate) trait Handler: Clone + Send + Sync + 'static {
 
 /// Serves until dropped, which also closes every connection.
 pub(crate) async fn serve(gateway: Arc<Gateway>, listener: TcpListener, handler: impl Handler) {
-    let seats = Arc::new(Mutex::new(HashMap::new()));
     let mut connections = JoinSet::new();
     loop {
         let accepted = tokio::select! {
@@ -71,33 +62,39 @@ pub(crate) async fn serve(gateway: Arc<Gateway>, listener: TcpListener, handler:
             Ok((stream, address)) => (stream, address.ip().to_canonical()),
             Err(error) => {
                 tracing::warn!(%error, "cannot accept a connection");
+                make_room(&gateway).await;
                 tokio::time::sleep(ACCEPT_PAUSE).await;
                 continue;
             }
         };
-        let limit = if gateway.own_addresses.load().contains(address) {
-            usize::MAX
-        } else {
-            MAX_CONNECTIONS_PER_ADDRESS
-        };
-        let Some(seat) = Seat::take(&seats, address, limit).filter(|_| connections.len() < MAX_CONNECTIONS)
-        else {
+        let is_own = gateway.own_addresses.load().contains(address);
+        let guest = if is_own { Guest::Own } else { Guest::Stranger(address) };
+        let Some(seat) = gateway.seats.take(guest) else {
             gateway.journal.count("too-many-connections");
             continue;
         };
-        let (gateway, handler) = (gateway.clone(), handler.clone());
-        connections.spawn(async move {
-            if let Err(error) = connect(&gateway, stream, address, handler).await {
+        let (place, shared, handler) = (seat.place(), gateway.clone(), handler.clone());
+        place.served_by(connections.spawn(async move {
+            if let Err(error) = connect(&shared, stream, &seat, address, handler).await {
                 tracing::debug!(%address, %error, "connection failed");
             }
-            drop(seat);
-        });
+        }));
+        if gateway.seats.is_full() {
+            make_room(&gateway).await;
+        }
     }
+}
+
+async fn make_room(gateway: &Gateway) {
+    (0..gateway.seats.shed()).for_each(|_| gateway.journal.count("connection-shed"));
+    // Their files are free only once their tasks have run.
+    tokio::task::yield_now().await;
 }
 
 async fn connect(
     gateway: &Gateway,
     stream: TcpStream,
+    seat: &Seat,
     address: IpAddr,
     handler: impl Handler,
 ) -> io::Result<()> {
@@ -108,7 +105,7 @@ async fn connect(
     stream.set_write_timeout(Some(WRITE_WAIT));
     let stream = Box::pin(stream);
     if first != [TLS_HANDSHAKE] {
-        return Box::pin(converse(stream, Peer { address, tls: false, key: None }, handler)).await;
+        return Box::pin(converse(stream, Peer { address, tls: false, key: None }, seat, handler)).await;
     }
     let handshake = async {
         let hello = LazyConfigAcceptor::new(Acceptor::default(), stream).await?;
@@ -119,17 +116,23 @@ async fn connect(
     let stream = Box::new(timeout(HEAD_WAIT, Box::pin(handshake)).await??);
     let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
     let key = certificate.and_then(|certificate| Pin::of_certificate(certificate).ok());
-    Box::pin(converse(stream, Peer { address, tls: true, key }, handler)).await
+    Box::pin(converse(stream, Peer { address, tls: true, key }, seat, handler)).await
 }
 
 async fn converse(
     stream: impl AsyncRead + AsyncWrite + Unpin,
     peer: Peer,
+    seat: &Seat,
     handler: impl Handler,
 ) -> io::Result<()> {
     let service = service_fn(move |request| {
-        let response = handler.clone().handle(peer, request);
-        async { Ok::<_, Infallible>(response.await) }
+        let (busy, response) = (seat.busy(), handler.clone().handle(peer, request));
+        // The reply's body carries the mark, so that a long download does not pass for idleness.
+        let marked = move |error| {
+            let _ = &busy;
+            error
+        };
+        async { Ok::<_, Infallible>(response.await.map(|body| body.map_err(marked))) }
     });
     http1::Builder::new()
         .timer(TokioTimer::new())
@@ -138,32 +141,4 @@ async fn converse(
         .serve_connection(TokioIo::new(stream), service)
         .await
         .map_err(io::Error::other)
-}
-
-/// One connection's share of its address's allowance.
-struct Seat {
-    seats: Arc<Mutex<HashMap<IpAddr, usize>>>,
-    address: IpAddr,
-}
-
-impl Seat {
-    fn take(seats: &Arc<Mutex<HashMap<IpAddr, usize>>>, address: IpAddr, limit: usize) -> Option<Self> {
-        let mut table = seats.lock();
-        let taken = table.entry(address).or_default();
-        (*taken < limit).then(|| {
-            *taken += 1;
-            Self { seats: seats.clone(), address }
-        })
-    }
-}
-
-impl Drop for Seat {
-    fn drop(&mut self) {
-        if let Entry::Occupied(mut taken) = self.seats.lock().entry(self.address) {
-            *taken.get_mut() -= 1;
-            if *taken.get() == 0 {
-                taken.remove();
-            }
-        }
-    }
 }
