@@ -238,7 +238,8 @@ struct Writer(Vec<u8>);
 
 impl Writer {
     fn start(number: u32) -> Self {
-        Self(number.to_be_bytes().into_iter().skip_while(|byte| *byte == 0).collect())
+        let [high @ .., low] = number.to_be_bytes();
+        Self(high.into_iter().skip_while(|byte| *byte == 0).chain([low]).collect())
     }
 
     fn put(mut self, bytes: impl AsRef<[u8]>) -> Self {

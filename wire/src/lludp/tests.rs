@@ -63,6 +63,14 @@ fn a_run_of_zeros_cannot_expand_without_bound() {
 }
 
 #[test]
+fn an_unknown_message_keeps_its_number_at_each_width() {
+    for number in [0, 0xfe, 0xff00, 0xffff_0000] {
+        let message = Message::Other { number, body: vec![16, 0] };
+        assert_eq!(Message::decode(&message.encode()), Some(message));
+    }
+}
+
+#[test]
 fn long_text_is_cut_on_a_character() {
     let message = Message::AlertMessage("é".repeat(300));
     assert_eq!(Message::decode(&message.encode()), Some(Message::AlertMessage("é".repeat(127))));
