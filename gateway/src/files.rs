@@ -61,7 +61,8 @@ pub(crate) fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
 
 /// Held until the file is dropped.
 pub(crate) fn lock(path: &Path) -> Result<File> {
-    let file = File::options().append(true).create(true).open(path);
+    // Windows cannot lock a file that is open only for appending.
+    let file = File::options().read(true).append(true).create(true).open(path);
     let file = file.with_context(|| format!("cannot write {}", path.display()))?;
     hand_over(path, folder_of(path));
     let deadline = Instant::now() + MAX_LOCK_WAIT;
@@ -113,6 +114,15 @@ fn folder_of(path: &Path) -> &Path {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_lock_is_exclusive_and_open_for_reading_as_windows_requires() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("policy.lock");
+        let mut held = lock(&path).unwrap();
+        assert_eq!(held.read(&mut [0]).unwrap(), 0);
+        assert!(matches!(File::open(&path).unwrap().try_lock(), Err(TryLockError::WouldBlock)));
+    }
 
     #[test]
     fn text_in_another_encoding_is_named_and_not_garbled() {
