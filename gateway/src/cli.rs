@@ -14,6 +14,7 @@ mod kick;
 mod link;
 mod lookup;
 mod manual;
+mod move_database;
 mod serve;
 mod status;
 pub(crate) mod trust;
@@ -82,6 +83,8 @@ enum Command {
     Keys(keys::Args),
     /// Copy the database, keys, config and policy; safe while serving
     Backup(backup::Args),
+    /// Move gridward.db into the empty PostgreSQL database that the config names
+    MoveDatabase,
     /// Print a shell's completion script
     Completions(manual::Completions),
     /// Print the man page
@@ -110,6 +113,7 @@ pub(crate) async fn run() -> ExitCode {
         Command::Audit(args) => audit::run(args, &dir, json).await,
         Command::Keys(args) => keys::run(args, &dir, json),
         Command::Backup(args) => backup::run(args, &dir, json).await,
+        Command::MoveDatabase => move_database::run(&dir, json),
         Command::Completions(args) => args.run(json),
         Command::Manual(args) => args.run(json),
     };

@@ -12,7 +12,11 @@ use gridward_wire::GridUrl;
 use ipnet::IpNet;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::{files, store::Retention, webhook::Webhook};
+use crate::{
+    files,
+    store::{DatabaseUrl, Retention, hide_passwords},
+    webhook::Webhook,
+};
 
 mod draft;
 
@@ -43,6 +47,7 @@ pub(crate) struct Config {
     pub(crate) extra_routes: Vec<String>,
     #[serde(default)]
     pub(crate) fallback_regions: Vec<String>,
+    pub(crate) database: Option<DatabaseUrl>,
     pub(crate) listen: Listen,
     #[serde(default)]
     pub(crate) connect: HashMap<GridUrl, GridUrl>,
@@ -97,13 +102,31 @@ impl Config {
 
     pub(crate) fn parse(text: &str) -> anyhow::Result<Self> {
         // First, so that a newer file is called newer, and not blamed for its unknown keys.
-        let version = text.parse::<toml::Table>()?.get("version").and_then(toml::Value::as_integer);
+        let version = text
+            .parse::<toml::Table>()
+            .map_err(hide_passwords)?
+            .get("version")
+            .and_then(toml::Value::as_integer);
         if let Some(version) = version.filter(|version| *version != i64::from(VERSION)) {
             bail!("this file has version {version}, and this Gridward reads version {VERSION}");
         }
-        let config: Self = toml::from_str(text)?;
+        let config: Self = toml::from_str(text).map_err(hide_passwords)?;
         config.check()?;
         Ok(config)
+    }
+
+    /// The `database` alone, so that records can be read while the rest of the file is wrong or missing.
+    pub(crate) fn database_in(dir: &Path) -> anyhow::Result<Option<DatabaseUrl>> {
+        #[derive(Deserialize)]
+        struct Part {
+            database: Option<DatabaseUrl>,
+        }
+        let path = dir.join(FILE_NAME);
+        if !path.exists() {
+            return Ok(None);
+        }
+        let part = toml::from_str::<Part>(&files::read_text(&path)?).map_err(hide_passwords);
+        Ok(part.with_context(|| path.display().to_string())?.database)
     }
 
     /// Whether `url` is one of our own grid's names.
@@ -121,6 +144,7 @@ impl Config {
     }
 
     fn check(&self) -> anyhow::Result<()> {
+        self.database.iter().try_for_each(DatabaseUrl::check)?;
         let Listen { public, departures, transit, .. } = &self.listen;
         ensure!(
             (2..=MAX_SLOTS.into()).contains(&transit.len()),

@@ -31,7 +31,7 @@ use crate::{
     },
     ogp::Ogp,
     policy_file,
-    store::Store,
+    store::{self, Store},
     travel::Travel,
 };
 
@@ -75,7 +75,8 @@ impl Gateway {
         let config = Arc::new(config);
         let policy = Arc::new(ArcSwap::from_pointee(policy_file::load(dir)?));
         let grids = Grids::new(dir, config.clone(), policy.clone())?;
-        let store = Store::open(dir)?;
+        let store = Store::open(dir, config.database.as_ref())
+            .with_context(|| store::cannot_open(dir, config.database.as_ref()))?;
         let metrics = Metrics::new();
         Ok(Self {
             dir: dir.to_owned(),

@@ -1,12 +1,12 @@
 //! Everything that outlives the process: logins, snapshots, spent cookies and the audit log.
 //!
-//! It is one SQLite file. One thread writes it, committing together whatever has queued up, which
-//! spreads the cost of a sync and puts the log in order at once. Nothing is cached, so commands
-//! may use the file while the gateway serves. No SQL leaves this module.
+//! It is one SQLite file, or a PostgreSQL database that several gateways share. One thread in each
+//! process writes, committing together whatever has queued up, which spreads the cost of a sync and
+//! puts the log in order at once. Nothing is cached, so commands and other nodes may use the
+//! database while the gateway serves. No SQL leaves this module.
 
 mod backup;
 mod change;
-mod database;
 mod directory;
 mod error;
 mod forget;
@@ -16,27 +16,25 @@ mod logins;
 mod overview;
 mod quarantine;
 mod readers;
+mod schema;
 mod signing;
+mod sql;
 mod sweep;
 #[cfg(test)]
 mod tests;
+mod transfer;
 mod travellers;
 mod trips;
 mod verify;
 mod writer;
 
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
-    time::SystemTime,
-};
+use std::{path::Path, sync::Arc, thread, time::SystemTime};
 
 use gridward_trust::audit::Entry;
 
 #[allow(unused_imports, reason = "some are only ever reached as the result of a method")]
 pub(crate) use self::{
     change::Change,
-    database::FILE_NAME,
     directory::{Field, Stay},
     error::StoreError,
     forget::Erased,
@@ -46,13 +44,19 @@ pub(crate) use self::{
     overview::{Period, Traffic},
     quarantine::{Held, Released},
     signing::verifier,
+    sql::{
+        postgres::{DatabaseUrl, hide_passwords},
+        sqlite::FILE_NAME,
+    },
     sweep::Retention,
+    transfer::move_to_postgres,
     trips::{Cursor, Page, Story, TripFilter},
 };
 use self::{
     readers::Readers,
     signing::{GatewayKey, Signer},
-    writer::Writer,
+    sql::{Place, Transaction, postgres::Server},
+    writer::{MAX_NOTE_DELAY, Writer},
 };
 
 /// Reads that a traveller is waiting for.
@@ -65,7 +69,7 @@ const MAX_REPORTS: usize = 3;
 pub(crate) struct Store(Arc<Shared>);
 
 struct Shared {
-    path: PathBuf,
+    place: Place,
     signer: Arc<dyn Signer>,
     lookups: Readers,
     reports: Readers,
@@ -73,19 +77,30 @@ struct Shared {
 }
 
 impl Store {
-    /// Opens the database in a gateway's directory, creating it if there is none.
-    pub(crate) fn open(dir: &Path) -> Result<Self, StoreError> {
-        Self::open_with(dir, Arc::new(GatewayKey { dir: dir.to_owned() }))
+    /// Opens the gateway's database, which is the file in `dir` unless it has a `url`, and creates
+    /// whatever it lacks.
+    pub(crate) fn open(dir: &Path, url: Option<&DatabaseUrl>) -> Result<Self, StoreError> {
+        Self::open_with(dir, url, Arc::new(GatewayKey { dir: dir.to_owned() }))
     }
 
-    fn open_with(dir: &Path, signer: Arc<dyn Signer>) -> Result<Self, StoreError> {
-        let path = dir.join(FILE_NAME);
+    fn open_with(dir: &Path, url: Option<&DatabaseUrl>, signer: Arc<dyn Signer>) -> Result<Self, StoreError> {
+        let place = match url {
+            Some(url) => postgres(dir, url)?,
+            None => Place::Sqlite(dir.join(FILE_NAME)),
+        };
+        let db = apart(|| {
+            let mut db = place.open()?;
+            if url.is_some() {
+                transfer::ensure_nothing_is_left_behind(dir, &db.read()?)?;
+            }
+            Ok(db)
+        })?;
         Ok(Self(Arc::new(Shared {
-            writer: Writer::spawn(database::open(&path)?)?,
-            lookups: Readers::new(&path, MAX_LOOKUPS),
-            reports: Readers::new(&path, MAX_REPORTS),
+            writer: Writer::spawn(db)?,
+            lookups: Readers::new(&place, MAX_LOOKUPS),
+            reports: Readers::new(&place, MAX_REPORTS),
             signer,
-            path,
+            place,
         })))
     }
 
@@ -94,7 +109,8 @@ impl Store {
         self.0.writer.commit(now.into(), changes).await
     }
 
-    /// Queues one record without waiting. A failure is logged, and counted in [`Self::lost_notes`].
+    /// Queues one record without waiting. It is written with the next commit, or after
+    /// [`MAX_NOTE_DELAY`]. A failure is logged, and counted in [`Self::lost_notes`].
     pub(crate) fn note(&self, now: SystemTime, entry: Entry) {
         self.0.writer.note(now.into(), entry);
     }
@@ -108,4 +124,36 @@ impl Store {
     pub(crate) fn lost_notes(&self) -> u64 {
         self.0.writer.lost_notes()
     }
+
+    /// A read for an operator. It sees this process's notes, unless the writer is held up.
+    async fn report<T: Send + 'static>(
+        &self,
+        query: impl FnOnce(&Transaction) -> Result<T, StoreError> + Send + 'static,
+    ) -> Result<T, StoreError> {
+        if !self.0.writer.is_idle() {
+            drop(tokio::time::timeout(MAX_NOTE_DELAY, self.flush()).await);
+        }
+        self.0.reports.read(|db| db.allow_long_statements().and_then(|()| query(db))).await
+    }
+}
+
+/// What to say before an error of [`Store::open`].
+pub(crate) fn cannot_open(dir: &Path, url: Option<&DatabaseUrl>) -> String {
+    format!(
+        "cannot open {}",
+        url.map_or_else(|| dir.join(FILE_NAME).display().to_string(), DatabaseUrl::to_string)
+    )
+}
+
+fn postgres(dir: &Path, url: &DatabaseUrl) -> Result<Place, StoreError> {
+    let server = Server::new(url, dir).map_err(|error| StoreError::Other(format!("{error:#}")))?;
+    Ok(Place::Postgres(server.into()))
+}
+
+/// Waits for `work` on another thread, since a connection cannot be used on an async one.
+fn apart<T: Send>(work: impl FnOnce() -> Result<T, StoreError> + Send) -> Result<T, StoreError> {
+    thread::scope(|scope| {
+        let worker = thread::Builder::new().spawn_scoped(scope, work)?;
+        worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
 }

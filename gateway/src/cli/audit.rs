@@ -21,7 +21,7 @@ use serde_json::json;
 use uuid::Uuid;
 
 use crate::{
-    config,
+    config::{self, Config},
     store::{self, Store},
 };
 
@@ -74,7 +74,8 @@ pub(super) fn open(dir: &Path) -> anyhow::Result<Store> {
         "{} is not a gateway's directory: name one with --dir, or make one with `gridward init`",
         dir.display()
     );
-    Store::open(dir).with_context(|| format!("cannot open {}", path.display()))
+    let url = Config::database_in(dir)?;
+    Store::open(dir, url.as_ref()).with_context(|| store::cannot_open(dir, url.as_ref()))
 }
 
 async fn erase(avatar: Uuid, store: &Store, json: bool) -> anyhow::Result<()> {

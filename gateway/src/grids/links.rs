@@ -102,7 +102,7 @@ mod tests {
     #[tokio::test]
     async fn the_oldest_far_link_makes_way_and_our_own_never_do() {
         let (dir, far) = (tempfile::tempdir().unwrap(), "far.example".parse().unwrap());
-        let store = Store::open(dir.path()).unwrap();
+        let store = Store::open(dir.path(), None).unwrap();
         let load = async || Links::load(store.clone(), "ours.example".parse().unwrap()).await.unwrap();
         let links = Links { max_far: 2, ..load().await };
         let mut ids = vec![links.to_own(Uuid::max()).await.unwrap()];

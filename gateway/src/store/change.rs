@@ -5,7 +5,6 @@ use std::time::SystemTime;
 use bytes::Bytes;
 use gridward_trust::audit::{Entry, Timestamp};
 use gridward_wire::GridUrl;
-use rusqlite::Connection;
 use uuid::Uuid;
 
 use super::{
@@ -13,7 +12,9 @@ use super::{
     directory::{self, Field},
     log::Log,
     logins::{self, hashed},
-    quarantine, travellers,
+    quarantine,
+    sql::Transaction,
+    travellers,
 };
 
 /// One part of a commit. It has no `Debug`, because session ids are login secrets.
@@ -65,7 +66,7 @@ impl Store {
     }
 }
 
-pub(super) fn spends_twice(db: &Connection, changes: &[Change]) -> Result<bool, StoreError> {
+pub(super) fn spends_twice(db: &Transaction, changes: &[Change]) -> Result<bool, StoreError> {
     let mut spending = Vec::new();
     for change in changes {
         if let Change::Spend { trip, .. } = *change {
@@ -79,7 +80,7 @@ pub(super) fn spends_twice(db: &Connection, changes: &[Change]) -> Result<bool, 
 }
 
 pub(super) fn apply(
-    db: &Connection,
+    db: &Transaction,
     log: &mut Log,
     at: Timestamp,
     changes: &mut [Change],
@@ -111,7 +112,7 @@ pub(super) fn apply(
             logins::keep_snapshot(db, at, hashed(*session), *trip, avatar_data)
         }
         Change::Quarantine { trip, avatar, item, name, reason, object } => {
-            quarantine::hold(db, (at.millis(), *trip, *avatar, *item, name, reason, object))
+            quarantine::hold(db, (at, *trip, *avatar, *item, name, reason, object))
         }
         Change::WrittenOutside { avatar, item } => travellers::mark_written(db, *avatar, *item),
         Change::Relay { avatar, grid } => travellers::set_relay(db, at, *avatar, grid),
@@ -129,12 +130,11 @@ pub(super) fn apply(
     })
 }
 
-fn is_spent(db: &Connection, trip: Uuid) -> Result<bool, StoreError> {
-    Ok(db.prepare_cached("SELECT 1 FROM spent WHERE trip = ?")?.exists([trip])?)
+fn is_spent(db: &Transaction, trip: Uuid) -> Result<bool, StoreError> {
+    db.exists("SELECT 1 FROM spent WHERE trip = ?", [trip])
 }
 
-fn spend(db: &Connection, trip: Uuid, expires: Timestamp) -> Result<(), StoreError> {
-    db.prepare_cached("INSERT INTO spent (trip, expires) VALUES (?, ?)")?
-        .execute((trip, expires.millis()))?;
+fn spend(db: &Transaction, trip: Uuid, expires: Timestamp) -> Result<(), StoreError> {
+    db.execute("INSERT INTO spent (trip, expires) VALUES (?, ?)", (trip, expires))?;
     Ok(())
 }

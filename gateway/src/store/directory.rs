@@ -4,18 +4,18 @@ use std::time::SystemTime;
 
 use gridward_trust::audit::Timestamp;
 use gridward_wire::GridUrl;
-use rusqlite::{Connection, OptionalExtension, Params, Row};
 use serde::Serialize;
 use uuid::Uuid;
 
 use super::{
-    Store, StoreError, database,
+    Store, StoreError,
     logins::{self, Session, hashed},
+    sql::{Connection, Params, Row, Transaction},
 };
 use crate::directory::ids::Issued;
 
 /// Another grid chooses its residents' names. A stock one allows 64 bytes for each half.
-const MAX_NAME_CHARS: u32 = 256;
+const MAX_NAME_CHARS: usize = 256;
 
 /// One traveller's entry.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -49,7 +49,7 @@ pub(crate) enum Field {
 
 impl Store {
     pub(crate) async fn stays(&self) -> Result<Vec<Stay>, StoreError> {
-        self.0.reports.read(|db| select(db, "ORDER BY id", [])).await
+        self.report(|db| select(db, "ORDER BY id", ())).await
     }
 
     pub(crate) async fn stay(&self, id: u32) -> Result<Option<Stay>, StoreError> {
@@ -67,39 +67,40 @@ impl Store {
         present: Vec<u32>,
         cutoff: SystemTime,
     ) -> Result<(), StoreError> {
-        let [now, cutoff] = [now, cutoff].map(|time| Timestamp::from(time).millis());
+        let [now, cutoff] = [now, cutoff].map(Timestamp::from);
         let work = move |db: &mut Connection| {
-            let tx = database::begin(db)?;
+            let tx = db.write()?;
             for id in present {
-                tx.prepare_cached("UPDATE stays SET seen = max(seen, ?) WHERE id = ?")?.execute((now, id))?;
+                tx.execute("UPDATE stays SET seen = ?1 WHERE id = ?2 AND seen < ?1", (now, id))?;
             }
             tx.execute("DELETE FROM stays WHERE seen < ?", [cutoff])?;
             // This also finds the ids of people who were erased.
-            let sql =
-                "UPDATE short_ids SET freed = ? WHERE freed IS NULL AND id NOT IN (SELECT id FROM stays)";
+            let sql = "UPDATE short_ids SET freed = ?
+                       WHERE freed IS NULL AND NOT EXISTS (SELECT 1 FROM stays WHERE id = short_ids.id)";
             tx.execute(sql, [now])?;
-            Ok(tx.commit()?)
+            tx.commit()
         };
         self.0.writer.alone(work).await
     }
 }
 
 /// Notes a sign of life, and brings a resident's entry into line with its login.
-pub(super) fn follow(db: &Connection, at: Timestamp, session: Session) -> Result<(), StoreError> {
+pub(super) fn follow(db: &Transaction, at: Timestamp, session: Session) -> Result<(), StoreError> {
     let sql = "SELECT avatar, name, abroad_at FROM logins WHERE session = ? AND avatar IS NOT NULL";
     let login: Option<(Uuid, String, Option<String>)> =
-        db.prepare_cached(sql)?.query_row([session], |row| row.try_into()).optional()?;
+        db.first(sql, [session], |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)))?;
     if let Some((avatar, name, _)) = &login {
         admit(db, at, session, *avatar, name, None)?;
     }
-    let sql = "UPDATE stays SET seen = ?1, region = iif(abroad_at IS ?2, region, NULL), abroad_at = ?2
+    let sql = "UPDATE stays SET seen = ?1, abroad_at = ?2,
+                   region = CASE WHEN abroad_at IS NOT DISTINCT FROM ?2 THEN region END
                WHERE session = ?3";
-    db.prepare_cached(sql)?.execute((at.millis(), login.and_then(|(.., grid)| grid), session))?;
+    db.execute(sql, (at, login.and_then(|(.., grid)| grid), session))?;
     Ok(())
 }
 
 pub(super) fn arrive(
-    db: &Connection,
+    db: &Transaction,
     at: Timestamp,
     session: Session,
     visitor: Option<&(Uuid, String, GridUrl)>,
@@ -109,13 +110,13 @@ pub(super) fn arrive(
         admit(db, at, session, *avatar, name, Some(home.to_string()))?;
     }
     follow(db, at, session)?;
-    let sql = "UPDATE stays SET region = nullif(substr(?, 1, ?), '') WHERE session = ?";
-    db.prepare_cached(sql)?.execute((region, MAX_NAME_CHARS, session))?;
+    let sql = "UPDATE stays SET region = nullif(?, '') WHERE session = ?";
+    db.execute(sql, (shortened(region), session))?;
     Ok(())
 }
 
 pub(super) fn describe(
-    db: &Connection,
+    db: &Transaction,
     at: Timestamp,
     session: Session,
     field: Field,
@@ -126,19 +127,19 @@ pub(super) fn describe(
         Field::Description => "UPDATE stays SET description = ?, seen = ? WHERE session = ?",
         Field::Address => "UPDATE stays SET address = ?, seen = ? WHERE session = ?",
     };
-    db.prepare_cached(sql)?.execute((value, at.millis(), session))?;
+    db.execute(sql, (value, at, session))?;
     Ok(())
 }
 
-pub(super) fn leave(db: &Connection, at: Timestamp, session: Session) -> Result<(), StoreError> {
+pub(super) fn leave(db: &Transaction, at: Timestamp, session: Session) -> Result<(), StoreError> {
     let sql = "UPDATE short_ids SET freed = ? WHERE id = (SELECT id FROM stays WHERE session = ?)";
-    db.prepare_cached(sql)?.execute((at.millis(), session))?;
-    db.prepare_cached("DELETE FROM stays WHERE session = ?")?.execute([session])?;
+    db.execute(sql, (at, session))?;
+    db.execute("DELETE FROM stays WHERE session = ?", [session])?;
     Ok(())
 }
 
 /// Ends every stay and every login of an avatar.
-pub(super) fn kick(db: &Connection, at: Timestamp, avatar: Uuid) -> Result<(), StoreError> {
+pub(super) fn kick(db: &Transaction, at: Timestamp, avatar: Uuid) -> Result<(), StoreError> {
     let sql =
         "SELECT session FROM stays WHERE avatar = ?1 UNION SELECT session FROM logins WHERE avatar = ?1";
     sessions(db, sql, [avatar])?.into_iter().try_for_each(|session| {
@@ -149,56 +150,60 @@ pub(super) fn kick(db: &Connection, at: Timestamp, avatar: Uuid) -> Result<(), S
 
 /// Gives a login an id, unless it has one. A full directory holds up no login and no trip.
 fn admit(
-    db: &Connection,
+    db: &Transaction,
     at: Timestamp,
     session: Session,
     avatar: Uuid,
     name: &str,
     home: Option<String>,
 ) -> Result<(), StoreError> {
-    if db.prepare_cached("SELECT 1 FROM stays WHERE session = ?")?.exists([session])? {
+    if db.exists("SELECT 1 FROM stays WHERE session = ?", [session])? {
         return Ok(());
     }
     // An avatar that logs in again has left a ghost.
-    for ghost in sessions(db, "SELECT session FROM stays WHERE avatar = ? AND home IS ?", (avatar, &home))? {
+    for ghost in sessions(
+        db,
+        "SELECT session FROM stays WHERE avatar = ? AND home IS NOT DISTINCT FROM ?",
+        (avatar, &home),
+    )? {
         leave(db, at, ghost)?;
     }
     let Some(id) = issued(db)?.next(at) else { return Ok(()) };
-    db.prepare_cached("REPLACE INTO short_ids (id) VALUES (?)")?.execute([id])?;
-    let mut insert = db.prepare_cached(
-        "INSERT INTO stays (id, session, avatar, home, since, seen, avatar_name)
-         VALUES (?1, ?2, ?3, ?4, ?5, ?5, substr(?6, 1, ?7))",
-    )?;
-    insert.execute((id, session, avatar, home, at.millis(), name, MAX_NAME_CHARS))?;
+    db.execute("INSERT INTO short_ids (id) VALUES (?) ON CONFLICT (id) DO UPDATE SET freed = NULL", [id])?;
+    let insert = "INSERT INTO stays (id, session, avatar, home, since, seen, avatar_name)
+                  VALUES (?1, ?2, ?3, ?4, ?5, ?5, ?6)";
+    db.execute(insert, (id, session, avatar, home, at, shortened(name)))?;
     Ok(())
 }
 
-fn issued(db: &Connection) -> Result<Issued, StoreError> {
-    let mut highest = db.prepare_cached("SELECT coalesce(max(id), 0) FROM short_ids")?;
-    let mut free =
-        db.prepare_cached("SELECT id, freed FROM short_ids WHERE freed IS NOT NULL ORDER BY freed LIMIT 1")?;
+fn issued(db: &Transaction) -> Result<Issued, StoreError> {
+    let free = "SELECT id, freed FROM short_ids WHERE freed IS NOT NULL ORDER BY freed, id LIMIT 1";
     Ok(Issued {
-        highest: highest.query_row([], |row| row.get(0))?,
-        longest_free: free.query_row([], |row| Ok((row.get(0)?, database::time(row, 1)?))).optional()?,
+        highest: db.one("SELECT coalesce(max(id), 0) FROM short_ids", (), |row| row.get(0))?,
+        longest_free: db.first(free, (), |row| Ok((row.get(0)?, row.time(1)?)))?,
     })
 }
 
-fn sessions(db: &Connection, sql: &str, params: impl Params) -> Result<Vec<Session>, StoreError> {
-    db.prepare_cached(sql)?.query_and_then(params, |row| Ok(row.get(0)?))?.collect()
+fn shortened(name: &str) -> String {
+    name.chars().take(MAX_NAME_CHARS).collect()
 }
 
-fn select(db: &Connection, which: &str, params: impl Params) -> Result<Vec<Stay>, StoreError> {
+fn sessions(db: &Transaction, sql: &str, params: impl Params) -> Result<Vec<Session>, StoreError> {
+    db.all(sql, params, |row| row.get(0))
+}
+
+fn select(db: &Transaction, which: &str, params: impl Params) -> Result<Vec<Stay>, StoreError> {
     let sql = format!(
         "SELECT id, avatar, avatar_name, home, abroad_at, region, since, seen,
                 coalesce(name, avatar_name), description, address
          FROM stays {which}"
     );
-    db.prepare_cached(&sql)?.query_and_then(params, read_stay)?.collect()
+    db.all(&sql, params, read_stay)
 }
 
 fn read_stay(row: &Row) -> Result<Stay, StoreError> {
     let grid = |column| -> Result<_, StoreError> {
-        Ok(row.get::<_, Option<String>>(column)?.map(|url| url.parse()).transpose()?)
+        Ok(row.get::<Option<String>>(column)?.map(|url| url.parse()).transpose()?)
     };
     Ok(Stay {
         id: row.get(0)?,
@@ -207,8 +212,8 @@ fn read_stay(row: &Row) -> Result<Stay, StoreError> {
         home: grid(3)?,
         abroad_at: grid(4)?,
         region: row.get(5)?,
-        since: database::time(row, 6)?,
-        seen: database::time(row, 7)?,
+        since: row.time(6)?,
+        seen: row.time(7)?,
         name: row.get(8)?,
         description: row.get(9)?,
         address: row.get(10)?,

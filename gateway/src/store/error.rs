@@ -2,15 +2,16 @@
 
 use std::io;
 
-use rusqlite::{ErrorCode, ffi};
-
-/// After any of these, nothing of the failed commit has been kept.
+/// After any of these, nothing of the failed commit has been kept, with one exception: a server
+/// that became [`Unavailable`](Self::Unavailable) may have finished the commit, whole, before it went.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum StoreError {
     #[error("the disk that holds the database is full")]
     DiskFull,
     #[error("the database is busy; try again shortly")]
     Busy,
+    #[error("the database cannot be reached: {0}")]
+    Unavailable(String),
     #[error("this cookie has been used already")]
     AlreadySpent,
     #[error("this login belongs to another avatar")]
@@ -28,29 +29,6 @@ pub(crate) enum StoreError {
     Unsigned(String),
     #[error("{0}")]
     Other(String),
-}
-
-impl From<rusqlite::Error> for StoreError {
-    fn from(error: rusqlite::Error) -> Self {
-        use rusqlite::Error::{
-            FromSqlConversionFailure, IntegralValueOutOfRange, InvalidColumnType, Utf8Error,
-        };
-        match &error {
-            rusqlite::Error::SqliteFailure(failure, _) => match failure.code {
-                ErrorCode::DiskFull => Self::DiskFull,
-                // SQLite's word for having no room to grow the index of its write-ahead log.
-                _ if failure.extended_code.get() == ffi::SQLITE_IOERR_SHMSIZE => Self::DiskFull,
-                ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked => Self::Busy,
-                ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase => Self::Damaged(error.to_string()),
-                _ => Self::Other(format!("database: {error}")),
-            },
-            FromSqlConversionFailure(..)
-            | IntegralValueOutOfRange(..)
-            | InvalidColumnType(..)
-            | Utf8Error(..) => Self::Damaged(error.to_string()),
-            _ => Self::Other(format!("database: {error}")),
-        }
-    }
 }
 
 impl From<io::Error> for StoreError {

@@ -3,14 +3,14 @@
 use std::{collections::BTreeSet, sync::Arc, time::SystemTime};
 
 use gridward_trust::audit::{Entry, Kind, Removal, Timestamp};
-use rusqlite::{Connection, OptionalExtension, Params};
 use serde::Serialize;
 use uuid::Uuid;
 
 use super::{
-    Store, StoreError, database,
+    Store, StoreError,
     log::Log,
     signing::{Signer, verifier},
+    sql::{Connection, Params, Place, Transaction},
 };
 
 /// What erasing one person removed.
@@ -43,27 +43,37 @@ impl Store {
         }
         let warrant = self.warrant(now.into()).await?;
         let work = move |db: &mut Connection| {
-            let tx = database::begin(db)?;
+            let tx = db.write()?;
+            tx.allow_long_statements()?;
             let erased = erase(&tx, avatar, &warrant)?;
-            tx.commit()?;
-            scrub_if_due(db)?;
-            Ok(erased)
+            tx.commit().map(|()| erased)
         };
-        self.0.writer.alone(work).await
+        let erased = self.0.writer.alone(work).await?;
+        self.scrub_if_due().await.map(|()| erased)
     }
 
     /// Removes the oldest records, as far as they are from before `cutoff`, and every trip that began
     /// among them. The caller scrubs.
     pub(super) async fn retire(&self, now: Timestamp, cutoff: Timestamp) -> Result<(), StoreError> {
-        let due = self.0.reports.read(move |db| last_due(db, now, cutoff)).await?;
+        let due = self.report(move |db| last_due(db, now, cutoff)).await?;
         let Some(last) = due else { return Ok(()) };
         let warrant = self.warrant(now).await?;
         let work = move |db: &mut Connection| {
-            let tx = database::begin(db)?;
+            let tx = db.write()?;
+            tx.allow_long_statements()?;
             retire(&tx, last, &warrant)?;
-            Ok(tx.commit()?)
+            tx.commit()
         };
         self.0.writer.alone(work).await
+    }
+
+    /// Takes what was deleted out of the files too, if that has been asked for.
+    pub(super) async fn scrub_if_due(&self) -> Result<(), StoreError> {
+        match self.0.place {
+            // Commits wait for a rewrite either way, and in the queue they do so without polling.
+            Place::Sqlite(_) => self.0.writer.alone(scrub_if_due).await,
+            Place::Postgres(_) => self.0.reports.lend(scrub_if_due).await,
+        }
     }
 
     /// A fault does not stop a removal, which may be a legal duty. The removal records it instead.
@@ -74,19 +84,22 @@ impl Store {
     }
 }
 
-fn last_due(db: &Connection, now: Timestamp, cutoff: Timestamp) -> Result<Option<i64>, StoreError> {
+fn last_due(db: &Transaction, now: Timestamp, cutoff: Timestamp) -> Result<Option<i64>, StoreError> {
     // Only a record from within the limit ends the run. One stamped by a clock that was far ahead
     // would otherwise stop retention for years.
     let sql = "SELECT seq FROM records WHERE at BETWEEN ? AND ? ORDER BY seq LIMIT 1";
-    let kept: Option<i64> =
-        db.query_row(sql, [cutoff.millis(), now.millis()], |row| row.get(0)).optional()?;
+    let kept: Option<i64> = db.first(sql, [cutoff, now], |row| row.get(0))?;
     let sql =
         "SELECT seq FROM records WHERE seq < ? AND at < ? AND entry IS NOT NULL ORDER BY seq DESC LIMIT 1";
-    Ok(db.query_row(sql, [kept.unwrap_or(i64::MAX), cutoff.millis()], |row| row.get(0)).optional()?)
+    db.first(sql, (kept.unwrap_or(i64::MAX), cutoff), |row| row.get(0))
 }
 
-fn retire(db: &Connection, last: i64, warrant: &Warrant) -> Result<(), StoreError> {
-    let sql = "SELECT seq FROM trips JOIN records ON trip = id WHERE number <= ?1 AND seq > ?1";
+fn retire(db: &Transaction, last: i64, warrant: &Warrant) -> Result<(), StoreError> {
+    // Another node may have come first.
+    if !db.exists("SELECT 1 FROM records WHERE seq = ? AND entry IS NOT NULL", [last])? {
+        return Ok(());
+    }
+    let sql = "SELECT seq FROM trips JOIN records ON trip = id WHERE number <= ?1 AND seq > ?1 ORDER BY seq";
     let stragglers = numbers(db, sql, [last])?;
     db.execute("DELETE FROM trips WHERE number <= ?", [last])?;
     db.execute("DELETE FROM checkpoints WHERE seq < ?", [last])?;
@@ -94,41 +107,40 @@ fn retire(db: &Connection, last: i64, warrant: &Warrant) -> Result<(), StoreErro
     db.execute("DELETE FROM records WHERE seq < ?", [last])?;
     stragglers.iter().chain([&last]).try_for_each(|&seq| empty(db, seq))?;
     let runs = [(1, last)].into_iter().chain(stragglers.iter().map(|&seq| (seq, seq)));
-    account_for(db, Kind::Retention, runs, warrant)
+    account_for(db, Kind::Retention, runs, warrant)?;
+    scrub_expired(db)
+}
+
+/// PostgreSQL reuses the room by itself, and a daily rewrite would hold up every node.
+pub(super) fn scrub_expired(db: &Transaction) -> Result<(), StoreError> {
+    if db.either(true, false) { require_scrub(db) } else { Ok(()) }
 }
 
 /// Asks for a scrub, in the transaction that deletes, so that a crash cannot skip it.
-pub(super) fn require_scrub(db: &Connection) -> Result<(), StoreError> {
-    db.execute("INSERT INTO scrub_due (seq) SELECT coalesce(max(seq), 0) + 1 FROM scrub_due", [])?;
+fn require_scrub(db: &Transaction) -> Result<(), StoreError> {
+    db.execute("INSERT INTO scrub_due (seq) SELECT coalesce(max(seq), 0) + 1 FROM scrub_due", ())?;
     Ok(())
 }
 
-/// Rewrites the file and empties the write-ahead log.
-///
-/// Nothing less will do: even with `secure_delete`, SQLite leaves copies of rows in the unused
-/// part of a page when it rebalances a tree.
-pub(super) fn scrub_if_due(db: &Connection) -> Result<(), StoreError> {
-    let due: Option<i64> = db.query_row("SELECT max(seq) FROM scrub_due", [], |row| row.get(0))?;
+fn scrub_if_due(db: &mut Connection) -> Result<(), StoreError> {
+    let due: Option<i64> = db.read()?.one("SELECT max(seq) FROM scrub_due", (), |row| row.get(0))?;
     let Some(due) = due else { return Ok(()) };
-    db.execute_batch("VACUUM")?;
-    let is_blocked: bool = db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?;
-    if is_blocked {
-        return Err(StoreError::Busy);
-    }
-    db.execute("DELETE FROM scrub_due WHERE seq <= ?", [due])?;
-    Ok(())
+    db.rewrite()?;
+    let tx = db.write()?;
+    tx.execute("DELETE FROM scrub_due WHERE seq <= ?", [due])?;
+    tx.commit()
 }
 
-fn erase(db: &Connection, avatar: Uuid, warrant: &Warrant) -> Result<Erased, StoreError> {
+fn erase(db: &Transaction, avatar: Uuid, warrant: &Warrant) -> Result<Erased, StoreError> {
     let mut erased = Erased::default();
     let (mut records, mut trips, mut others) = (BTreeSet::new(), BTreeSet::new(), Vec::new());
     // Erasure is rare, and rewrites the file anyway, so it reads the log rather than cost every trip an index.
-    let mut mentions = db.prepare(
-        "SELECT seq, entry, (SELECT avatar FROM trips WHERE id = trip) FROM records WHERE entry LIKE '%' || ? || '%'",
-    )?;
-    let mut rows = mentions.query([avatar.to_string()])?;
-    while let Some(row) = rows.next()? {
-        let (seq, text, traveller): (i64, String, Option<Uuid>) = row.try_into()?;
+    let mentions = format!(
+        "SELECT seq, entry, (SELECT avatar FROM trips WHERE id = trip) FROM records WHERE entry {} ?",
+        db.either("LIKE", "ILIKE")
+    );
+    db.each(&mentions, [format!("%{avatar}%")], |row| {
+        let (seq, text, traveller): (i64, String, Option<Uuid>) = (row.get(0)?, row.get(1)?, row.get(2)?);
         let entry: Entry = serde_json::from_str(&text).unwrap_or_default();
         if entry.avatar.or(traveller).is_some_and(|subject| subject != avatar) {
             others.push(seq);
@@ -136,7 +148,8 @@ fn erase(db: &Connection, avatar: Uuid, warrant: &Warrant) -> Result<Erased, Sto
             records.insert(seq);
             trips.extend(entry.trip);
         }
-    }
+        Ok(())
+    })?;
     for trip in trips {
         records.extend(numbers(db, "SELECT seq FROM records WHERE trip = ?", [trip])?);
         erased.trips += db.execute("DELETE FROM trips WHERE id = ?", [trip])?;
@@ -158,7 +171,7 @@ fn erase(db: &Connection, avatar: Uuid, warrant: &Warrant) -> Result<Erased, Sto
 
 /// Puts a signed removal on the log. It names no one.
 fn account_for(
-    db: &Connection,
+    db: &Transaction,
     kind: Kind,
     runs: impl Iterator<Item = (i64, i64)>,
     warrant: &Warrant,
@@ -168,16 +181,14 @@ fn account_for(
     let runs = runs.map(|(first, last)| (first.cast_unsigned(), last.cast_unsigned()));
     let removal = Removal::sign(log.head(), runs, faults, |message| signer.sign(message))?;
     log.append(at, &mut Entry { kind, detail: serde_json::to_value(removal)?, ..Entry::default() })?;
-    log.checkpoint(at, &**signer)?;
-    require_scrub(db)
+    log.checkpoint(at, &**signer).map(drop)
 }
 
-fn empty(db: &Connection, seq: i64) -> Result<(), StoreError> {
-    db.prepare_cached("UPDATE records SET trip = NULL, salt = NULL, entry = NULL WHERE seq = ?")?
-        .execute([seq])?;
+fn empty(db: &Transaction, seq: i64) -> Result<(), StoreError> {
+    db.execute("UPDATE records SET trip = NULL, salt = NULL, entry = NULL WHERE seq = ?", [seq])?;
     Ok(())
 }
 
-fn numbers(db: &Connection, sql: &str, params: impl Params) -> Result<BTreeSet<i64>, StoreError> {
-    db.prepare_cached(sql)?.query_and_then(params, |row| Ok(row.get(0)?))?.collect()
+fn numbers(db: &Transaction, sql: &str, params: impl Params) -> Result<Vec<i64>, StoreError> {
+    db.all(sql, params, |row| row.get(0))
 }

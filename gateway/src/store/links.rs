@@ -1,10 +1,12 @@
 //! The region ids that `link_region` has handed out. Simulators keep them until they restart.
 
 use gridward_wire::GridUrl;
-use rusqlite::{Connection, OptionalExtension, Row};
 use uuid::Uuid;
 
-use super::{Store, StoreError, database};
+use super::{
+    Store, StoreError,
+    sql::{Connection, Row},
+};
 
 /// About as many regions as the whole Hypergrid has, and far below 2^24.
 pub(super) const MAX_LINKS: u32 = 100_000;
@@ -30,13 +32,18 @@ impl Store {
     pub(crate) async fn replace_link(&self, number: u32, link: Link) -> Result<(), StoreError> {
         let sql = "UPDATE links SET id = ?, grid = ?, region = ?, name = ? WHERE number = ?";
         let values = (link.id, link.grid.to_string(), link.region, link.name, number);
-        self.0.writer.alone(move |db| Ok(db.execute(sql, values).map(drop)?)).await
+        let replace = move |db: &mut Connection| {
+            let tx = db.write()?;
+            tx.execute(sql, values)?;
+            tx.commit()
+        };
+        self.0.writer.alone(replace).await
     }
 
     /// Every link, by number.
     pub(crate) async fn links(&self) -> Result<Vec<(u32, Link)>, StoreError> {
         let sql = "SELECT number, id, grid, region, name FROM links ORDER BY number";
-        self.0.lookups.read(|db| db.prepare(sql)?.query_and_then([], read_link)?.collect()).await
+        self.0.lookups.read(|db| db.all(sql, (), read_link)).await
     }
 }
 
@@ -44,13 +51,14 @@ fn save(db: &mut Connection, link: &Link) -> Result<u32, StoreError> {
     let values = (link.id, link.grid.to_string(), link.region, &link.name);
     // Most calls repeat what is known, and need no sync.
     let known = "SELECT number FROM links WHERE id = ? AND grid = ? AND region = ? AND name = ?";
-    if let Some(number) = db.prepare_cached(known)?.query_row(values.clone(), |row| row.get(0)).optional()? {
+    if let Some(number) = db.read()?.first(known, values.clone(), |row| row.get(0))? {
         return Ok(number);
     }
-    let tx = database::begin(db)?;
-    let upsert = "INSERT INTO links (id, grid, region, name) VALUES (?1, ?2, ?3, ?4)
+    let tx = db.write()?;
+    let upsert = "INSERT INTO links (number, id, grid, region, name)
+                  VALUES ((SELECT coalesce(max(number), 0) + 1 FROM links), ?1, ?2, ?3, ?4)
                   ON CONFLICT (id) DO UPDATE SET grid = ?2, region = ?3, name = ?4 RETURNING number";
-    let number = tx.query_row(upsert, values, |row| row.get(0))?;
+    let number = tx.one(upsert, values, |row| row.get(0))?;
     if number > MAX_LINKS {
         return Err(StoreError::TableFull("links"));
     }
@@ -59,6 +67,6 @@ fn save(db: &mut Connection, link: &Link) -> Result<u32, StoreError> {
 }
 
 fn read_link(row: &Row) -> Result<(u32, Link), StoreError> {
-    let grid = row.get::<_, String>(2)?.parse()?;
+    let grid = row.get::<String>(2)?.parse()?;
     Ok((row.get(0)?, Link { id: row.get(1)?, grid, region: row.get(3)?, name: row.get(4)? }))
 }

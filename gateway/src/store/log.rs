@@ -1,17 +1,16 @@
 //! Appends to the audit log, signs it, and reads it out.
 
-use std::{io, time::SystemTime};
+use std::{io, ops::ControlFlow, time::SystemTime};
 
 use gridward_trust::audit::{Checkpoint, Content, Entry, Head, Record, Signature, Timestamp, export::Line};
 use ring::rand::{SystemRandom, generate};
-use rusqlite::{Connection, OptionalExtension, Row};
 use serde::Serialize;
 use uuid::Uuid;
 
 use super::{
     Store, StoreError,
-    database::{self, time},
     signing::Signer,
+    sql::{Connection, Row, Transaction},
     trips,
 };
 
@@ -35,7 +34,7 @@ impl Store {
     pub(crate) async fn checkpoint(&self, now: SystemTime) -> Result<Option<Checkpoint>, StoreError> {
         let signer = self.0.signer.clone();
         let sign = move |db: &mut Connection| {
-            let tx = database::begin(db)?;
+            let tx = db.write()?;
             let checkpoint = Log::open(&tx)?.checkpoint(now.into(), &*signer)?;
             tx.commit()?;
             Ok(checkpoint)
@@ -50,31 +49,32 @@ impl Store {
         mut out: W,
         write: fn(&mut W, Line) -> io::Result<()>,
     ) -> Result<io::Result<W>, StoreError> {
-        let export = move |db: &Connection| {
-            let mut query = db.prepare(SELECT_RECORDS)?;
-            let signed = checkpoints(db)?.into_iter().map(|checkpoint| Ok(Line::Checkpoint(checkpoint)));
-            for line in signed.chain(query.query_and_then([], |row| read_record(row).map(Line::Record))?) {
-                if let Err(error) = write(&mut out, line?) {
-                    return Ok(Err(error));
-                }
+        let export = move |db: &Transaction| {
+            let mut written =
+                checkpoints(db)?.into_iter().try_for_each(|signed| write(&mut out, Line::Checkpoint(signed)));
+            if written.is_ok() {
+                db.scan(SELECT_RECORDS, (), &mut |row| {
+                    written = write(&mut out, Line::Record(read_record(row)?));
+                    Ok(if written.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
+                })?;
             }
-            Ok(Ok(out))
+            Ok(written.map(|()| out))
         };
-        self.0.reports.read(export).await
+        self.report(export).await
     }
 }
 
 /// The end of the log, inside a write transaction. Other processes append too, so it is read anew
 /// for each.
 pub(super) struct Log<'a> {
-    db: &'a Connection,
+    db: &'a Transaction<'a>,
     head: Head,
 }
 
 impl<'a> Log<'a> {
-    pub(super) fn open(db: &'a Connection) -> Result<Self, StoreError> {
-        let mut last = db.prepare_cached("SELECT seq, hash FROM records ORDER BY seq DESC LIMIT 1")?;
-        let head = last.query_row([], |row| Ok(Head { seq: seq(row, 0)?, hash: row.get(1)? })).optional()?;
+    pub(super) fn open(db: &'a Transaction<'a>) -> Result<Self, StoreError> {
+        let last = "SELECT seq, hash FROM records ORDER BY seq DESC LIMIT 1";
+        let head = db.first(last, (), |row| Ok(Head { seq: seq(row, 0)?, hash: row.get(1)? }))?;
         Ok(Self { db, head: head.unwrap_or_default() })
     }
 
@@ -90,7 +90,7 @@ impl<'a> Log<'a> {
         let (seq, text) = (seq.cast_signed(), content.map(|content| content.entry));
         let sql =
             "INSERT INTO records (seq, at, trip, digest, hash, salt, entry) VALUES (?, ?, ?, ?, ?, ?, ?)";
-        self.db.prepare_cached(sql)?.execute((seq, at.millis(), entry.trip, digest, hash, salt, text))?;
+        self.db.execute(sql, (seq, at, entry.trip, digest, hash, salt, text))?;
         entry.trip.map_or(Ok(()), |trip| trips::fold(self.db, trip, seq, at, entry))
     }
 
@@ -101,7 +101,7 @@ impl<'a> Log<'a> {
     ) -> Result<Option<Checkpoint>, StoreError> {
         let (db, seq, hash) = (self.db, self.head.seq.cast_signed(), self.head.hash);
         let sql = format!("{SELECT_CHECKPOINTS} WHERE seq = ? AND hash = ?");
-        let existing = db.query_row(&sql, (seq, hash), read_checkpoint).optional()?;
+        let existing = db.first(&sql, (seq, hash), read_checkpoint)?;
         if existing.is_some() || seq == 0 {
             return Ok(existing);
         }
@@ -110,50 +110,43 @@ impl<'a> Log<'a> {
         // record is evidence, and stays.
         db.execute(
             "DELETE FROM checkpoints WHERE at >= ? AND hash = (SELECT hash FROM records WHERE seq = checkpoints.seq)",
-            [at.midnight().millis()],
+            [at.midnight()],
         )?;
         db.execute(
             "INSERT INTO checkpoints (seq, hash, at, key, signature) VALUES (?, ?, ?, ?, ?)",
-            (seq, hash, at.millis(), &checkpoint.signature.key, &checkpoint.signature.value),
+            (seq, hash, at, &checkpoint.signature.key, &checkpoint.signature.value),
         )?;
         Ok(Some(checkpoint))
     }
 }
 
-pub(super) fn checkpoints(db: &Connection) -> Result<Vec<Checkpoint>, StoreError> {
-    let mut query = db.prepare(&format!("{SELECT_CHECKPOINTS} ORDER BY seq"))?;
-    Ok(query.query_map([], read_checkpoint)?.collect::<Result<_, _>>()?)
+pub(super) fn checkpoints(db: &Transaction) -> Result<Vec<Checkpoint>, StoreError> {
+    db.all(&format!("{SELECT_CHECKPOINTS} ORDER BY seq"), (), read_checkpoint)
 }
 
 /// A trip's first `most` records.
-pub(super) fn events_of(db: &Connection, trip: Uuid, most: i64) -> Result<Vec<Event>, StoreError> {
-    let mut query =
-        db.prepare_cached("SELECT seq, at, entry FROM records WHERE trip = ? ORDER BY seq LIMIT ?")?;
-    query.query_and_then((trip, most), read_event)?.collect()
+pub(super) fn events_of(db: &Transaction, trip: Uuid, most: i64) -> Result<Vec<Event>, StoreError> {
+    db.all("SELECT seq, at, entry FROM records WHERE trip = ? ORDER BY seq LIMIT ?", (trip, most), read_event)
 }
 
 /// Takes `seq, at, entry`.
 pub(super) fn read_event(row: &Row) -> Result<Event, StoreError> {
-    Ok(Event {
-        seq: seq(row, 0)?,
-        at: time(row, 1)?,
-        entry: serde_json::from_str(&row.get::<_, String>(2)?)?,
-    })
+    Ok(Event { seq: seq(row, 0)?, at: row.time(1)?, entry: serde_json::from_str(&row.get::<String>(2)?)? })
 }
 
 pub(super) fn read_record(row: &Row) -> Result<Record, StoreError> {
-    let content = match row.get::<_, Option<String>>(5)? {
+    let content = match row.get::<Option<String>>(5)? {
         Some(entry) => Some(Content { salt: row.get(4)?, entry }),
         None => None,
     };
-    Ok(Record { seq: seq(row, 0)?, at: time(row, 1)?, digest: row.get(2)?, hash: row.get(3)?, content })
+    Ok(Record { seq: seq(row, 0)?, at: row.time(1)?, digest: row.get(2)?, hash: row.get(3)?, content })
 }
 
-pub(super) fn seq(row: &Row, column: usize) -> rusqlite::Result<u64> {
+pub(super) fn seq(row: &Row, column: usize) -> Result<u64, StoreError> {
     row.get(column).map(i64::cast_unsigned)
 }
 
-fn read_checkpoint(row: &Row) -> rusqlite::Result<Checkpoint> {
+fn read_checkpoint(row: &Row) -> Result<Checkpoint, StoreError> {
     let signature = Signature { key: row.get(3)?, value: row.get(4)? };
-    Ok(Checkpoint { seq: seq(row, 0)?, hash: row.get(1)?, at: time(row, 2)?, signature })
+    Ok(Checkpoint { seq: seq(row, 0)?, hash: row.get(1)?, at: row.time(2)?, signature })
 }

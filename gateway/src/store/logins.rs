@@ -4,10 +4,12 @@ use bytes::Bytes;
 use gridward_trust::audit::Timestamp;
 use gridward_wire::GridUrl;
 use ring::digest::{SHA256, digest};
-use rusqlite::{Connection, OptionalExtension, Row};
 use uuid::Uuid;
 
-use super::{Store, StoreError};
+use super::{
+    Store, StoreError,
+    sql::{Param, Row, Transaction},
+};
 
 /// Grids remembered between leaving home and coming back.
 pub(super) const MAX_VISITED: usize = 256;
@@ -39,26 +41,21 @@ pub(super) type Session = [u8; 32];
 impl Store {
     pub(crate) async fn login(&self, session: Uuid) -> Result<Option<Login>, StoreError> {
         let sql = format!("{SELECT_LOGIN} WHERE session = ? AND avatar IS NOT NULL");
-        let read = move |db: &Connection| {
-            db.prepare_cached(&sql)?.query_and_then([hashed(session)], read_login)?.next().transpose()
-        };
-        self.0.lookups.read(read).await
+        self.0.lookups.read(move |db| db.first(&sql, [hashed(session)], read_login)).await
     }
 
     /// The most recently seen comes first. The others may have ended without our hearing of it.
     pub(crate) async fn logins_of(&self, avatar: Uuid) -> Result<Vec<Login>, StoreError> {
-        let sql = format!("{SELECT_LOGIN} WHERE avatar = ? ORDER BY seen DESC LIMIT ?");
-        let read = move |db: &Connection| {
-            db.prepare_cached(&sql)?.query_and_then((avatar, MAX_LOGINS_READ), read_login)?.collect()
-        };
-        self.0.lookups.read(read).await
+        let sql = format!("{SELECT_LOGIN} WHERE avatar = ? ORDER BY seen DESC, session LIMIT ?");
+        self.0.lookups.read(move |db| db.all(&sql, (avatar, MAX_LOGINS_READ), read_login)).await
     }
 
     /// Whether any avatar's latest login is abroad.
     pub(crate) async fn anyone_abroad(&self) -> Result<bool, StoreError> {
         let sql = "SELECT 1 FROM logins AS this WHERE abroad_at IS NOT NULL
-                   AND NOT EXISTS (SELECT 1 FROM logins WHERE avatar = this.avatar AND seen > this.seen)";
-        self.0.lookups.read(|db| Ok(db.prepare_cached(sql)?.exists([])?)).await
+                   AND NOT EXISTS (SELECT 1 FROM logins WHERE avatar = this.avatar AND seen > this.seen)
+                   LIMIT 1";
+        self.0.lookups.read(|db| db.exists(sql, ())).await
     }
 
     pub(crate) async fn snapshot(&self, session: Uuid) -> Result<Option<Bytes>, StoreError> {
@@ -73,103 +70,95 @@ impl Store {
     async fn read_snapshot(
         &self,
         sql: &'static str,
-        key: impl rusqlite::ToSql + Send + 'static,
+        key: impl Param + Send + 'static,
     ) -> Result<Option<Bytes>, StoreError> {
-        let read = move |db: &Connection| {
-            let data: Option<Vec<u8>> =
-                db.prepare_cached(sql)?.query_row([key], |row| row.get(0)).optional()?;
-            Ok(data.map(Bytes::from))
-        };
-        self.0.lookups.read(read).await
+        self.0
+            .lookups
+            .read(move |db| db.first(sql, [key], |row| row.get::<Vec<u8>>(0).map(Bytes::from)))
+            .await
     }
 }
 
 pub(super) fn learn(
-    db: &Connection,
+    db: &Transaction,
     at: Timestamp,
     session: Session,
     avatar: Uuid,
     name: &str,
 ) -> Result<(), StoreError> {
-    let mut upsert = db.prepare_cached(
-        "INSERT INTO logins (session, seen, avatar, name) VALUES (?1, ?2, ?3, ?4)
-         ON CONFLICT DO UPDATE SET
-             seen = ?2, avatar = ?3, name = iif(name = '', ?4, name)
-         WHERE avatar IS NULL OR avatar = ?3",
-    )?;
-    match upsert.execute((session, at.millis(), avatar, name))? {
+    let upsert = "INSERT INTO logins (session, seen, avatar, name) VALUES (?1, ?2, ?3, ?4)
+                  ON CONFLICT (session) DO UPDATE SET
+                      seen = ?2, avatar = ?3, name = coalesce(nullif(logins.name, ''), ?4)
+                  WHERE logins.avatar IS NULL OR logins.avatar = ?3";
+    match db.execute(upsert, (session, at, avatar, name))? {
         0 => Err(StoreError::LoginMismatch),
         _ => Ok(()),
     }
 }
 
 pub(super) fn go_abroad(
-    db: &Connection,
+    db: &Transaction,
     at: Timestamp,
     session: Session,
     grid: &GridUrl,
     trip: Option<Uuid>,
 ) -> Result<(), StoreError> {
     touch(db, at, session)?;
-    let mut query = db.prepare_cached("SELECT visited FROM logins WHERE session = ?")?;
-    let mut visited: Vec<GridUrl> =
-        serde_json::from_str(&query.query_row([session], |row| row.get::<_, String>(0))?)?;
+    let visited: String =
+        db.one("SELECT visited FROM logins WHERE session = ?", [session], |row| row.get(0))?;
+    let mut visited: Vec<GridUrl> = serde_json::from_str(&visited)?;
     if !visited.contains(grid) && visited.len() <= MAX_VISITED {
         visited.push(if visited.len() < MAX_VISITED { grid.clone() } else { UNKNOWN_GRID.parse()? });
     }
     // A policy may trust grids that it does not know, so the stand-in is not enough: an overflow
     // also turns `always_vet` on, until the login is home.
     let overflowed = visited.len() > MAX_VISITED;
-    let mut update = db.prepare_cached(
-        "UPDATE logins SET abroad_at = ?, visited = ?, overflowed = ?, trip = coalesce(?, trip) WHERE session = ?",
-    )?;
-    update.execute((grid.to_string(), serde_json::to_string(&visited)?, overflowed, trip, session))?;
+    let update = "UPDATE logins SET abroad_at = ?, visited = ?, overflowed = ?, trip = coalesce(?, trip) WHERE session = ?";
+    db.execute(update, (grid.to_string(), serde_json::to_string(&visited)?, overflowed, trip, session))?;
     Ok(())
 }
 
-pub(super) fn come_home(db: &Connection, at: Timestamp, session: Session) -> Result<(), StoreError> {
+pub(super) fn come_home(db: &Transaction, at: Timestamp, session: Session) -> Result<(), StoreError> {
     end_relay(db, session)?;
-    db.prepare_cached("DELETE FROM snapshots WHERE session = ?")?.execute([session])?;
-    let mut update = db.prepare_cached(
-        "UPDATE logins SET seen = ?, abroad_at = NULL, visited = '[]', overflowed = 0, trip = NULL WHERE session = ?",
-    )?;
-    update.execute((at.millis(), session))?;
+    db.execute("DELETE FROM snapshots WHERE session = ?", [session])?;
+    let update = "UPDATE logins SET seen = ?, abroad_at = NULL, visited = '[]', overflowed = 0, trip = NULL WHERE session = ?";
+    db.execute(update, (at, session))?;
     Ok(())
 }
 
-pub(super) fn log_out(db: &Connection, session: Session) -> Result<(), StoreError> {
+pub(super) fn log_out(db: &Transaction, session: Session) -> Result<(), StoreError> {
     end_relay(db, session)?;
-    db.prepare_cached("DELETE FROM logins WHERE session = ?")?.execute([session])?;
+    db.execute("DELETE FROM logins WHERE session = ?", [session])?;
     Ok(())
 }
 
 pub(super) fn keep_snapshot(
-    db: &Connection,
+    db: &Transaction,
     at: Timestamp,
     session: Session,
     trip: Uuid,
     avatar_data: &[u8],
 ) -> Result<(), StoreError> {
     touch(db, at, session)?;
-    let mut upsert =
-        db.prepare_cached("REPLACE INTO snapshots (session, trip, avatar_data) VALUES (?, ?, ?)")?;
-    upsert.execute((session, trip, avatar_data))?;
+    let upsert = "INSERT INTO snapshots (session, trip, avatar_data) VALUES (?, ?, ?)
+                  ON CONFLICT (session) DO UPDATE SET trip = excluded.trip, avatar_data = excluded.avatar_data";
+    db.execute(upsert, (session, trip, avatar_data))?;
     Ok(())
 }
 
 /// Makes a row for a login that has not been learned yet, so that the order of learning is free.
-fn touch(db: &Connection, at: Timestamp, session: Session) -> Result<(), StoreError> {
-    let sql = "INSERT INTO logins (session, seen) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET seen = ?2";
-    db.prepare_cached(sql)?.execute((session, at.millis()))?;
+fn touch(db: &Transaction, at: Timestamp, session: Session) -> Result<(), StoreError> {
+    let sql =
+        "INSERT INTO logins (session, seen) VALUES (?1, ?2) ON CONFLICT (session) DO UPDATE SET seen = ?2";
+    db.execute(sql, (session, at))?;
     Ok(())
 }
 
-fn end_relay(db: &Connection, session: Session) -> Result<(), StoreError> {
-    let mut delete = db.prepare_cached(
+fn end_relay(db: &Transaction, session: Session) -> Result<(), StoreError> {
+    let delete =
         "DELETE FROM relays WHERE avatar = (SELECT avatar FROM logins WHERE session = ?1) AND NOT EXISTS
-             (SELECT 1 FROM logins WHERE avatar = relays.avatar AND abroad_at IS NOT NULL AND session != ?1)",
-    )?;
-    delete.execute([session])?;
+             (SELECT 1 FROM logins WHERE avatar = relays.avatar AND abroad_at IS NOT NULL AND session != ?1)";
+    db.execute(delete, [session])?;
     Ok(())
 }
 
@@ -178,8 +167,8 @@ fn read_login(row: &Row) -> Result<Login, StoreError> {
         avatar: row.get(0)?,
         name: row.get(1)?,
 
-        abroad_at: row.get::<_, Option<String>>(2)?.map(|grid| grid.parse()).transpose()?,
-        visited: serde_json::from_str(&row.get::<_, String>(3)?)?,
+        abroad_at: row.get::<Option<String>>(2)?.map(|grid| grid.parse()).transpose()?,
+        visited: serde_json::from_str(&row.get::<String>(3)?)?,
         trip: row.get(4)?,
     })
 }

@@ -3,9 +3,12 @@
 use std::time::Duration;
 
 use gridward_trust::audit::{Timestamp, Trip};
-use rusqlite::{Connection, Row};
 
-use super::{Event, Held, Store, StoreError, log, quarantine, trips};
+use super::{
+    Event, Held, Store, StoreError, log, quarantine,
+    sql::{Row, Transaction},
+    trips,
+};
 
 /// The latest trips that traffic is counted over.
 const MAX_COUNTED_TRIPS: i64 = 50_000;
@@ -30,8 +33,9 @@ pub(crate) struct Traffic {
     pub(crate) counts: Period,
 }
 
-const COUNTS: &str = "count(*), sum(outcome = 'refused'), sum(outcome IN ('failed', 'returned')), \
-                      sum(verdict IS 'suspicious')";
+const COUNTS: &str = "count(*), count(*) FILTER (WHERE outcome = 'refused'),
+                      count(*) FILTER (WHERE outcome IN ('failed', 'returned')),
+                      count(*) FILTER (WHERE verdict = 'suspicious')";
 
 impl Store {
     /// `count` periods of the length `each`, from `since` on.
@@ -41,28 +45,26 @@ impl Store {
         each: Duration,
         count: usize,
     ) -> Result<Vec<Period>, StoreError> {
-        let read = move |db: &Connection| {
-            let sql = format!("SELECT {COUNTS} FROM trips WHERE began >= ?1 AND began < ?1 + ?2");
-            let (mut query, each) = (db.prepare_cached(&sql)?, each.as_millis() as i64);
+        let read = move |db: &Transaction| {
+            let sql = format!("SELECT {COUNTS} FROM trips WHERE began >= ? AND began < ?");
+            let each = each.as_millis() as i64;
             let starts = (0..count as i64).map(|n| since.millis() + n * each);
-            starts.map(|start| Ok(query.query_row([start, each], read_period)?)).collect()
+            starts.map(|start| db.one(&sql, [start, start + each], read_period)).collect()
         };
-        self.0.reports.read(read).await
+        self.report(read).await
     }
 
     /// Each far grid's trips since `since`: those with most crossings first, since anyone can be refused.
     pub(crate) async fn traffic(&self, since: Timestamp) -> Result<Vec<Traffic>, StoreError> {
-        let read = move |db: &Connection| {
-            let mut query = db.prepare_cached(&format!(
-                "SELECT {COUNTS}, grid FROM (
-                     SELECT outcome, verdict, coalesce(iif(direction = 'departure', target_key, origin_key), home_key) grid
-                     FROM trips WHERE began >= ? ORDER BY began DESC LIMIT ?
-                 ) WHERE grid IS NOT NULL GROUP BY grid ORDER BY sum(outcome != 'refused') DESC, 1 DESC, grid"
-            ))?;
-            let read_row = |row: &Row| Ok(Traffic { counts: read_period(row)?, grid: row.get(4)? });
-            query.query_and_then([since.millis(), MAX_COUNTED_TRIPS], read_row)?.collect()
-        };
-        self.0.reports.read(read).await
+        let sql = format!(
+"SELECT {COUNTS}, grid FROM (
+                 SELECT outcome, verdict,
+                     coalesce(CASE direction WHEN 'departure' THEN target_key ELSE origin_key END, home_key) AS grid
+                 FROM trips WHERE began >= ? ORDER BY began DESC, number DESC LIMIT ?
+             ) AS latest WHERE grid IS NOT NULL
+             GROUP BY grid ORDER BY count(*) FILTER (WHERE outcome != 'refused') DESC, 1 DESC, grid");
+        let read_row = |row: &Row| Ok(Traffic { counts: read_period(row)?, grid: row.get(4)? });
+        self.report(move |db| db.all(&sql, (since, MAX_COUNTED_TRIPS), read_row)).await
     }
 
     /// The latest objects in quarantine that have not been released.
@@ -70,13 +72,7 @@ impl Store {
         let columns = quarantine::HELD_COLUMNS;
         let sql =
             format!("SELECT {columns} FROM quarantine WHERE released IS NULL ORDER BY number DESC LIMIT ?");
-        let read = move |db: &Connection| {
-            Ok(db
-                .prepare_cached(&sql)?
-                .query_map([limit], quarantine::read_held)?
-                .collect::<Result<_, _>>()?)
-        };
-        self.0.reports.read(read).await
+        self.report(move |db| db.all(&sql, [limit], quarantine::read_held)).await
     }
 
     /// Records that belong to no trip, newest first, and the `before` that goes on from them.
@@ -85,25 +81,22 @@ impl Store {
         before: Option<i64>,
         limit: usize,
     ) -> Result<(Vec<Event>, Option<i64>), StoreError> {
-        let read = move |db: &Connection| {
+        let read = move |db: &Transaction| {
             let end = before.unwrap_or(i64::MAX).clamp(0, last_seq(db)? + 1);
             let start = end - MAX_SCANNED_RECORDS;
-            let mut query = db.prepare_cached(
-                "SELECT seq, at, entry FROM records WHERE seq >= ? AND seq < ? AND trip IS NULL AND entry IS NOT NULL
-                 ORDER BY seq DESC LIMIT ?",
-            )?;
-            let events = query.query_and_then([start, end, limit as i64], log::read_event)?;
-            let events: Vec<_> = events.collect::<Result<_, _>>()?;
+            let sql = "SELECT seq, at, entry FROM records
+                       WHERE seq >= ? AND seq < ? AND trip IS NULL AND entry IS NOT NULL ORDER BY seq DESC LIMIT ?";
+            let events = db.all(sql, [start, end, limit as i64], log::read_event)?;
             let next =
                 events.last().filter(|_| events.len() == limit).map_or(start, |last| last.seq.cast_signed());
-            let has_more = db.prepare_cached("SELECT 1 FROM records WHERE seq < ?")?.exists([next])?;
+            let has_more = db.exists("SELECT 1 FROM records WHERE seq < ? LIMIT 1", [next])?;
             Ok((events, has_more.then_some(next)))
         };
-        self.0.reports.read(read).await
+        self.report(read).await
     }
 
     pub(crate) async fn last_seq(&self) -> Result<i64, StoreError> {
-        self.0.reports.read(last_seq).await
+        self.report(last_seq).await
     }
 
     /// Among the next records past `seq`, those that may be refusals or suspicious, each with its
@@ -112,28 +105,28 @@ impl Store {
         &self,
         seq: i64,
     ) -> Result<(Vec<(Event, Option<Trip>)>, i64), StoreError> {
-        let read = move |db: &Connection| {
+        let read = move |db: &Transaction| {
             let end = last_seq(db)?.min(seq + MAX_ALARM_RECORDS);
-            let mut query = db.prepare_cached(
+            let find = db.either("instr", "strpos");
+            let sql = format!(
                 r#"SELECT seq, at, entry FROM records WHERE seq > ? AND seq <= ?
-                   AND (instr(entry, '"kind":"refusal"') OR instr(entry, '"verdict":"suspicious"')) ORDER BY seq"#,
-            )?;
-            let with_trip = |row: &Row| {
-                let event = log::read_event(row)?;
+                   AND {find}(entry, '"kind":"refusal"') + {find}(entry, '"verdict":"suspicious"') > 0 ORDER BY seq"#
+            );
+            let events = db.all(&sql, [seq, end], log::read_event)?;
+            let with_trip = |event: Event| {
                 let trip = event.entry.trip.map(|trip| trips::find(db, trip)).transpose()?;
                 Ok::<_, StoreError>((event, trip.flatten()))
             };
-            Ok((query.query_and_then([seq, end], with_trip)?.collect::<Result<_, _>>()?, end))
+            Ok((events.into_iter().map(with_trip).collect::<Result<_, _>>()?, end))
         };
-        self.0.reports.read(read).await
+        self.report(read).await
     }
 }
 
-fn last_seq(db: &Connection) -> Result<i64, StoreError> {
-    Ok(db.query_row("SELECT coalesce(max(seq), 0) FROM records", [], |row| row.get(0))?)
+fn last_seq(db: &Transaction) -> Result<i64, StoreError> {
+    db.one("SELECT coalesce(max(seq), 0) FROM records", (), |row| row.get(0))
 }
 
-fn read_period(row: &Row) -> rusqlite::Result<Period> {
-    let count = |column| row.get::<_, Option<u32>>(column).map(Option::unwrap_or_default);
-    Ok(Period { trips: count(0)?, refused: count(1)?, failed: count(2)?, suspicious: count(3)? })
+fn read_period(row: &Row) -> Result<Period, StoreError> {
+    Ok(Period { trips: row.get(0)?, refused: row.get(1)?, failed: row.get(2)?, suspicious: row.get(3)? })
 }

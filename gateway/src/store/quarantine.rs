@@ -4,15 +4,14 @@ use std::time::SystemTime;
 
 use gridward_trust::audit::{Entry, Kind, Timestamp};
 use ring::digest::{SHA256, digest};
-use rusqlite::{Connection, OptionalExtension, Row};
 use serde::Serialize;
 use serde_json::json;
 use uuid::Uuid;
 
 use super::{
     Store, StoreError,
-    database::{self, time},
     log::Log,
+    sql::{Connection, Row, Transaction},
     trips,
 };
 
@@ -47,20 +46,15 @@ pub(crate) struct Released {
 impl Store {
     /// What this avatar may wear home although vetting would hold it.
     pub(crate) async fn released(&self, avatar: Uuid) -> Result<Vec<Released>, StoreError> {
-        let read = move |db: &Connection| {
-            let mut query = db.prepare_cached(
-                "SELECT item, object FROM quarantine WHERE avatar = ? AND released IS NOT NULL
-                 ORDER BY released DESC LIMIT ?",
-            )?;
-            let read_row = |row: &Row| Ok(Released { item: row.get(0)?, object: row.get(1)? });
-            query.query_and_then((avatar, MAX_RELEASED_READ), read_row)?.collect()
-        };
-        self.0.lookups.read(read).await
+        let sql = "SELECT item, object FROM quarantine WHERE avatar = ? AND released IS NOT NULL
+                   ORDER BY released DESC, number DESC LIMIT ?";
+        let read_row = |row: &Row| Ok(Released { item: row.get(0)?, object: row.get(1)? });
+        self.0.lookups.read(move |db| db.all(sql, (avatar, MAX_RELEASED_READ), read_row)).await
     }
 
     /// One quarantined object, whole.
     pub(crate) async fn held(&self, number: i64) -> Result<Option<(Held, Vec<u8>)>, StoreError> {
-        self.0.reports.read(move |db| find(db, number)).await
+        self.report(move |db| find(db, number)).await
     }
 
     /// Clears an object and records that, unless it was cleared before. `None` if there is none.
@@ -71,26 +65,28 @@ impl Store {
 
 /// Takes the time, trip, avatar, item, name, reason and object.
 pub(super) fn hold(
-    db: &Connection,
-    row: (i64, Uuid, Uuid, Uuid, &str, &str, &[u8]),
+    db: &Transaction,
+    row: (Timestamp, Uuid, Uuid, Uuid, &str, &str, &[u8]),
 ) -> Result<(), StoreError> {
     let sql = "INSERT INTO quarantine (held, trip, avatar, item, name, reason, object) VALUES (?, ?, ?, ?, ?, ?, ?)";
-    db.prepare_cached(sql)?.execute(row)?;
+    db.execute(sql, row)?;
     Ok(())
 }
 
-pub(super) fn of_trip(db: &Connection, trip: Uuid) -> Result<Vec<Held>, StoreError> {
-    let mut query =
-        db.prepare_cached(&format!("SELECT {HELD_COLUMNS} FROM quarantine WHERE trip = ? ORDER BY number"))?;
-    Ok(query.query_map([trip], read_held)?.collect::<Result<_, _>>()?)
+pub(super) fn of_trip(db: &Transaction, trip: Uuid) -> Result<Vec<Held>, StoreError> {
+    db.all(
+        &format!("SELECT {HELD_COLUMNS} FROM quarantine WHERE trip = ? ORDER BY number"),
+        [trip],
+        read_held,
+    )
 }
 
 fn release(db: &mut Connection, at: Timestamp, number: i64) -> Result<Option<Held>, StoreError> {
-    let tx = database::begin(db)?;
+    let tx = db.write()?;
     let Some((mut held, object)) = find(&tx, number)? else { return Ok(None) };
     if held.released.is_none() {
         held.released = Some(at);
-        tx.execute("UPDATE quarantine SET released = ? WHERE number = ?", (at.millis(), number))?;
+        tx.execute("UPDATE quarantine SET released = ? WHERE number = ?", (at, number))?;
         let sha256 = hex::encode(digest(&SHA256, &object));
         let mut entry = Entry {
             kind: Kind::Release,
@@ -106,16 +102,16 @@ fn release(db: &mut Connection, at: Timestamp, number: i64) -> Result<Option<Hel
     Ok(Some(held))
 }
 
-fn find(db: &Connection, number: i64) -> Result<Option<(Held, Vec<u8>)>, StoreError> {
+fn find(db: &Transaction, number: i64) -> Result<Option<(Held, Vec<u8>)>, StoreError> {
     let sql = format!("SELECT {HELD_COLUMNS}, object FROM quarantine WHERE number = ?");
-    Ok(db.query_row(&sql, [number], |row| Ok((read_held(row)?, row.get(9)?))).optional()?)
+    db.first(&sql, [number], |row| Ok((read_held(row)?, row.get(9)?)))
 }
 
-pub(super) fn read_held(row: &Row) -> rusqlite::Result<Held> {
+pub(super) fn read_held(row: &Row) -> Result<Held, StoreError> {
     Ok(Held {
         number: row.get(0)?,
-        held: time(row, 1)?,
-        released: row.get::<_, Option<i64>>(2)?.map(Timestamp::from_millis),
+        held: row.time(1)?,
+        released: row.get::<Option<i64>>(2)?.map(Timestamp::from_millis),
         trip: row.get(3)?,
         avatar: row.get(4)?,
         item: row.get(5)?,

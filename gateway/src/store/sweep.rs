@@ -3,11 +3,14 @@
 use std::time::{Duration, SystemTime};
 
 use gridward_trust::audit::{Entry, Kind, Outcome, Timestamp};
-use rusqlite::Connection;
 use serde::Deserialize;
 use uuid::Uuid;
 
-use super::{Store, StoreError, database, forget, log::Log};
+use super::{
+    Store, StoreError, forget,
+    log::Log,
+    sql::{Connection, Transaction},
+};
 
 const DAY: Duration = Duration::from_hours(24);
 /// How long a cookie is remembered past its expiry, in case the clock is set back.
@@ -41,7 +44,7 @@ impl Store {
         if retention.keep_days > 0 {
             self.retire(now, cutoff(now, retention.keep_days)).await?;
         }
-        self.0.writer.alone(|db| forget::scrub_if_due(db)).await
+        self.scrub_if_due().await
     }
 }
 
@@ -51,24 +54,22 @@ fn cutoff(now: Timestamp, days: u32) -> Timestamp {
 }
 
 fn expire(db: &mut Connection, now: Timestamp, retention: Retention) -> Result<(), StoreError> {
-    let [logins, objects] =
-        [retention.login_days, retention.quarantine_days].map(|days| cutoff(now, days).millis());
-    let tx = database::begin(db)?;
+    let [logins, objects] = [retention.login_days, retention.quarantine_days].map(|days| cutoff(now, days));
+    let tx = db.write()?;
     close_abandoned(&tx, now)?;
-    tx.execute("DELETE FROM spent WHERE expires < ?", [now.minus(SPENT_GRACE).millis()])?;
+    tx.execute("DELETE FROM spent WHERE expires < ?", [now.minus(SPENT_GRACE)])?;
     let expired = tx.execute("DELETE FROM logins WHERE seen < ?", [logins])?
         + tx.execute("DELETE FROM relays WHERE seen < ?", [logins])?
         + tx.execute("DELETE FROM quarantine WHERE coalesce(released, held) < ?", [objects])?;
     if expired > 0 {
-        forget::require_scrub(&tx)?;
+        forget::scrub_expired(&tx)?;
     }
-    Ok(tx.commit()?)
+    tx.commit()
 }
 
-fn close_abandoned(db: &Connection, now: Timestamp) -> Result<(), StoreError> {
-    let mut open = db.prepare("SELECT id FROM trips WHERE outcome = 'open' AND updated < ?")?;
-    let abandoned: Vec<Uuid> =
-        open.query_map([now.minus(ABANDONED_AFTER).millis()], |row| row.get(0))?.collect::<Result<_, _>>()?;
+fn close_abandoned(db: &Transaction, now: Timestamp) -> Result<(), StoreError> {
+    let open = "SELECT id FROM trips WHERE outcome = 'open' AND updated < ? ORDER BY began";
+    let abandoned: Vec<Uuid> = db.all(open, [now.minus(ABANDONED_AFTER)], |row| row.get(0))?;
     let mut log = Log::open(db)?;
     abandoned.into_iter().try_for_each(|trip| {
         let mut end = Entry {

@@ -1,7 +1,32 @@
+/// Runs each of these `async fn(Engine)` as two tests.
+macro_rules! on_both_databases {
+    ($($test:ident,)*) => {
+        mod sqlite {$(
+            #[tokio::test]
+            async fn $test() {
+                super::$test(super::Engine::Sqlite).await;
+            }
+        )*}
+
+        mod postgres {$(
+            #[tokio::test]
+            async fn $test() {
+                if super::scratch::has_server() {
+                    super::$test(super::Engine::Postgres).await;
+                }
+            }
+        )*}
+    };
+}
+
 mod bench;
 mod durability;
 mod forgetting;
+mod moving;
+mod relay;
+mod scratch;
 mod searching;
+mod server;
 mod state;
 mod tampering;
 mod versions;
@@ -20,39 +45,84 @@ use rusqlite::Connection;
 use tempfile::TempDir;
 use uuid::Uuid;
 
+use self::scratch::Scratch;
 use super::*;
 
 const ADA: Uuid = Uuid::from_u128(0xada0_1111_2222_4333_8444_5555_6666_7777);
 const BEN: Uuid = Uuid::from_u128(0xbe40_1111_2222_4333_8444_5555_6666_7777);
 const SESSION: Uuid = Uuid::from_u128(0x5e55_9999_8888_4777_8666_5555_4444_3333);
 
-/// A store in a directory of its own.
+#[derive(Clone, Copy, PartialEq)]
+enum Engine {
+    Sqlite,
+    Postgres,
+}
+
+/// A store in a directory of its own, and a database of its own.
 struct Fixture {
     store: Store,
+    site: Site,
+}
+
+/// What is left of a store that is closed.
+struct Site {
     key: Arc<Identity>,
     dir: TempDir,
+    server: Option<Scratch>,
+}
+
+impl Site {
+    fn on(engine: Engine) -> Self {
+        let (key, dir) = (Arc::new(Identity::generate().unwrap()), TempDir::new().unwrap());
+        Self { key, dir, server: (engine == Engine::Postgres).then(Scratch::new) }
+    }
+
+    fn url(&self) -> Option<DatabaseUrl> {
+        self.server.as_ref().map(|server| server.url.clone().into())
+    }
+
+    fn try_open(&self) -> Result<Store, StoreError> {
+        Store::open_with(self.dir.path(), self.url().as_ref(), self.key.clone())
+    }
+
+    fn open(self) -> Fixture {
+        Fixture { store: self.try_open().unwrap(), site: self }
+    }
 }
 
 impl Fixture {
-    fn new() -> Self {
-        let (dir, key) = (TempDir::new().unwrap(), Arc::new(Identity::generate().unwrap()));
-        Self { store: Store::open_with(dir.path(), key.clone()).unwrap(), key, dir }
+    fn on(engine: Engine) -> Self {
+        Site::on(engine).open()
     }
 
-    /// A second store on the same file, as a command would open.
+    /// A second store on the same database, as a command or another node would open.
     fn beside(&self) -> Store {
-        Store::open_with(self.dir.path(), self.key.clone()).unwrap()
+        self.site.try_open().unwrap()
+    }
+
+    fn close(self) -> Site {
+        self.site
     }
 
     fn restart(self) -> Self {
-        let Self { store, key, dir } = self;
-        drop(store);
-        Self { store: Store::open_with(dir.path(), key.clone()).unwrap(), key, dir }
+        self.close().open()
+    }
+
+    /// Runs statements behind the store's back.
+    fn sql(&self, sql: &str) {
+        match &self.site.server {
+            Some(server) => drop(server.sql(sql)),
+            None => self.shell().execute_batch(sql).unwrap(),
+        }
+    }
+
+    fn either<T>(&self, sqlite: T, postgres: T) -> T {
+        if self.site.server.is_none() { sqlite } else { postgres }
     }
 
     /// The file, as someone with an SQLite shell has it.
     fn shell(&self) -> Connection {
-        Connection::open(self.dir.path().join(FILE_NAME)).unwrap()
+        Connection::open(self.site.dir.path().join(FILE_NAME)).unwrap()
     }
 
     async fn apply(&self, changes: impl IntoIterator<Item = Change>) {
@@ -60,14 +130,17 @@ impl Fixture {
     }
 
     async fn check(&self) -> Verification {
-        self.verify(verifier(vec![self.key.pin()])).await.unwrap()
+        self.verify(verifier(vec![self.site.key.pin()])).await.unwrap()
     }
 
-    /// Searches every byte of the database and its side files.
-    fn files_hold(&self, needle: impl AsRef<[u8]>) -> bool {
-        let needle = needle.as_ref();
-        let mut files =
-            fs::read_dir(self.dir.path()).unwrap().map(|file| fs::read(file.unwrap().path()).unwrap());
+    /// Searches every byte of SQLite's files, or of PostgreSQL's rows.
+    async fn holds(&self, needle: impl AsRef<[u8]>) -> bool {
+        let (needle, rows) = (needle.as_ref(), TempDir::new().unwrap());
+        if self.site.server.is_some() {
+            self.backup(rows.path()).await.unwrap();
+        }
+        let files = fs::read_dir(self.either(&self.site.dir, &rows)).unwrap();
+        let mut files = files.map(|file| fs::read(file.unwrap().path()).unwrap());
         files.any(|bytes| bytes.windows(needle.len()).any(|window| window == needle))
     }
 }

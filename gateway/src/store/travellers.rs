@@ -4,10 +4,9 @@ use std::collections::HashSet;
 
 use gridward_trust::audit::Timestamp;
 use gridward_wire::GridUrl;
-use rusqlite::{Connection, OptionalExtension};
 use uuid::Uuid;
 
-use super::{Store, StoreError};
+use super::{Store, StoreError, sql::Transaction};
 
 /// Items of one avatar written by other grids. None is ever dropped, since it would then vouch
 /// for an attachment; past this, the write is refused.
@@ -23,12 +22,11 @@ impl Store {
         avatar: Uuid,
         items: Vec<Uuid>,
     ) -> Result<HashSet<Uuid>, StoreError> {
-        let read = move |db: &Connection| {
-            let mut query =
-                db.prepare_cached("SELECT 1 FROM written_outside WHERE avatar = ? AND item = ?")?;
+        let read = move |db: &Transaction| {
+            let sql = "SELECT 1 FROM written_outside WHERE avatar = ? AND item = ?";
             let mut written = HashSet::new();
             for item in items {
-                if query.exists([avatar, item])? {
+                if db.exists(sql, [avatar, item])? {
                     written.insert(item);
                 }
             }
@@ -39,9 +37,9 @@ impl Store {
 
     /// Where to forward this avatar's messages.
     pub(crate) async fn relay(&self, avatar: Uuid) -> Result<Option<GridUrl>, StoreError> {
-        let read = move |db: &Connection| {
-            let mut query = db.prepare_cached("SELECT grid FROM relays WHERE avatar = ?")?;
-            let grid: Option<String> = query.query_row([avatar], |row| row.get(0)).optional()?;
+        let read = move |db: &Transaction| {
+            let grid: Option<String> =
+                db.first("SELECT grid FROM relays WHERE avatar = ?", [avatar], |row| row.get(0))?;
             Ok(grid.map(|grid| grid.parse()).transpose()?)
         };
         self.0.lookups.read(read).await
@@ -51,40 +49,40 @@ impl Store {
     /// been to more grids since leaving home than are remembered.
     pub(crate) async fn always_vet(&self, avatar: Uuid) -> Result<bool, StoreError> {
         let sql = "SELECT 1 FROM always_vet WHERE avatar = ?1
-                   UNION ALL SELECT 1 FROM logins WHERE avatar = ?1 AND overflowed";
-        self.0.lookups.read(move |db| Ok(db.prepare_cached(sql)?.exists([avatar])?)).await
+                   UNION ALL SELECT 1 FROM logins WHERE avatar = ?1 AND overflowed = 1";
+        self.0.lookups.read(move |db| db.exists(sql, [avatar])).await
     }
 
     pub(crate) async fn has_consented(&self, avatar: Uuid, home: GridUrl) -> Result<bool, StoreError> {
         let sql = "SELECT 1 FROM consents WHERE avatar = ? AND home = ?";
-        self.0.lookups.read(move |db| Ok(db.prepare_cached(sql)?.exists((avatar, home.authority()))?)).await
+        self.0.lookups.read(move |db| db.exists(sql, (avatar, home.authority()))).await
     }
 }
 
-pub(super) fn mark_written(db: &Connection, avatar: Uuid, item: Uuid) -> Result<(), StoreError> {
-    let mut insert =
-        db.prepare_cached("INSERT OR IGNORE INTO written_outside (avatar, item) VALUES (?, ?)")?;
-    let mut excess = db.prepare_cached("SELECT 1 FROM written_outside WHERE avatar = ? LIMIT 1 OFFSET ?")?;
-    if insert.execute([avatar, item])? > 0 && excess.exists((avatar, MAX_WRITTEN_OUTSIDE))? {
+pub(super) fn mark_written(db: &Transaction, avatar: Uuid, item: Uuid) -> Result<(), StoreError> {
+    let insert = "INSERT INTO written_outside (avatar, item) VALUES (?, ?) ON CONFLICT DO NOTHING";
+    let excess = "SELECT 1 FROM written_outside WHERE avatar = ? LIMIT 1 OFFSET ?";
+    if db.execute(insert, [avatar, item])? > 0 && db.exists(excess, (avatar, MAX_WRITTEN_OUTSIDE))? {
         return Err(StoreError::TableFull("items written from outside for this avatar"));
     }
     Ok(())
 }
 
 pub(super) fn set_relay(
-    db: &Connection,
+    db: &Transaction,
     at: Timestamp,
     avatar: Uuid,
     grid: &GridUrl,
 ) -> Result<(), StoreError> {
-    let mut upsert = db.prepare_cached("REPLACE INTO relays (avatar, grid, seen) VALUES (?, ?, ?)")?;
-    upsert.execute((avatar, grid.to_string(), at.millis()))?;
+    let sql = "INSERT INTO relays (avatar, grid, seen) VALUES (?1, ?2, ?3)
+               ON CONFLICT (avatar) DO UPDATE SET grid = ?2, seen = ?3";
+    db.execute(sql, (avatar, grid.to_string(), at))?;
     Ok(())
 }
 
-pub(super) fn set_always_vet(db: &Connection, avatar: Uuid, on: bool) -> Result<(), StoreError> {
+pub(super) fn set_always_vet(db: &Transaction, avatar: Uuid, on: bool) -> Result<(), StoreError> {
     let sql = if on {
-        "REPLACE INTO always_vet (avatar) VALUES (?)"
+        "INSERT INTO always_vet (avatar) VALUES (?) ON CONFLICT DO NOTHING"
     } else {
         "DELETE FROM always_vet WHERE avatar = ?"
     };
@@ -93,16 +91,18 @@ pub(super) fn set_always_vet(db: &Connection, avatar: Uuid, on: bool) -> Result<
 }
 
 pub(super) fn consent(
-    db: &Connection,
+    db: &Transaction,
     at: Timestamp,
     avatar: Uuid,
     home: &GridUrl,
 ) -> Result<(), StoreError> {
-    let sql = "INSERT OR IGNORE INTO consents (avatar, home, given) VALUES (?, ?, ?)";
-    db.execute(sql, (avatar, home.authority(), at.millis()))?;
-    let trim =
-        "DELETE FROM consents WHERE (avatar, home) IN (SELECT avatar, home FROM consents ORDER BY given
-                LIMIT max(0, (SELECT count(*) FROM consents) - ?))";
-    db.execute(trim, [MAX_CONSENTS])?;
+    let sql = "INSERT INTO consents (avatar, home, given) VALUES (?, ?, ?) ON CONFLICT DO NOTHING";
+    db.execute(sql, (avatar, home.authority(), at))?;
+    let excess = db.one("SELECT count(*) FROM consents", (), |row| row.get::<i64>(0))? - MAX_CONSENTS;
+    if excess > 0 {
+        let trim = "DELETE FROM consents WHERE (avatar, home) IN
+                        (SELECT avatar, home FROM consents ORDER BY given, avatar, home LIMIT ?)";
+        db.execute(trim, [excess])?;
+    }
     Ok(())
 }

@@ -1,23 +1,38 @@
 //! One summary row for each trip, and searches over them.
 
-use std::{fmt, str::FromStr};
+use std::{fmt, str::FromStr, sync::LazyLock};
 
 use gridward_trust::audit::{Direction, Entry, Outcome, Timestamp, Trip};
 use gridward_wire::{GridUrl, Malformed};
-use rusqlite::{Connection, Row, params_from_iter, types::Value};
 use serde::{Serialize, Serializer};
 use uuid::Uuid;
 
-use super::{Event, Held, Store, StoreError, database::time, log, quarantine};
+use super::{
+    Event, Held, Store, StoreError, log, quarantine,
+    sql::{Param, Row, Transaction, Value},
+};
 
 /// Trips on one page.
 const MAX_PAGE: usize = 10_000;
 /// Records of one trip that are read at once. A long shopping trip writes some hundreds.
 const MAX_EVENTS: i64 = 10_000;
 
-/// The columns of [`row`], in order. [`read_trip`] takes the first sixteen.
+/// Longer than any name that a record keeps, and shorter than SQLite allows a pattern.
+const MAX_SEARCH_CHARS: usize = 8192;
+
+/// The columns of [`with_row`], in order. [`read_trip`] takes the first sixteen.
 pub(super) const COLUMNS: &str = "number, id, began, updated, avatar, name, home, direction, origin, target, \
                                   region, outcome, verdict, rule, code, reason, home_key, origin_key, target_key";
+
+static FIND: LazyLock<String> = LazyLock::new(|| format!("SELECT {COLUMNS} FROM trips WHERE id = ?"));
+static INSERT: LazyLock<String> =
+    LazyLock::new(|| format!("INSERT INTO trips ({COLUMNS}) VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)"));
+/// All but the first three, which never change.
+const UPDATE: &str = "
+    UPDATE trips SET updated = ?4, avatar = ?5, name = ?6, home = ?7, direction = ?8, origin = ?9, target = ?10,
+        region = ?11, outcome = ?12, verdict = ?13, rule = ?14, code = ?15, reason = ?16,
+        home_key = ?17, origin_key = ?18, target_key = ?19
+    WHERE number = ?1 AND id = ?2 AND began = ?3";
 
 /// Which trips are wanted. Every condition that is set must hold.
 #[derive(Debug, Clone, Default)]
@@ -69,33 +84,30 @@ impl Store {
         after: Option<Cursor>,
         limit: usize,
     ) -> Result<Page, StoreError> {
-        self.0.reports.read(move |db| search(db, &filter, after, limit.clamp(1, MAX_PAGE))).await
+        self.report(move |db| search(db, &filter, after, limit.clamp(1, MAX_PAGE))).await
     }
 
     pub(crate) async fn story(&self, id: Uuid) -> Result<Option<Story>, StoreError> {
-        let read = move |db: &Connection| {
+        let read = move |db: &Transaction| {
             let Some(trip) = find(db, id)? else { return Ok(None) };
             let mut records = log::events_of(db, id, MAX_EVENTS + 1)?;
             let truncated = records.len() as i64 > MAX_EVENTS && records.pop().is_some();
             Ok(Some(Story { trip, records, truncated, held: quarantine::of_trip(db, id)? }))
         };
-        self.0.reports.read(read).await
+        self.report(read).await
     }
 
     /// The first two trips whose ids lie from `low` to `high`: enough to tell whether the start of
     /// an id names just one.
     pub(crate) async fn trips_between(&self, low: Uuid, high: Uuid) -> Result<Vec<Uuid>, StoreError> {
-        let read = move |db: &Connection| {
-            let mut query = db.prepare("SELECT id FROM trips WHERE id BETWEEN ? AND ? LIMIT 2")?;
-            query.query_and_then([low, high], |row| Ok(row.get(0)?))?.collect()
-        };
-        self.0.reports.read(read).await
+        let sql = "SELECT id FROM trips WHERE id BETWEEN ? AND ? ORDER BY id LIMIT 2";
+        self.report(move |db| db.all(sql, [low, high], |row| row.get(0))).await
     }
 }
 
 /// Brings a trip's row up to date with its record `seq`.
 pub(super) fn fold(
-    db: &Connection,
+    db: &Transaction,
     id: Uuid,
     seq: i64,
     at: Timestamp,
@@ -104,88 +116,94 @@ pub(super) fn fold(
     let known = find_numbered(db, id)?;
     let (number, mut trip) = known.clone().unwrap_or_else(|| (seq, Trip::new(id, at)));
     trip.fold(at, entry);
+    let sql = if known.is_some() { UPDATE } else { &INSERT };
     // Most records change nothing but the time, which no index holds.
     if known.is_some_and(|(_, before)| trip == Trip { updated: at, ..before }) {
-        db.prepare_cached("UPDATE trips SET updated = ? WHERE number = ?")?.execute((at.millis(), number))?;
-    } else {
-        let sql = format!("REPLACE INTO trips ({COLUMNS}) VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)");
-        db.prepare_cached(&sql)?.execute(params_from_iter(row(number, trip)))?;
+        return db.execute("UPDATE trips SET updated = ? WHERE number = ?", (at, number)).map(drop);
     }
-    Ok(())
+    with_row(number, &trip, |row| db.execute(sql, row)).map(drop)
 }
 
-pub(super) fn find(db: &Connection, id: Uuid) -> Result<Option<Trip>, StoreError> {
+pub(super) fn find(db: &Transaction, id: Uuid) -> Result<Option<Trip>, StoreError> {
     Ok(find_numbered(db, id)?.map(|(_, trip)| trip))
 }
 
-/// A trip as it is stored.
-pub(super) fn row(number: i64, trip: Trip) -> [Value; 19] {
+/// Shows `run` a trip as it is stored.
+pub(super) fn with_row<T>(number: i64, trip: &Trip, run: impl FnOnce(&[Value]) -> T) -> T {
     let [home_key, origin_key, target_key] = [&trip.home, &trip.from, &trip.to]
         .map(|url| Some(GridUrl::split(url.as_ref()?.trim()).ok()?.0.authority()));
-    [
-        number.into(),
-        trip.id.into(),
-        trip.began.millis().into(),
-        trip.updated.millis().into(),
-        trip.avatar.into(),
-        trip.name.into(),
-        trip.home.into(),
-        trip.direction.map(|direction| direction.to_string()).into(),
-        trip.from.into(),
-        trip.to.into(),
-        trip.region.into(),
-        trip.outcome.to_string().into(),
-        trip.verdict.into(),
-        trip.rule.into(),
-        trip.code.into(),
-        trip.reason.into(),
-        home_key.into(),
-        origin_key.into(),
-        target_key.into(),
-    ]
+    run(&[
+        number.value(),
+        trip.id.value(),
+        trip.began.value(),
+        trip.updated.value(),
+        trip.avatar.value(),
+        trip.name.value(),
+        trip.home.value(),
+        trip.direction.map(|direction| direction.to_string()).value(),
+        trip.from.value(),
+        trip.to.value(),
+        trip.region.value(),
+        trip.outcome.to_string().value(),
+        trip.verdict.value(),
+        trip.rule.value(),
+        trip.code.value(),
+        trip.reason.value(),
+        home_key.value(),
+        origin_key.value(),
+        target_key.value(),
+    ])
 }
 
-fn find_numbered(db: &Connection, id: Uuid) -> Result<Option<(i64, Trip)>, StoreError> {
-    let mut query = db.prepare_cached(&format!("SELECT {COLUMNS} FROM trips WHERE id = ?"))?;
-    query.query_and_then([id], read_trip)?.next().transpose()
+fn find_numbered(db: &Transaction, id: Uuid) -> Result<Option<(i64, Trip)>, StoreError> {
+    db.first(&FIND, [id], read_trip)
 }
 
 fn search(
-    db: &Connection,
+    db: &Transaction,
     filter: &TripFilter,
     after: Option<Cursor>,
     limit: usize,
 ) -> Result<Page, StoreError> {
-    let mut values = Vec::new();
-    let mut bind = |value: Value| {
-        values.push(value);
-        format!("?{}", values.len())
-    };
+    const NEWEST: &str = "ORDER BY 1 DESC, 2 DESC LIMIT ?3";
     let until = filter.until.map(|until| Cursor { began: until.millis(), number: 0 });
     let end = [after, until].into_iter().flatten().map(|end| (end.began, end.number)).min();
     let (began, number) = end.unwrap_or((i64::MAX, 0));
-    let mut conditions = format!("(began, number) < ({}, {})", bind(began.into()), bind(number.into()));
+    let outcome = filter.outcome.map(|outcome| outcome.to_string());
+    let direction = filter.direction.map(|direction| direction.to_string());
+    let (name, grid) = (filter.name.as_deref().map(containing), filter.grid.as_ref().map(GridUrl::authority));
+
+    let mut values = vec![began.value(), number.value(), Value::Integer(limit as i64 + 1)];
+    let mut bind = |value| {
+        values.push(value);
+        format!("?{}", values.len())
+    };
+    let mut conditions = "(began, number) < (?1, ?2)".to_owned();
     for (test, value) in [
-        ("began >=", Value::from(filter.since.map(Timestamp::millis))),
-        ("avatar =", filter.avatar.into()),
-        ("verdict =", filter.verdict.clone().into()),
-        ("outcome =", filter.outcome.map(|outcome| outcome.to_string()).into()),
-        ("direction =", filter.direction.map(|direction| direction.to_string()).into()),
+        ("began >=", filter.since.value()),
+        ("avatar =", filter.avatar.value()),
+        ("verdict =", filter.verdict.value()),
+        ("outcome =", outcome.value()),
+        ("direction =", direction.value()),
     ] {
         if value != Value::Null {
             conditions += &format!(" AND {test} {}", bind(value));
         }
     }
-    if let Some(name) = &filter.name {
-        let literal = name.replace('!', "!!").replace('%', "!%").replace('_', "!_");
-        conditions += &format!(" AND name LIKE {} ESCAPE '!'", bind(format!("%{literal}%").into()));
+    if name.is_some() {
+        conditions += &format!(" AND name {} {} ESCAPE '!'", db.either("LIKE", "ILIKE"), bind(name.value()));
     }
 
-    // Each of these walks one index from the newest trip back, and SQLite merges them as it goes.
-    let walk = |index: &str, grid: &str| {
-        format!("SELECT began, number FROM trips INDEXED BY trips_by_{index} WHERE {conditions} {grid}")
-    };
-    let walks = match (filter.grid.as_ref().map(|grid| bind(grid.authority().into())), narrow_index(filter)) {
+    // Each of these walks one index from the newest trip back. SQLite is told which, and merges them as
+    // it goes; PostgreSQL chooses well, but must be told where each may stop.
+    let walk =
+        |index: &str, grid: &str| {
+            db.either(
+    format!("SELECT began, number FROM trips INDEXED BY trips_by_{index} WHERE {conditions} {grid}"),
+    format!("SELECT * FROM (SELECT began, number FROM trips WHERE {conditions} {grid} {NEWEST}) AS walk"),
+)
+        };
+    let walks = match (grid.as_ref().map(|grid| bind(grid.value())), narrow_index(filter)) {
         (Some(grid), Some(index)) => {
             walk(index, &format!("AND {grid} IN (home_key, origin_key, target_key)"))
         }
@@ -195,17 +213,21 @@ fn search(
         (None, index) => walk(index.unwrap_or("time"), ""),
     };
     let sql = format!(
-        "SELECT {COLUMNS} FROM trips WHERE number IN (SELECT number FROM ({walks} ORDER BY 1 DESC, 2 DESC LIMIT {}))
-         ORDER BY began DESC, number DESC",
-        limit + 1
+        "SELECT {COLUMNS} FROM trips WHERE number IN (SELECT number FROM ({walks} {NEWEST}) AS page)
+         ORDER BY began DESC, number DESC"
     );
-    let mut found: Vec<_> =
-        db.prepare(&sql)?.query_and_then(params_from_iter(values), read_trip)?.collect::<Result<_, _>>()?;
+    let mut found = db.all(&sql, values.as_slice(), read_trip)?;
     let has_more = found.len() > limit;
     found.truncate(limit);
     let next = found.last().filter(|_| has_more);
     let next = next.map(|(number, trip)| Cursor { began: trip.began.millis(), number: *number });
     Ok(Page { trips: found.into_iter().map(|(_, trip)| trip).collect(), next })
+}
+
+/// The pattern that finds `text` anywhere, whatever is in it.
+fn containing(text: &str) -> String {
+    let text: String = text.chars().take(MAX_SEARCH_CHARS).collect();
+    format!("%{}%", text.replace('!', "!!").replace('%', "!%").replace('_', "!_"))
 }
 
 /// An index that does better for this filter than a grid's. Most trips are clean and arrive.
@@ -225,16 +247,16 @@ fn narrow_index(filter: &TripFilter) -> Option<&'static str> {
 fn read_trip(row: &Row) -> Result<(i64, Trip), StoreError> {
     let trip = Trip {
         id: row.get(1)?,
-        began: time(row, 2)?,
-        updated: time(row, 3)?,
+        began: row.time(2)?,
+        updated: row.time(3)?,
         avatar: row.get(4)?,
         name: row.get(5)?,
         home: row.get(6)?,
-        direction: row.get::<_, Option<String>>(7)?.map(|word| word.parse()).transpose()?,
+        direction: row.get::<Option<String>>(7)?.map(|word| word.parse()).transpose()?,
         from: row.get(8)?,
         to: row.get(9)?,
         region: row.get(10)?,
-        outcome: row.get::<_, String>(11)?.parse()?,
+        outcome: row.get::<String>(11)?.parse()?,
         verdict: row.get(12)?,
         rule: row.get(13)?,
         code: row.get(14)?,

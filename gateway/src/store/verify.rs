@@ -5,37 +5,42 @@
 
 use gridward_trust::audit::{Fault, Trip, Verification, Verifier};
 use gridward_wire::text::printable;
-use rusqlite::{Connection, OptionalExtension, types::Value};
 use uuid::Uuid;
 
-use super::{Store, StoreError, database::MIGRATIONS, log, trips};
+use super::{
+    Store, StoreError, log, schema,
+    sql::{Row, Transaction},
+    trips,
+};
 
 impl Store {
     /// Checks the log against its own checkpoints, and any that `verifier` has been given from
     /// somewhere safer. Damage is a fault in the result, not an error.
-    pub(crate) async fn verify(&self, mut verifier: Verifier) -> Result<Verification, StoreError> {
-        let verify = move |db: &Connection| {
-            // Queries mean nothing against another schema, and might not even run.
-            if schema(db)? != expected_schema()? {
-                verifier.fault(storage("tables, indexes or triggers were added, changed or removed"));
-                return Ok(verifier.finish());
-            }
-            for check in [check_file, check_chain, check_summaries] {
-                match check(db, &mut verifier) {
-                    Err(damage @ StoreError::Damaged(_)) => verifier.fault(storage(damage)),
-                    result => result?,
-                }
-            }
-            Ok(verifier.finish())
-        };
-        self.0.reports.read(verify).await
+    pub(crate) async fn verify(&self, verifier: Verifier) -> Result<Verification, StoreError> {
+        self.report(move |db| verify(db, verifier)).await
     }
 }
 
-/// SQLite's own check, which compares every index with its table.
-fn check_file(db: &Connection, verifier: &mut Verifier) -> Result<(), StoreError> {
-    for finding in db.prepare("PRAGMA integrity_check(10)")?.query_map([], |row| row.get(0))? {
-        let finding: String = finding?;
+pub(super) fn verify(db: &Transaction, mut verifier: Verifier) -> Result<Verification, StoreError> {
+    // Queries mean nothing against another schema, and might not even run.
+    if !db.either::<fn(&Transaction) -> _>(is_sqlite_schema_ours, is_postgres_schema_ours)(db)? {
+        verifier.fault(storage("tables, indexes or triggers were added, changed or removed"));
+        return Ok(verifier.finish());
+    }
+    for check in [check_file, check_chain, check_summaries] {
+        match check(db, &mut verifier) {
+            Err(damage @ StoreError::Damaged(_)) => verifier.fault(storage(damage)),
+            result => result?,
+        }
+    }
+    Ok(verifier.finish())
+}
+
+/// SQLite's own check, which compares every index with its table. PostgreSQL's is for superusers,
+/// but so is making an index lie.
+fn check_file(db: &Transaction, verifier: &mut Verifier) -> Result<(), StoreError> {
+    let Transaction::Sqlite(_) = db else { return Ok(()) };
+    for finding in db.all("PRAGMA integrity_check(10)", (), |row| row.get::<String>(0))? {
         if finding != "ok" {
             verifier.fault(storage(StoreError::Damaged(finding)));
         }
@@ -43,62 +48,81 @@ fn check_file(db: &Connection, verifier: &mut Verifier) -> Result<(), StoreError
     Ok(())
 }
 
-fn check_chain(db: &Connection, verifier: &mut Verifier) -> Result<(), StoreError> {
+fn check_chain(db: &Transaction, verifier: &mut Verifier) -> Result<(), StoreError> {
     log::checkpoints(db)?.iter().for_each(|checkpoint| verifier.checkpoint(checkpoint));
-    let mut query = db.prepare(log::SELECT_RECORDS)?;
-    let mut rows = query.query([])?;
-    while let Some(row) = rows.next()? {
+    db.each(log::SELECT_RECORDS, (), |row| {
         let record = log::read_record(row)?;
         let entry = verifier.record(&record);
         let is_reported = entry.is_none() && record.content.is_some();
-        if !is_reported && row.get::<_, Option<Uuid>>(6)? != entry.and_then(|entry| entry.trip) {
+        if !is_reported && row.get::<Option<Uuid>>(6)? != entry.and_then(|entry| entry.trip) {
             verifier.fault(storage(format_args!(
                 "record {} is filed under another trip than its own",
                 record.seq
             )));
         }
-    }
-    Ok(())
+        Ok(())
+    })
 }
 
 /// Folds each trip again, one at a time, and compares every column.
-fn check_summaries(db: &Connection, verifier: &mut Verifier) -> Result<(), StoreError> {
-    let mut stored = db.prepare(&format!("SELECT {} FROM trips WHERE id = ?", trips::COLUMNS))?;
-    let mut events = db.prepare("SELECT seq, at, entry FROM records WHERE trip = ? ORDER BY seq")?;
-    let mut ids =
-        db.prepare("SELECT trip FROM records WHERE trip IS NOT NULL UNION SELECT id FROM trips ORDER BY 1")?;
-    for id in ids.query_map([], |row| row.get(0))? {
-        let id: Uuid = id?;
-        let mut folded = None;
-        for event in events.query_and_then([id], log::read_event)? {
-            let event = event?;
-            let (_, trip) = folded.get_or_insert_with(|| (event.seq.cast_signed(), Trip::new(id, event.at)));
-            trip.fold(event.at, &event.entry);
+fn check_summaries(db: &Transaction, verifier: &mut Verifier) -> Result<(), StoreError> {
+    let mut differs = |id: Uuid| {
+        verifier.fault(storage(format_args!("the summary of trip {id} is not what its records say")))
+    };
+    // One pass, in which a trip's summary comes with its last record.
+    let sql = format!(
+        "SELECT seq, at, entry, trip, seq = (SELECT max(seq) FROM records WHERE trip = this.trip), {}
+         FROM records AS this LEFT JOIN trips ON id = trip WHERE trip IS NOT NULL ORDER BY trip, seq",
+        trips::COLUMNS
+    );
+    let mut folding = None;
+    db.each(&sql, (), |row| {
+        let (event, id, is_last) = (log::read_event(row)?, row.get(3)?, row.get(4)?);
+        let (number, mut trip) =
+            folding.take().unwrap_or_else(|| (event.seq.cast_signed(), Trip::new(id, event.at)));
+        trip.fold(event.at, &event.entry);
+        match is_last {
+            false => folding = Some((number, trip)),
+            true if is_stored_as(row, 5, number, &trip) => {}
+            true => differs(id),
         }
-        let expected = folded.map(|(number, trip)| trips::row(number, trip).to_vec());
-        let columns = stored.column_count();
-        let found: Option<Vec<Value>> =
-            stored.query_row([id], |row| (0..columns).map(|column| row.get(column)).collect()).optional()?;
-        if found != expected {
-            verifier.fault(storage(format_args!("the summary of trip {id} is not what its records say")));
+        Ok(())
+    })?;
+    let invented =
+        "SELECT id FROM trips WHERE NOT EXISTS (SELECT 1 FROM records WHERE trip = id) ORDER BY id";
+    db.each(invented, (), |row| row.get(0).map(&mut differs))
+}
+
+fn is_stored_as(row: &Row, first_column: usize, number: i64, trip: &Trip) -> bool {
+    trips::with_row(number, trip, |expected| {
+        (first_column..).zip(expected).all(|(column, value)| row.value(column).as_ref() == Ok(value))
+    })
+}
+
+fn is_sqlite_schema_ours(db: &Transaction) -> Result<bool, StoreError> {
+    let sql = "SELECT sql FROM sqlite_schema
+               WHERE sql IS NOT NULL AND NOT (type = 'table' AND name GLOB 'sqlite_*') ORDER BY name";
+    // Spacing is left out: a Windows checkout ends the schema's lines differently.
+    let unspaced = |row: &Row| Ok(row.get::<String>(0)?.split_whitespace().collect::<String>());
+    Ok(db.all(sql, (), unspaced)? == Transaction::Sqlite(&schema::model()?).all(sql, (), unspaced)?)
+}
+
+/// Each table must be a plain one with our columns, and have nothing that could hide or change a
+/// row. Other tables and indexes are the operator's own affair.
+fn is_postgres_schema_ours(db: &Transaction) -> Result<bool, StoreError> {
+    let sql = "SELECT attname FROM pg_class AS this JOIN pg_attribute ON attrelid = this.oid
+               WHERE this.oid = to_regclass(?::text) AND attnum > 0 AND NOT attisdropped
+                   AND relkind = 'r' AND relpersistence = 'p' AND NOT relrowsecurity
+                   AND NOT EXISTS (SELECT 1 FROM pg_trigger WHERE tgrelid = this.oid AND NOT tgisinternal)
+                   AND NOT EXISTS (SELECT 1 FROM pg_rewrite WHERE ev_class = this.oid)
+                   AND NOT EXISTS (SELECT 1 FROM pg_inherits WHERE inhparent = this.oid)
+               ORDER BY attnum";
+    for table in schema::tables()? {
+        if db.all(sql, [&table.name], |row| row.get::<String>(0))? != table.columns {
+            return Ok(false);
         }
     }
-    Ok(())
-}
-
-fn expected_schema() -> Result<Vec<String>, StoreError> {
-    let fresh = Connection::open_in_memory()?;
-    MIGRATIONS.iter().try_for_each(|migration| fresh.execute_batch(migration))?;
-    schema(&fresh)
-}
-
-/// Spacing is left out: a Windows checkout ends the schema's lines differently.
-fn schema(db: &Connection) -> Result<Vec<String>, StoreError> {
-    let mut query = db.prepare(
-        "SELECT sql FROM sqlite_schema WHERE sql IS NOT NULL AND NOT (type = 'table' AND name GLOB 'sqlite_*')
-         ORDER BY name",
-    )?;
-    query.query_and_then([], |row| Ok(row.get::<_, String>(0)?.split_whitespace().collect()))?.collect()
+    Ok(true)
 }
 
 fn storage(message: impl std::fmt::Display) -> Fault {

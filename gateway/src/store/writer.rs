@@ -1,4 +1,6 @@
-//! The thread that writes, and the queue in front of it.
+//! The thread that writes.
+
+mod queue;
 
 use std::{
     sync::{
@@ -10,26 +12,21 @@ use std::{
 };
 
 use gridward_trust::audit::{Entry, Timestamp};
-use rusqlite::Connection;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::oneshot;
 
+pub(super) use self::queue::MAX_NOTE_DELAY;
+#[cfg(test)]
+pub(super) use self::queue::MAX_QUEUED;
+use self::queue::Queue;
 use super::{
     Change, StoreError, change,
-    database::{self, MAX_WAIT},
     log::Log,
+    sql::{Connection, MAX_WAIT},
 };
 
-/// Several seconds of work at 500 trips a second.
-pub(super) const MAX_QUEUED: usize = 16_384;
-/// Places in the queue that notes may not take, so that they never crowd out a trip.
-const KEPT_FOR_COMMITS: usize = MAX_QUEUED / 4;
-/// Commits that share one sync. More would only make the first of them wait longer.
-const MAX_GROUP: usize = 256;
-
 pub(super) struct Writer {
-    // Dropped in this order: closing the queue is what ends the thread.
-    queue: mpsc::Sender<Job>,
-    _thread: Joined,
+    queue: Arc<Queue>,
+    thread: Option<JoinHandle<()>>,
     lost_notes: LostNotes,
 }
 
@@ -50,27 +47,24 @@ struct Commit {
 #[derive(Clone, Default)]
 struct LostNotes(Arc<AtomicU64>);
 
-struct Joined(Option<JoinHandle<()>>);
-
 impl Writer {
     pub(super) fn spawn(db: Connection) -> Result<Self, StoreError> {
-        let (queue, jobs) = mpsc::channel(MAX_QUEUED);
+        let queue = Arc::new(Queue::default());
         let lost_notes = LostNotes::default();
-        let worker = Worker { db, lost_notes: lost_notes.clone() };
-        let thread = thread::Builder::new().name("store".into()).spawn(|| worker.run(jobs))?;
-        Ok(Self { queue, _thread: Joined(Some(thread)), lost_notes })
+        let worker = Worker { db, queue: queue.clone(), lost_notes: lost_notes.clone() };
+        let thread = thread::Builder::new().name("store".into()).spawn(|| worker.run())?;
+        Ok(Self { queue, thread: Some(thread), lost_notes })
     }
 
     pub(super) async fn commit(&self, at: Timestamp, changes: Vec<Change>) -> Result<(), StoreError> {
         let (reply, result) = oneshot::channel();
-        self.offer(Commit { at, changes, queued: Instant::now(), reply: Some(reply) })?;
+        self.queue.push(Job::Commit(Commit { at, changes, queued: Instant::now(), reply: Some(reply) }))?;
         result.await.map_err(|_| stopped())?
     }
 
     pub(super) fn note(&self, at: Timestamp, entry: Entry) {
         let note = Commit { at, changes: vec![Change::Record(entry)], queued: Instant::now(), reply: None };
-        let has_room = self.queue.capacity() > KEPT_FOR_COMMITS;
-        if let Err(error) = if has_room { self.offer(note) } else { Err(StoreError::Busy) } {
+        if let Err(error) = self.queue.push(Job::Commit(note)) {
             self.lost_notes.count(&error);
         }
     }
@@ -82,7 +76,7 @@ impl Writer {
     ) -> Result<T, StoreError> {
         let (reply, result) = oneshot::channel();
         let job = Job::Alone(Box::new(|db| drop(reply.send(work(db)))));
-        self.queue.send_timeout(job, MAX_WAIT).await.map_err(|_| StoreError::Busy)?;
+        self.queue.push(job)?;
         result.await.map_err(|_| stopped())?
     }
 
@@ -90,23 +84,21 @@ impl Writer {
         self.lost_notes.0.load(Ordering::Relaxed)
     }
 
-    fn offer(&self, commit: Commit) -> Result<(), StoreError> {
-        self.queue.try_send(Job::Commit(commit)).map_err(|error| match error {
-            mpsc::error::TrySendError::Full(_) => StoreError::Busy,
-            mpsc::error::TrySendError::Closed(_) => stopped(),
-        })
+    pub(super) fn is_idle(&self) -> bool {
+        self.queue.is_empty()
     }
 }
 
 struct Worker {
     db: Connection,
+    queue: Arc<Queue>,
     lost_notes: LostNotes,
 }
 
 impl Worker {
-    fn run(mut self, mut queue: mpsc::Receiver<Job>) {
+    fn run(mut self) {
         let (mut jobs, mut group) = (Vec::new(), Vec::new());
-        while queue.blocking_recv_many(&mut jobs, MAX_GROUP) > 0 {
+        while self.queue.take(&mut jobs) {
             for job in jobs.drain(..) {
                 match job {
                     Job::Commit(commit) if commit.reply.is_some() && commit.queued.elapsed() > MAX_WAIT => {
@@ -134,7 +126,9 @@ impl Worker {
             }
             // One commit may be to blame, such as a snapshot too large for the room left: halve the
             // group until it fails alone.
-            Err(error) if group.len() > 1 && error != StoreError::Busy => {
+            Err(error)
+                if group.len() > 1 && !matches!(error, StoreError::Busy | StoreError::Unavailable(_)) =>
+            {
                 let later = group.split_off(group.len() / 2);
                 self.settle(group);
                 self.settle(later);
@@ -144,7 +138,7 @@ impl Worker {
     }
 
     fn write(&mut self, group: &mut [Commit]) -> Result<Vec<Result<(), StoreError>>, StoreError> {
-        let tx = database::begin(&mut self.db)?;
+        let tx = self.db.write()?;
         let mut log = Log::open(&tx)?;
         let mut results = Vec::with_capacity(group.len());
         for commit in group {
@@ -179,9 +173,18 @@ impl LostNotes {
     }
 }
 
-impl Drop for Joined {
+impl Drop for Writer {
     fn drop(&mut self) {
-        drop(self.0.take().map(JoinHandle::join));
+        self.queue.close();
+        drop(self.thread.take().map(JoinHandle::join));
+    }
+}
+
+impl Drop for Worker {
+    /// Should the thread die, nobody is left waiting for it.
+    fn drop(&mut self) {
+        self.queue.close();
+        while self.queue.take(&mut Vec::new()) {}
     }
 }
 

@@ -14,7 +14,7 @@ const TRAVELLERS_AT_ONCE: u64 = 64;
 #[tokio::test]
 #[ignore = "a benchmark"]
 async fn store_figures() {
-    let store = Fixture::new();
+    let store = Fixture::on(Engine::Sqlite);
     let started = Instant::now();
     let mut travellers = JoinSet::new();
     for first in 0..TRAVELLERS_AT_ONCE {
@@ -27,7 +27,7 @@ async fn store_figures() {
     }
     travellers.join_all().await;
     println!("{:.0} trips a second", TRIPS as f64 / started.elapsed().as_secs_f64());
-    println!("{} MB", fs::metadata(store.dir.path().join(FILE_NAME)).unwrap().len() >> 20);
+    println!("{} MB", fs::metadata(store.site.dir.path().join(FILE_NAME)).unwrap().len() >> 20);
 
     let any = TripFilter::default;
     for (label, filter) in [

@@ -4,7 +4,17 @@ use serde_json::json;
 
 use super::*;
 
-fn everything_about(avatar: Uuid, word: &str) -> Vec<Change> {
+on_both_databases! {
+    an_erased_person_is_in_no_byte_of_the_files_and_the_log_still_verifies,
+    erasure_leaves_other_peoples_trips_whole_and_says_so,
+    retention_removes_old_trips_whole_from_the_files_and_the_log_still_verifies,
+    a_wrong_clock_neither_stops_retention_nor_empties_the_log,
+    each_kind_of_thing_is_kept_for_its_own_time,
+    a_trip_left_open_is_closed_on_the_record_and_one_under_way_is_not,
+    sweeps_by_several_nodes_at_once_do_the_work_once,
+}
+
+pub(super) fn everything_about(avatar: Uuid, word: &str) -> Vec<Change> {
     let (session, trip) = (Uuid::new_v4(), Uuid::new_v4());
     let ban = Entry { kind: Kind::PolicyChange, detail: json!({ "banned": avatar }), ..Entry::default() };
     let mut changes = visit(trip, avatar, &format!("{word} Traveller"), "beta");
@@ -26,20 +36,19 @@ async fn listed(store: &Store) -> Vec<Uuid> {
     store.trips(TripFilter::default(), None, 1000).await.unwrap().trips.iter().map(|trip| trip.id).collect()
 }
 
-#[tokio::test]
-async fn an_erased_person_is_in_no_byte_of_the_files_and_the_log_still_verifies() {
-    let store = Fixture::new();
+async fn an_erased_person_is_in_no_byte_of_the_files_and_the_log_still_verifies(engine: Engine) {
+    let store = Fixture::on(engine);
     // Enough of both, mixed, for pages to split and be rebalanced.
     for _ in 0..40 {
         store.apply([everything_about(ADA, "adaword"), everything_about(BEN, "benword")].concat()).await;
     }
     store.checkpoint(day(0)).await.unwrap();
-    assert!(store.files_hold(ADA) && store.files_hold(ADA.to_string()) && store.files_hold("adaword"));
+    assert!(store.holds(ADA).await && store.holds(ADA.to_string()).await && store.holds("adaword").await);
 
     // From beside a store that stays open, as a command does it while the gateway serves.
     let erased = store.beside().erase(day(1), ADA).await.unwrap();
     assert_eq!(erased, Erased { records: 160, trips: 40, other: 125, mentions_kept: 0 });
-    assert!(!store.files_hold(ADA) && !store.files_hold(ADA.to_string()) && !store.files_hold("adaword"));
+    assert!(!store.holds(ADA).await && !store.holds(ADA.to_string()).await && !store.holds("adaword").await);
 
     assert_eq!(store.logins_of(BEN).await.unwrap().len(), 40);
     store.apply(visit(id(1), BEN, "Ben", "beta")).await;
@@ -50,19 +59,18 @@ async fn an_erased_person_is_in_no_byte_of_the_files_and_the_log_still_verifies(
 
 #[tokio::test]
 async fn erasure_reaches_what_a_logout_deleted() {
-    let store = Fixture::new();
+    let store = Fixture::on(Engine::Sqlite);
     let snapshot =
         Change::Snapshot { session: SESSION, trip: id(1), avatar_data: "adaword".repeat(3000).into() };
     store.apply([login(SESSION, ADA), snapshot]).await;
     store.apply([Change::Logout { session: SESSION }]).await;
-    assert!(store.files_hold("adaword"));
+    assert!(store.holds("adaword").await);
     assert_eq!(store.erase(day(1), ADA).await.unwrap(), Erased::default());
-    assert!(!store.files_hold("adaword") && !store.files_hold(ADA));
+    assert!(!store.holds("adaword").await && !store.holds(ADA).await);
 }
 
-#[tokio::test]
-async fn erasure_leaves_other_peoples_trips_whole_and_says_so() {
-    let store = Fixture::new();
+async fn erasure_leaves_other_peoples_trips_whole_and_says_so(engine: Engine) {
+    let store = Fixture::on(engine);
     let finding = Entry {
         kind: Kind::Vetting,
         trip: Some(id(1)),
@@ -77,18 +85,17 @@ async fn erasure_leaves_other_peoples_trips_whole_and_says_so() {
 
 #[tokio::test]
 async fn a_scrub_that_was_cut_short_is_finished_by_the_next_sweep() {
-    let store = Fixture::new();
+    let store = Fixture::on(Engine::Sqlite);
     store.apply([quarantine(id(1), ADA, &"adaword".repeat(3000))]).await;
     // As a crash between an erasure's commit and its scrub leaves things.
-    store.shell().execute_batch("DELETE FROM quarantine; INSERT INTO scrub_due VALUES (1)").unwrap();
-    assert!(store.files_hold("adaword"));
+    store.sql("DELETE FROM quarantine; INSERT INTO scrub_due VALUES (1)");
+    assert!(store.holds("adaword").await);
     store.sweep(day(0), &Retention::default()).await.unwrap();
-    assert!(!store.files_hold("adaword"));
+    assert!(!store.holds("adaword").await);
 }
 
-#[tokio::test]
-async fn retention_removes_old_trips_whole_from_the_files_and_the_log_still_verifies() {
-    let store = Fixture::new();
+async fn retention_removes_old_trips_whole_from_the_files_and_the_log_still_verifies(engine: Engine) {
+    let store = Fixture::on(engine);
     let retention = Retention { keep_days: 10, ..Retention::default() };
     let late = Entry { trip: Some(id(1)), reason: Some("adaword".into()), ..Entry::default() };
     store.commit(day(0), visit(id(1), ADA, "adaword", "beta")).await.unwrap();
@@ -103,7 +110,7 @@ async fn retention_removes_old_trips_whole_from_the_files_and_the_log_still_veri
         store.sweep(day(11), &retention).await.unwrap();
     }
     assert_eq!(listed(&store).await, [id(2)]);
-    assert!(!store.files_hold("adaword") && !store.files_hold(ADA) && store.files_hold("benword"));
+    assert!(!store.holds("adaword").await && !store.holds(ADA).await && store.holds("benword").await);
     let found = store.check().await;
     assert_eq!((found.faults, found.first, found.last, found.signed_through), (vec![], 3, 8, 8));
 
@@ -116,9 +123,8 @@ async fn retention_removes_old_trips_whole_from_the_files_and_the_log_still_veri
     assert_eq!(store.check().await.records, 2);
 }
 
-#[tokio::test]
-async fn a_wrong_clock_neither_stops_retention_nor_empties_the_log() {
-    let store = Fixture::new();
+async fn a_wrong_clock_neither_stops_retention_nor_empties_the_log(engine: Engine) {
+    let store = Fixture::on(engine);
     let retention = Retention { keep_days: 10, ..Retention::default() };
     for (n, when) in [(1, day(9000)), (2, day(0)), (3, day(15)), (4, SystemTime::UNIX_EPOCH)] {
         store.commit(when, visit(id(n), ADA, "Ada", "beta")).await.unwrap();
@@ -129,9 +135,8 @@ async fn a_wrong_clock_neither_stops_retention_nor_empties_the_log() {
     assert_eq!(listed(&store).await, [id(3), id(4)]);
 }
 
-#[tokio::test]
-async fn each_kind_of_thing_is_kept_for_its_own_time() {
-    let store = Fixture::new();
+async fn each_kind_of_thing_is_kept_for_its_own_time(engine: Engine) {
+    let store = Fixture::on(engine);
     store.apply(everything_about(ADA, "adaword")).await;
     store.apply([Change::Spend { trip: id(1), expires: day(0) }]).await;
     let kept_on = async |n, retention| {
@@ -154,9 +159,8 @@ async fn each_kind_of_thing_is_kept_for_its_own_time() {
     assert_eq!(store.written_outside(ADA, vec![id(1)]).await.unwrap().len(), 1);
 }
 
-#[tokio::test]
-async fn a_trip_left_open_is_closed_on_the_record_and_one_under_way_is_not() {
-    let store = Fixture::new();
+async fn a_trip_left_open_is_closed_on_the_record_and_one_under_way_is_not(engine: Engine) {
+    let store = Fixture::on(engine);
     for (n, when) in [(1, day(0)), (2, day(1))] {
         store.commit(when, visit(id(n), ADA, "Ada", "beta")[..1].into()).await.unwrap();
     }
@@ -166,6 +170,22 @@ async fn a_trip_left_open_is_closed_on_the_record_and_one_under_way_is_not() {
     assert_eq!((story.trip.outcome, story.trip.code.as_deref()), (Outcome::Failed, Some("abandoned")));
     assert_eq!(story.records[1].entry.kind, Kind::End);
     assert_eq!(store.story(id(2)).await.unwrap().unwrap().trip.outcome, Outcome::Open);
+}
+
+async fn sweeps_by_several_nodes_at_once_do_the_work_once(engine: Engine) {
+    let store = Fixture::on(engine);
+    store.apply(visit(id(1), ADA, "Ada", "beta")).await;
+    store.commit(day(5), visit(id(2), BEN, "Ben", "beta")[..1].into()).await.unwrap();
+    let mut sweeps = tokio::task::JoinSet::new();
+    for node in [(); 3].map(|()| store.beside()) {
+        sweeps.spawn(async move {
+            node.sweep(day(11), &Retention { keep_days: 10, ..Retention::default() }).await
+        });
+    }
+    // One that finds the file being rewritten by another says so, and has done no harm.
+    assert!(sweeps.join_all().await.iter().all(|swept| matches!(swept, Ok(()) | Err(StoreError::Busy))));
+    let found = store.check().await;
+    assert_eq!((found.faults, found.first, found.last), (vec![], 3, 6), "one end, and one retention");
 }
 
 #[test]

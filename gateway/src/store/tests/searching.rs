@@ -4,15 +4,22 @@ use gridward_trust::audit::Trip;
 
 use super::*;
 
+on_both_databases! {
+    every_combination_of_filters_pages_through_just_the_trips_that_match,
+    a_name_is_searched_as_plain_text,
+    only_ascii_has_case_and_any_text_can_be_kept_and_found,
+    the_overview_counts_and_sorts_alike,
+    an_export_that_stops_early_leaves_the_store_usable,
+}
+
 fn numbers(trips: &[Trip]) -> Vec<u128> {
     trips.iter().map(|trip| trip.id.as_u128()).collect()
 }
 
 /// Every combination of conditions takes its own way through the indexes, so each is compared with
 /// a plain filter over the same trips, a few at a time.
-#[tokio::test]
-async fn every_combination_of_filters_pages_through_just_the_trips_that_match() {
-    let store = Fixture::new();
+async fn every_combination_of_filters_pages_through_just_the_trips_that_match(engine: Engine) {
+    let store = Fixture::on(engine);
     let pick = |n: u64, salt: u64, of: u64| ((n + 1).wrapping_mul(salt).rotate_left(29) % 1009 % of) as usize;
     let mut all = Vec::new();
     for n in 0..300 {
@@ -79,9 +86,8 @@ async fn every_combination_of_filters_pages_through_just_the_trips_that_match() 
     }
 }
 
-#[tokio::test]
-async fn a_name_is_searched_as_plain_text() {
-    let store = Fixture::new();
+async fn a_name_is_searched_as_plain_text(engine: Engine) {
+    let store = Fixture::on(engine);
     for (n, name) in [(1, "100% Real"), (2, "O'Hara_x!"), (3, "Plain")] {
         store.apply(visit(id(n), ADA, name, "beta")).await;
     }
@@ -91,4 +97,76 @@ async fn a_name_is_searched_as_plain_text() {
         let filter = TripFilter { name: Some(part.into()), ..TripFilter::default() };
         assert_eq!(numbers(&store.trips(filter, None, 10).await.unwrap().trips), expected, "{part}");
     }
+}
+
+async fn only_ascii_has_case_and_any_text_can_be_kept_and_found(engine: Engine) {
+    let store = Fixture::on(engine);
+    // As long as a record allows, and too varied to compress into an index entry.
+    let long: String =
+        (0..700).flat_map(|n| ['\0', char::from_u32(0x100 + n * n % 0x600).unwrap()]).collect();
+    for (n, name) in [(1, "Émile ZOLA"), (2, "nul\0byte"), (3, r"back\slash?"), (4, &long)] {
+        let arrive = Change::Arrive {
+            session: id(n),
+            visitor: Some((id(n), name.into(), grid("beta"))),
+            region: name.into(),
+        };
+        store.apply(visit(id(n), ADA, name, "beta").into_iter().chain([arrive])).await;
+    }
+    for (part, expected) in [
+        ("Émile zola", vec![1]),
+        ("émile", vec![]),
+        ("BYTE", vec![2]),
+        ("l\0b", vec![2]),
+        (r"k\s", vec![3]),
+        ("?", vec![3]),
+        (&"%".repeat(60_000), vec![]),
+    ] {
+        let filter = TripFilter { name: Some(part.into()), ..TripFilter::default() };
+        assert_eq!(numbers(&store.trips(filter, None, 10).await.unwrap().trips), expected, "{part:.20}");
+    }
+    let story = store.story(id(2)).await.unwrap().unwrap();
+    assert_eq!(story.trip.name.unwrap(), "nul\u{fffd}byte");
+    assert_eq!(story.records[0].entry.name.as_deref(), Some("nul\0byte"));
+    assert_eq!(store.stay_of(id(4)).await.unwrap().unwrap().avatar_name.chars().count(), 256);
+    assert_eq!(store.check().await.faults, []);
+}
+
+async fn the_overview_counts_and_sorts_alike(engine: Engine) {
+    let store = Fixture::on(engine);
+    // A language's collation would skip the hyphen, and put "ab" first.
+    for (n, from) in [(1, "ab"), (2, "a-c"), (3, "zeta"), (4, "zeta")] {
+        store.apply(visit(id(n), ADA, "Ada", from)).await;
+    }
+    let refusal = Entry {
+        kind: Kind::Refusal,
+        trip: Some(id(5)),
+        from: Some(grid("a").to_string()),
+        ..Entry::default()
+    };
+    store
+        .apply([Change::Record(refusal), Change::Record(Entry::default()), quarantine(id(1), ADA, "<a/>")])
+        .await;
+
+    let traffic = store.traffic(day(0).into()).await.unwrap();
+    let grids: Vec<_> = traffic.iter().map(|each| each.grid.trim_end_matches(".example:8002")).collect();
+    assert_eq!(grids, ["zeta", "a-c", "ab", "a"]);
+    let periods = store.periods(day(0).into(), Duration::from_secs(60), 2).await.unwrap();
+    assert_eq!(periods, [Period { trips: 5, refused: 1, ..Period::default() }, Period::default()]);
+    let (alarms, end) = store.alarms_after(0).await.unwrap();
+    assert_eq!((alarms.len(), alarms[0].1.as_ref().unwrap().id, end), (1, id(5), 14));
+    let (notes, next) = store.notes(None, 1).await.unwrap();
+    assert_eq!((notes[0].seq, next), (14, Some(14)));
+    assert_eq!(store.waiting(10).await.unwrap()[0].bytes, 4);
+    assert_eq!(store.trips_between(id(2), id(9)).await.unwrap(), [id(2), id(3)]);
+}
+
+async fn an_export_that_stops_early_leaves_the_store_usable(engine: Engine) {
+    let store = Fixture::on(engine);
+    store.apply((0..200).flat_map(|n| visit(id(n), ADA, "Ada", "beta"))).await;
+    let count = |lines: &mut u32, _| {
+        *lines += 1;
+        Ok(())
+    };
+    assert!(store.export_log((), |(), _| Err(std::io::ErrorKind::BrokenPipe.into())).await.unwrap().is_err());
+    assert_eq!(store.export_log(0, count).await.unwrap().unwrap(), 600);
 }

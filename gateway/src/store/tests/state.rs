@@ -9,17 +9,38 @@ use crate::store::{
     travellers::{MAX_CONSENTS, MAX_WRITTEN_OUTSIDE},
 };
 
+on_both_databases! {
+    a_cookie_stays_spent_across_a_restart_and_its_replay_writes_nothing,
+    a_login_is_filled_in_but_never_rebound,
+    a_session_id_is_nowhere_in_the_files,
+    a_trip_over_several_grids_and_a_restart_keeps_its_snapshot_until_home,
+    a_departure_without_a_snapshot_is_the_logins_trip,
+    what_comes_before_its_login_is_kept_for_it,
+    two_logins_of_one_avatar_keep_their_own_snapshots_and_share_a_relay,
+    visiting_too_many_grids_forgets_none_of_the_first_and_forces_vetting,
+    choices_and_outside_writes_belong_to_one_avatar,
+    outside_writes_past_the_bound_are_refused,
+    a_link_keeps_its_number_even_when_the_table_is_full,
+    releasing_clears_that_very_object_and_is_recorded_once,
+    the_oldest_consent_makes_way_when_the_table_is_full,
+    the_directory_follows_its_people_and_rests_their_ids,
+}
+
 fn abroad(session: Uuid, name: &str) -> Change {
     Change::Abroad { session, grid: grid(name) }
+}
+
+/// Begins a statement that has the table `n`, with these numbers in its column `i`.
+fn numbers(first: i64, last: i64) -> String {
+    format!("WITH RECURSIVE n(i) AS (SELECT {first} UNION ALL SELECT i + 1 FROM n WHERE i < {last})")
 }
 
 fn snapshot(session: Uuid, trip: Uuid, data: &'static str) -> Change {
     Change::Snapshot { session, trip, avatar_data: data.into() }
 }
 
-#[tokio::test]
-async fn a_cookie_stays_spent_across_a_restart_and_its_replay_writes_nothing() {
-    let store = Fixture::new();
+async fn a_cookie_stays_spent_across_a_restart_and_its_replay_writes_nothing(engine: Engine) {
+    let store = Fixture::on(engine);
     let spend = Change::Spend { trip: id(1), expires: day(0) };
     assert!(!store.is_spent(id(1)).await.unwrap());
     store.apply([spend.clone()]).await;
@@ -30,9 +51,8 @@ async fn a_cookie_stays_spent_across_a_restart_and_its_replay_writes_nothing() {
     assert_eq!(store.login(SESSION).await.unwrap(), None);
 }
 
-#[tokio::test]
-async fn a_login_is_filled_in_but_never_rebound() {
-    let store = Fixture::new();
+async fn a_login_is_filled_in_but_never_rebound(engine: Engine) {
+    let store = Fixture::on(engine);
     let told = |name: &str| Change::Login { session: SESSION, avatar: ADA, name: name.into() };
     store.apply([told("")]).await;
     store.apply([told("Ada"), told("Eve")]).await;
@@ -42,17 +62,15 @@ async fn a_login_is_filled_in_but_never_rebound() {
     assert_eq!((known.avatar, known.name.as_str()), (ADA, "Ada"));
 }
 
-#[tokio::test]
-async fn a_session_id_is_nowhere_in_the_files() {
-    let store = Fixture::new();
+async fn a_session_id_is_nowhere_in_the_files(engine: Engine) {
+    let store = Fixture::on(engine);
     store.apply([login(SESSION, ADA), abroad(SESSION, "beta"), snapshot(SESSION, id(1), "worn")]).await;
-    assert!(store.files_hold(ADA));
-    assert!(!store.files_hold(SESSION) && !store.files_hold(SESSION.to_string()));
+    assert!(store.holds(ADA).await);
+    assert!(!store.holds(SESSION).await && !store.holds(SESSION.to_string()).await);
 }
 
-#[tokio::test]
-async fn a_trip_over_several_grids_and_a_restart_keeps_its_snapshot_until_home() {
-    let store = Fixture::new();
+async fn a_trip_over_several_grids_and_a_restart_keeps_its_snapshot_until_home(engine: Engine) {
+    let store = Fixture::on(engine);
     store.apply([login(SESSION, ADA), snapshot(SESSION, id(1), "worn"), abroad(SESSION, "beta")]).await;
     let store = store.restart();
     store.apply([abroad(SESSION, "gamma"), abroad(SESSION, "beta")]).await;
@@ -70,9 +88,8 @@ async fn a_trip_over_several_grids_and_a_restart_keeps_its_snapshot_until_home()
     assert!(!store.anyone_abroad().await.unwrap());
 }
 
-#[tokio::test]
-async fn a_departure_without_a_snapshot_is_the_logins_trip() {
-    let store = Fixture::new();
+async fn a_departure_without_a_snapshot_is_the_logins_trip(engine: Engine) {
+    let store = Fixture::on(engine);
     store
         .apply([login(SESSION, ADA), abroad(SESSION, "beta")].into_iter().chain(visit(
             id(5),
@@ -84,18 +101,16 @@ async fn a_departure_without_a_snapshot_is_the_logins_trip() {
     assert_eq!(store.login(SESSION).await.unwrap().unwrap().trip, Some(id(5)));
 }
 
-#[tokio::test]
-async fn what_comes_before_its_login_is_kept_for_it() {
-    let store = Fixture::new();
+async fn what_comes_before_its_login_is_kept_for_it(engine: Engine) {
+    let store = Fixture::on(engine);
     store.apply([abroad(SESSION, "beta")]).await;
     assert_eq!(store.login(SESSION).await.unwrap(), None);
     store.apply([login(SESSION, ADA)]).await;
     assert_eq!(store.login(SESSION).await.unwrap().unwrap().visited, [grid("beta")]);
 }
 
-#[tokio::test]
-async fn two_logins_of_one_avatar_keep_their_own_snapshots_and_share_a_relay() {
-    let store = Fixture::new();
+async fn two_logins_of_one_avatar_keep_their_own_snapshots_and_share_a_relay(engine: Engine) {
+    let store = Fixture::on(engine);
     for (session, data) in [(id(1), "first"), (id(2), "second")] {
         store.apply([login(session, ADA), abroad(session, "beta"), snapshot(session, session, data)]).await;
     }
@@ -111,9 +126,8 @@ async fn two_logins_of_one_avatar_keep_their_own_snapshots_and_share_a_relay() {
     assert_eq!(store.relay(ADA).await.unwrap(), None);
 }
 
-#[tokio::test]
-async fn visiting_too_many_grids_forgets_none_of_the_first_and_forces_vetting() {
-    let store = Fixture::new();
+async fn visiting_too_many_grids_forgets_none_of_the_first_and_forces_vetting(engine: Engine) {
+    let store = Fixture::on(engine);
     store.apply([login(SESSION, ADA)]).await;
     store.apply((0..MAX_VISITED).map(|n| abroad(SESSION, &format!("g{n}")))).await;
     assert!(!store.always_vet(ADA).await.unwrap());
@@ -129,9 +143,8 @@ async fn visiting_too_many_grids_forgets_none_of_the_first_and_forces_vetting() 
     assert!(!store.always_vet(ADA).await.unwrap());
 }
 
-#[tokio::test]
-async fn choices_and_outside_writes_belong_to_one_avatar() {
-    let store = Fixture::new();
+async fn choices_and_outside_writes_belong_to_one_avatar(engine: Engine) {
+    let store = Fixture::on(engine);
     let written = Change::WrittenOutside { avatar: ADA, item: id(1) };
     store.apply([Change::AlwaysVet { avatar: ADA, on: true }, written.clone(), written]).await;
     store.apply([Change::Consent { avatar: ADA, home: grid("beta") }]).await;
@@ -145,34 +158,37 @@ async fn choices_and_outside_writes_belong_to_one_avatar() {
     assert!(!store.always_vet(ADA).await.unwrap());
 }
 
-#[tokio::test]
-async fn outside_writes_past_the_bound_are_refused() {
-    let store = Fixture::new();
-    let fill = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT ?)
-                INSERT INTO written_outside SELECT ?, unhex(printf('%032x', i)) FROM n";
-    store.shell().execute(fill, (MAX_WRITTEN_OUTSIDE, ADA)).unwrap();
+async fn outside_writes_past_the_bound_are_refused(engine: Engine) {
+    let store = Fixture::on(engine);
+    let ada = ADA.simple();
+    let row = store.either(
+        format!("x'{ada}', unhex(printf('%032x', i))"),
+        format!("'{ada}', lpad(to_hex(i), 32, '0')::uuid"),
+    );
+    store
+        .sql(&format!("{} INSERT INTO written_outside SELECT {row} FROM n", numbers(1, MAX_WRITTEN_OUTSIDE)));
     store.apply([Change::WrittenOutside { avatar: ADA, item: id(1) }]).await;
     let one_more = store.commit(day(0), vec![Change::WrittenOutside { avatar: ADA, item: BEN }]).await;
     assert!(matches!(one_more, Err(StoreError::TableFull(_))));
 }
 
-#[tokio::test]
-async fn a_link_keeps_its_number_even_when_the_table_is_full() {
-    let store = Fixture::new();
+async fn a_link_keeps_its_number_even_when_the_table_is_full(engine: Engine) {
+    let store = Fixture::on(engine);
     let link = |n, name: &str| Link { id: id(n), grid: grid("beta"), region: id(9), name: name.into() };
     assert_eq!(store.save_link(link(7, "Docks")).await, Ok(1));
     assert_eq!(store.save_link(link(8, "Hill")).await, Ok(2));
     assert_eq!(store.save_link(link(7, "Docks")).await, Ok(1));
 
-    store.shell().execute("UPDATE links SET number = ? WHERE number = 2", [MAX_LINKS]).unwrap();
+    store.sql(&format!("UPDATE links SET number = {MAX_LINKS} WHERE number = 2"));
     assert_eq!(store.save_link(link(6, "Bay")).await, Err(StoreError::TableFull("links")));
     assert_eq!(store.save_link(link(7, "Pier")).await, Ok(1));
     assert_eq!(store.links().await.unwrap(), [(1, link(7, "Pier")), (MAX_LINKS, link(8, "Hill"))]);
+    store.replace_link(1, link(6, "Bay")).await.unwrap();
+    assert_eq!(store.links().await.unwrap()[0], (1, link(6, "Bay")));
 }
 
-#[tokio::test]
-async fn releasing_clears_that_very_object_and_is_recorded_once() {
-    let store = Fixture::new();
+async fn releasing_clears_that_very_object_and_is_recorded_once(engine: Engine) {
+    let store = Fixture::on(engine);
     store.apply(visit(id(1), ADA, "Ada", "beta")).await;
     store.apply([quarantine(id(1), ADA, "<a/>"), quarantine(id(1), ADA, "<b/>")]).await;
     assert_eq!(store.released(ADA).await.unwrap(), []);
@@ -190,15 +206,34 @@ async fn releasing_clears_that_very_object_and_is_recorded_once() {
     assert!(store.check().await.intact);
 }
 
-#[tokio::test]
-async fn the_oldest_consent_makes_way_when_the_table_is_full() {
-    let store = Fixture::new();
+async fn the_oldest_consent_makes_way_when_the_table_is_full(engine: Engine) {
+    let store = Fixture::on(engine);
     let consent = |avatar| vec![Change::Consent { avatar, home: grid("beta") }];
     store.commit(day(0), consent(ADA)).await.unwrap();
-    let fill = "WITH RECURSIVE n(i) AS (SELECT 2 UNION ALL SELECT i + 1 FROM n WHERE i < ?)
-                INSERT INTO consents SELECT x'00', i, (SELECT given + 1 FROM consents WHERE avatar = ?) FROM n";
-    store.shell().execute(fill, (MAX_CONSENTS, ADA)).unwrap();
+    let fill = "INSERT INTO consents SELECT avatar, CAST(i AS TEXT), given + 1 FROM n, consents";
+    store.sql(&format!("{} {fill}", numbers(2, MAX_CONSENTS)));
     store.commit(day(1), consent(BEN)).await.unwrap();
     assert_eq!(store.has_consented(ADA, grid("beta")).await, Ok(false));
     assert_eq!(store.has_consented(BEN, grid("beta")).await, Ok(true));
+}
+
+async fn the_directory_follows_its_people_and_rests_their_ids(engine: Engine) {
+    let store = Fixture::on(engine);
+    let arrive = Change::Arrive { session: id(1), visitor: None, region: "Docks".into() };
+    let describe = Change::Describe { session: id(1), field: Field::Name, value: "Countess".into() };
+    store
+        .apply([login(id(1), ADA), arrive, describe, Change::Seen { session: id(1) }, login(id(2), BEN)])
+        .await;
+    let ada = store.stay(1).await.unwrap().unwrap();
+    assert_eq!((ada.name.as_str(), ada.region.as_deref()), ("Countess", Some("Docks")));
+    store.apply([abroad(id(1), "beta")]).await;
+    let ada = store.stay_of(id(1)).await.unwrap().unwrap();
+    assert_eq!((ada.abroad_at, ada.region), (Some(grid("beta")), None));
+
+    let ids = async || store.stays().await.unwrap().iter().map(|stay| stay.id).collect::<Vec<_>>();
+    store.apply([Change::Kick { avatar: ADA }, login(id(3), ADA)]).await;
+    assert_eq!(ids().await, [2, 3]);
+    store.expire_stays(day(1), vec![3], day(1)).await.unwrap();
+    store.commit(day(1), vec![login(id(4), id(4)), login(id(5), id(5))]).await.unwrap();
+    assert_eq!(ids().await, [1, 3, 4]);
 }

@@ -8,7 +8,7 @@ fn a_newer_schema_is_refused_and_left_alone() {
     let path = dir.path().join(FILE_NAME);
     Connection::open(&path).unwrap().pragma_update(None, "user_version", 99).unwrap();
     let before = fs::read(&path).unwrap();
-    let message = Store::open(dir.path()).err().unwrap().to_string();
+    let message = Store::open(dir.path(), None).err().unwrap().to_string();
     assert!(message.contains("newer Gridward (schema version 99"), "{message}");
     assert_eq!(fs::read(&path).unwrap(), before);
 }
@@ -18,7 +18,7 @@ fn a_file_that_is_no_database_is_called_damaged() {
     let dir = TempDir::new().unwrap();
     fs::write(dir.path().join(FILE_NAME), "not a database, but long enough to have a header".repeat(20))
         .unwrap();
-    assert!(matches!(Store::open(dir.path()), Err(StoreError::Damaged(_))));
+    assert!(matches!(Store::open(dir.path(), None), Err(StoreError::Damaged(_))));
 }
 
 /// The fixture holds one of everything, an erasure and a retention among them.
@@ -29,7 +29,7 @@ async fn a_database_of_schema_1_opens_verifies_and_carries_on() {
         .unwrap()
         .execute_batch(include_str!("version-1.sql"))
         .unwrap();
-    let store = Store::open(dir.path()).unwrap();
+    let store = Store::open(dir.path(), None).unwrap();
 
     let known = store.login(SESSION).await.unwrap().unwrap();
     assert_eq!((known.avatar, known.name.as_str(), known.visited), (ADA, "Ada Lace", vec![grid("beta")]));
