@@ -68,6 +68,7 @@ async fn a_resident_leaves_on_sqlite_and_is_vetted_home_on_postgres_and_again_af
     let copy = backup.path().join("monday");
     assert_eq!(site.run(&["backup", copy.to_str().unwrap()]).0, 0);
     assert!(!dir.join("gridward.db").exists());
+    assert_eq!(first.sql("SELECT count(*) FROM trips"), ["3"]);
 
     site.kill();
     drop(first);

@@ -114,12 +114,11 @@ impl Session {
     }
 
     pub(in crate::store::sql) fn allow_long_statements(&self) -> Result<(), StoreError> {
-        self.max_statement.set(MAX_LONG_STATEMENT);
         let [statement, pause] = [MAX_LONG_STATEMENT, MAX_LONG_PAUSE].map(|bound| bound.as_millis());
         let sql = format!(
             "SET LOCAL statement_timeout = {statement}; SET LOCAL idle_in_transaction_session_timeout = {pause}"
         );
-        self.wait_within(MAX_SILENCE, self.client.batch_execute(&sql))
+        self.batch(&sql).map(|()| self.max_statement.set(MAX_LONG_STATEMENT))
     }
 
     /// For long statements outside a transaction. The session is good for nothing else afterwards.
