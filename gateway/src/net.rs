@@ -2,9 +2,11 @@
 
 pub(crate) mod body;
 pub(crate) mod client;
+mod connection;
 mod connector;
 pub(crate) mod guard;
 pub(crate) mod listener;
+mod pool;
 pub(crate) mod proxy;
 pub(crate) mod reply;
 
@@ -12,11 +14,15 @@ use bytes::Bytes;
 use http_body_util::{Either, Full};
 use hyper::body::Incoming;
 
-/// Streamed from the other side, or made here.
-pub(crate) type Body = Either<Incoming, Full<Bytes>>;
+pub(crate) use self::pool::Reply;
+
+/// The body of an answer: streamed from the server behind, or made here.
+pub(crate) type Body = Either<Reply, Full<Bytes>>;
+/// The body of a call: streamed from our own caller, or made here.
+pub(crate) type Upload = Either<Incoming, Full<Bytes>>;
 pub(crate) type Request = http::Request<Incoming>;
 pub(crate) type Response = http::Response<Body>;
 
-pub(crate) fn full(bytes: impl Into<Bytes>) -> Body {
+pub(crate) fn full<Streamed>(bytes: impl Into<Bytes>) -> Either<Streamed, Full<Bytes>> {
     Either::Right(Full::new(bytes.into()))
 }

@@ -2,7 +2,6 @@
 
 use std::{
     collections::HashMap,
-    error::Error,
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
     sync::Arc,
     time::Duration,
@@ -10,27 +9,26 @@ use std::{
 
 use bytes::Bytes;
 use gridward_certs::{Certificate, Pin};
-use gridward_wire::{GridUrl, Malformed, text::printable};
+use gridward_wire::{GridUrl, Malformed};
 use http::{HeaderValue, Method, StatusCode, header};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
-use hyper::body::Incoming;
-use hyper_util::{
-    client::legacy::Client as Pool,
-    rt::{TokioExecutor, TokioTimer},
-};
+use http_body_util::{BodyExt, Limited};
+
 use quick_cache::sync::Cache;
 use rustls::ClientConfig;
 
-use super::{Body, connector::Connector, full, guard, proxy};
+use super::{
+    Reply, Upload,
+    connector::Connector,
+    full, guard,
+    pool::{Pool, Server},
+    proxy,
+};
 use crate::config::Config;
 
 /// Marks a call whose target another grid chose. Should it come round to one of our own
 /// listeners, it is not taken for one of our simulators.
 pub(crate) const VIA: HeaderValue = HeaderValue::from_static("1.1 gridward");
 
-/// Well inside the time for which OpenSimulator keeps an idle connection.
-const POOL_IDLE: Duration = Duration::from_secs(15);
-const MAX_IDLE_PER_HOST: usize = 64;
 /// Pools of partners; one that falls out is made again.
 const MAX_PARTNER_POOLS: usize = 256;
 /// Inside the 10 s that a simulator gives us for `link_region` and `get_region`.
@@ -70,7 +68,7 @@ pub(crate) struct Clients {
 }
 
 #[derive(Clone)]
-pub(crate) struct Client(Arc<(Pool<Connector, Body>, Connector)>);
+pub(crate) struct Client(Arc<Pool>);
 
 /// A call with a small reply.
 pub(crate) struct Call {
@@ -122,12 +120,7 @@ impl Clients {
 
 impl Client {
     fn new(connector: Connector) -> Self {
-        let pool = Pool::builder(TokioExecutor::new())
-            .pool_timer(TokioTimer::new())
-            .pool_idle_timeout(POOL_IDLE)
-            .pool_max_idle_per_host(MAX_IDLE_PER_HOST)
-            .build(connector.clone());
-        Self(Arc::new((pool, connector)))
+        Self(Pool::new(connector))
     }
 
     /// The body of a successful reply.
@@ -151,15 +144,33 @@ impl Client {
     /// The head of the reply, with its body still to be streamed. The caller bounds the wait.
     pub(crate) async fn send(
         &self,
-        mut request: http::Request<Body>,
-    ) -> Result<http::Response<Incoming>, CallError> {
+        mut request: http::Request<Upload>,
+    ) -> Result<http::Response<Reply>, CallError> {
+        let url = std::mem::take(request.uri_mut()).into_parts();
+        let (Some(scheme), Some(authority)) = (url.scheme, url.authority) else {
+            return Err(Malformed::new("not an http or https URL").into());
+        };
+        let server: GridUrl = format!("{scheme}://{authority}").parse()?;
+        if let Some(path) = url.path_and_query {
+            *request.uri_mut() = path.into();
+        }
+        // As .NET and browsers write it.
+        let usual_port = if server.tls() { ":443" } else { ":80" };
+        let host = authority.as_str().strip_suffix(usual_port).unwrap_or(authority.as_str());
+        request.headers_mut().entry(header::HOST).or_insert(host.try_into().map_err(Malformed::new)?);
+        self.send_to(&server.into(), request).await
+    }
+
+    /// The same for a request that has a path for its URI, and names its host already.
+    pub(super) async fn send_to(
+        &self,
+        server: &Server,
+        mut request: http::Request<Upload>,
+    ) -> Result<http::Response<Reply>, CallError> {
         if self.connector().allowed.is_some() {
             request.headers_mut().insert(header::VIA, VIA);
         }
-        self.0.0.request(request).await.map_err(|error| match error.source() {
-            Some(cause) => cause.downcast_ref().cloned().unwrap_or_else(|| broken(cause)),
-            None => broken(&error),
-        })
+        self.0.send(server, request).await
     }
 
     /// Whether this client would be willing to connect to `url`.
@@ -183,7 +194,7 @@ impl Client {
     }
 
     fn connector(&self) -> &Connector {
-        &self.0.1
+        &self.0.connector
     }
 }
 
@@ -229,13 +240,13 @@ impl CallError {
     }
 }
 
-pub(crate) async fn read_reply(body: Incoming, limit: usize) -> Result<Bytes, CallError> {
+pub(crate) async fn read_reply(body: Reply, limit: usize) -> Result<Bytes, CallError> {
     match Limited::new(body, limit).collect().await {
         Ok(body) => Ok(body.to_bytes()),
-        Err(error) if error.is::<LengthLimitError>() => {
-            Err(Malformed::new(format_args!("it is larger than {limit} bytes")).into())
-        }
-        Err(error) => Err(broken(&*error)),
+        Err(error) => Err(match error.downcast() {
+            Ok(broken) => *broken,
+            Err(_) => Malformed::new(format_args!("it is larger than {limit} bytes")).into(),
+        }),
     }
 }
 
@@ -247,8 +258,4 @@ pub(crate) fn local_url(listener: SocketAddr) -> Result<GridUrl, Malformed> {
         address => address,
     };
     GridUrl::new(&address.to_string(), listener.port(), false)
-}
-
-fn broken(cause: &dyn Error) -> CallError {
-    CallError::Broken(printable(&cause.to_string()))
 }

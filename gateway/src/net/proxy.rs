@@ -4,14 +4,15 @@ use std::{net::IpAddr, time::Duration};
 
 use bytes::Bytes;
 use gridward_wire::{GridUrl, Malformed};
-use http::{HeaderMap, HeaderName, HeaderValue, Uri, Version, header, request::Parts, uri::PathAndQuery};
+use http::{HeaderMap, HeaderName, HeaderValue, Uri, Version, header, request::Parts};
 use http_body_util::Either;
-use hyper::body::{Body as _, Incoming};
+use hyper::body::Body as _;
 
 use super::{
-    Body, Request, Response, body,
+    Reply, Request, Response, Upload, body,
     client::{CallError, Client},
     full,
+    pool::Server,
 };
 use crate::refusal::Refusal;
 
@@ -23,8 +24,7 @@ const REPLY_WAIT: Duration = Duration::from_secs(300);
 /// A server behind the gateway.
 pub(crate) struct Upstream {
     client: Client,
-    /// Parsed once; every passed request needs its scheme and authority.
-    base: Uri,
+    server: Server,
     host: HeaderValue,
 }
 
@@ -32,7 +32,7 @@ impl Upstream {
     /// The server at `url`, which the world knows as `name`.
     pub(crate) fn new(client: Client, url: &GridUrl, name: &GridUrl) -> Result<Self, Malformed> {
         let host = name.authority().try_into().map_err(Malformed::new)?;
-        Ok(Self { client, base: url.to_string().parse().map_err(Malformed::new)?, host })
+        Ok(Self { client, server: url.clone().into(), host })
     }
 
     /// Streams both bodies. `limit` bounds the request's.
@@ -59,7 +59,7 @@ impl Upstream {
         mut head: Parts,
         content_type: &'static str,
         body: impl Into<Bytes>,
-    ) -> Result<http::Response<Incoming>, Refusal> {
+    ) -> Result<http::Response<Reply>, Refusal> {
         for stale in ["content-length", "content-encoding", "x-content-encoding"] {
             head.headers.remove(stale);
         }
@@ -71,12 +71,9 @@ impl Upstream {
         &self,
         caller: IpAddr,
         mut head: Parts,
-        body: Body,
-    ) -> Result<http::Response<Incoming>, Refusal> {
-        let mut uri = self.base.clone().into_parts();
-        uri.path_and_query =
-            Some(head.uri.into_parts().path_and_query.unwrap_or(PathAndQuery::from_static("/")));
-        head.uri = Uri::from_parts(uri).map_err(Malformed::new)?;
+        body: Upload,
+    ) -> Result<http::Response<Reply>, Refusal> {
+        head.uri = head.uri.into_parts().path_and_query.map(Uri::from).unwrap_or_default();
         head.version = Version::HTTP_11;
         drop_headers(&mut head.headers, |name, value| {
             // OpenSimulator rejects a request that has an empty header.
@@ -88,8 +85,11 @@ impl Upstream {
         // so the caller's own could name any route.
         head.headers.insert(header::HOST, self.host.clone());
 
-        let sent =
-            tokio::time::timeout(REPLY_WAIT, self.client.send(http::Request::from_parts(head, body))).await;
+        let sent = tokio::time::timeout(
+            REPLY_WAIT,
+            self.client.send_to(&self.server, http::Request::from_parts(head, body)),
+        )
+        .await;
         let mut response = sent.unwrap_or(Err(CallError::Timeout)).map_err(Refusal::GridDown)?;
         drop_headers(response.headers_mut(), |_, _| false);
         Ok(response)

@@ -3,12 +3,12 @@
 use std::time::SystemTime;
 
 use gridward_wire::{llsd::Llsd, xmlrpc::Struct};
-use hyper::body::Incoming;
+
 use uuid::Uuid;
 
 use crate::{
     gateway::{Caller, Gateway},
-    net::{Response, client, full},
+    net::{Reply, Response, client, full},
     refusal::Refusal,
     store::Change,
     travel::untracked,
@@ -18,7 +18,7 @@ use crate::{
 const MAX_REPLY_BYTES: usize = 128 << 20;
 
 /// Notes a successful login before the viewer hears of it, and passes the reply on unchanged.
-pub(super) async fn learn(gateway: &Gateway, reply: http::Response<Incoming>) -> Result<Response, Refusal> {
+pub(super) async fn learn(gateway: &Gateway, reply: http::Response<Reply>) -> Result<Response, Refusal> {
     let (head, body) = reply.into_parts();
     let body = client::read_reply(body, MAX_REPLY_BYTES).await.map_err(Refusal::GridDown)?;
     let bytes = body.clone();
