@@ -7,6 +7,7 @@ mod appearance;
 mod attachment;
 mod document;
 mod markup;
+mod members;
 mod object;
 mod record;
 mod schema;
@@ -20,6 +21,7 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 use uuid::Uuid;
 
+use self::members::Members;
 pub use self::{
     appearance::{Appearance, Listed, Wearable},
     attachment::Attachment,
@@ -54,8 +56,10 @@ const PRIVILEGES: [&str; 12] = [
 #[derive(Clone)]
 pub struct AvatarData {
     header: Header,
-    /// Every member but `attach_objects`, as a JSON object without repeated keys.
-    members: Arc<str>,
+    /// Every member but `attach_objects`.
+    members: Arc<Members>,
+    /// What one of those members says.
+    appearance: Option<Arc<Appearance>>,
     attachments: Arc<[Attachment]>,
     ambiguities: Arc<[String]>,
 }
@@ -92,10 +96,11 @@ impl AvatarData {
             "AgentData" => {}
             other => return Err(Malformed::new(format_args!("message_type is {other:?}, not AgentData"))),
         }
-        appearance::settle(&mut members, &mut ambiguities)?;
+        let appearance = appearance::settle(&mut members, &mut ambiguities)?;
         Ok(Self {
             header: Header::read(&members)?,
-            members: Value::Object(members).to_string().into(),
+            members: Members::new(&members).into(),
+            appearance: appearance.map(Arc::new),
             attachments: attachments.into(),
             ambiguities: ambiguities.into(),
         })
@@ -109,7 +114,7 @@ impl AvatarData {
         packed_appearance: &Value,
         position: [f32; 3],
     ) -> Self {
-        let mut members = json!({
+        let members = json!({
             "message_type": "AgentData",
             "region_id": source_region,
             "circuit_code": "0",
@@ -124,13 +129,15 @@ impl AvatarData {
             "body_rotation": "<0, 0, 0, 1>",
             "far": 128.0,
         });
-        if let (Some(members), true) = (members.as_object_mut(), packed_appearance.is_object()) {
-            members.insert(appearance::KEY.into(), packed_appearance.clone());
+        let mut members = members.as_object().map(Members::new).unwrap_or_default();
+        if packed_appearance.is_object() {
+            members.set(appearance::KEY, packed_appearance);
         }
         let (destination, callback, position) = (Uuid::nil(), None, Some(position));
         Self {
             header: Header { agent, session, source_region, destination, callback, position },
-            members: members.to_string().into(),
+            members: members.into(),
+            appearance: Appearance::read(packed_appearance).ok().map(Arc::new),
             attachments: Arc::default(),
             ambiguities: Arc::default(),
         }
@@ -173,7 +180,12 @@ impl AvatarData {
 
     /// Clothes, shape, and the list of attachments that the next login rezzes.
     pub fn appearance(&self) -> Option<Appearance> {
-        Appearance::read(self.members().get(appearance::KEY)?).ok()
+        self.appearance.as_deref().cloned()
+    }
+
+    /// About how many bytes of text it is, which is what the cost of working on it follows.
+    pub fn size(&self) -> usize {
+        self.members.size() + self.attachments.iter().map(Attachment::size).sum::<usize>()
     }
 
     /// What could be read two ways outside the attachments. Only our reading is ever written out.
@@ -183,87 +195,90 @@ impl AvatarData {
 
     /// The whole document, which [`parse`](Self::parse) reads back.
     pub fn to_json(&self) -> Vec<u8> {
-        self.write(&self.members())
+        self.write(&self.members)
     }
 
     /// The body to PUT to the real region, whose handler believes the body and not the path.
     pub fn deliver(&self, to: &Delivery) -> Vec<u8> {
-        let mut members = self.members();
-        members.retain(|key, _| key != "callback_uri" && key != "children_seeds");
-        let forced = [
-            ("agent_uuid", json!(to.agent)),
-            ("session_uuid", json!(to.session)),
-            ("destination_uuid", json!(to.region)),
-            ("destination_name", json!(to.name)),
-            ("destination_x", json!(to.x.to_string())),
-            ("destination_y", json!(to.y.to_string())),
-            ("cb_uri", json!(to.callback)),
-            ("wait_for_root", json!(true)),
-            ("changed_grid", json!(true)),
-        ];
-        let position = to.position.map(|position| ("position", json!(vector(position))));
-        members.extend(forced.into_iter().chain(position).map(|(key, value)| (key.to_owned(), value)));
+        let mut members = Members::clone(&self.members);
+        members.remove(&["callback_uri", "children_seeds"]);
+        members.set("agent_uuid", to.agent);
+        members.set("session_uuid", to.session);
+        members.set("destination_uuid", to.region);
+        members.set("destination_name", to.name);
+        members.set("destination_x", to.x.to_string());
+        members.set("destination_y", to.y.to_string());
+        members.set("cb_uri", to.callback);
+        members.set("wait_for_root", true);
+        members.set("changed_grid", true);
+        if let Some(position) = to.position {
+            members.set("position", vector(position));
+        }
         self.write(&members)
     }
 
     /// The same avatar wearing `attachments`, with `listed` as what the next login rezzes.
     #[must_use]
     pub fn wearing(&self, attachments: Vec<Attachment>, listed: &[Listed]) -> Self {
-        let mut members = self.members();
-        appearance::relist(&mut members, listed);
-        Self { attachments: attachments.into(), ambiguities: Arc::default(), ..self.with_members(members) }
+        let mut avatar =
+            Self { attachments: attachments.into(), ambiguities: Arc::default(), ..self.clone() };
+        if self.appearance.as_ref().is_none_or(|appearance| appearance.listed != listed)
+            && let Some(mut packed) = self.members.get(appearance::KEY)
+        {
+            appearance::relist(&mut packed, listed);
+            avatar.appearance = Appearance::read(&packed).ok().map(Arc::new);
+            Arc::make_mut(&mut avatar.members).set(appearance::KEY, packed);
+        }
+        avatar
     }
 
     /// The same avatar with nothing that its sender could use to grant it something.
     #[must_use]
     pub fn without_privileges(&self) -> Self {
-        let mut members = self.members();
-        members.retain(|key, _| !PRIVILEGES.contains(&key.as_str()));
-        self.with_members(members)
+        let mut avatar = self.clone();
+        Arc::make_mut(&mut avatar.members).remove(&PRIVILEGES);
+        avatar
     }
 
     /// The same avatar with the identity and privileges of `departure`, and its appearance if this
     /// has none. Controls stay taken only by the scripts for which `resumes` is true.
     #[must_use]
     pub fn resuming(&self, departure: &Self, resumes: impl Fn(Uuid) -> bool) -> Self {
-        let (mut members, mut earlier) = (self.without_privileges().members(), departure.members());
-        if let Some(Value::Array(controllers)) = earlier.get_mut("controllers") {
+        let mut avatar = self.without_privileges();
+        let members = Arc::make_mut(&mut avatar.members);
+        // The friends who were online then may have left since.
+        for key in PRIVILEGES.into_iter().filter(|&key| key != "cfonline") {
+            members.copy(&departure.members, key);
+        }
+        if let Some(Value::Array(mut controllers)) = members.get("controllers") {
             controllers.retain(|taken| {
                 taken.get("item").and_then(Value::as_str).and_then(json::parse_id).is_some_and(&resumes)
             });
+            members.set("controllers", controllers);
         }
-        // The friends who were online then may have left since.
-        for key in PRIVILEGES.into_iter().filter(|&key| key != "cfonline") {
-            members.extend(earlier.remove_entry(key));
+        if avatar.appearance.is_none() {
+            members.copy(&departure.members, appearance::KEY);
+            avatar.appearance = departure.appearance.clone();
         }
-        if members.get(appearance::KEY).is_none_or(Value::is_null) {
-            members.extend(earlier.remove_entry(appearance::KEY));
-        }
-        let (agent, session) = (departure.agent(), departure.session());
-        members.insert("agent_uuid".into(), json!(agent));
-        members.insert("session_uuid".into(), json!(session));
-        Self { header: Header { agent, session, ..self.header.clone() }, ..self.with_members(members) }
+        (avatar.header.agent, avatar.header.session) = (departure.agent(), departure.session());
+        members.set("agent_uuid", departure.agent());
+        members.set("session_uuid", departure.session());
+        avatar
     }
 
-    fn members(&self) -> Map<String, Value> {
-        // This text was written from a map.
-        serde_json::from_str(&self.members).unwrap_or_default()
-    }
-
-    fn with_members(&self, members: Map<String, Value>) -> Self {
-        Self { members: Value::Object(members).to_string().into(), ..self.clone() }
-    }
-
-    fn write(&self, members: &Map<String, Value>) -> Vec<u8> {
+    fn write(&self, members: &Members) -> Vec<u8> {
         #[derive(Serialize)]
         struct Body<'a> {
             #[serde(flatten)]
-            members: &'a Map<String, Value>,
+            members: &'a Members,
             #[serde(skip_serializing_if = "<[_]>::is_empty")]
             attach_objects: &'a [Attachment],
         }
+        // Room for the escapes too.
+        let mut body = Vec::with_capacity(self.size() + self.size() / 32 + 1024);
         // Writing text keys to a `Vec` cannot fail.
-        serde_json::to_vec(&Body { members, attach_objects: &self.attachments }).unwrap_or_default()
+        let _ = serde_json::to_writer(&mut body, &Body { members, attach_objects: &self.attachments });
+        body
     }
 }
 

@@ -30,7 +30,12 @@ use crate::{
 /// Avatars being inflated, compared or packed at once. The largest take 100 MB each meanwhile.
 static WORKBENCHES: Semaphore = Semaphore::const_new(4);
 
+/// Avatar data up to this size takes less time to work on than to hand to another thread and back
+/// several times over, and holds up no socket for long.
+const LIGHT_BYTES: usize = 64 << 10;
+
 /// The body of the source's PUT.
+#[derive(Clone)]
 pub(super) struct Parcel {
     pub(super) bytes: Bytes,
     pub(super) gzipped: bool,
@@ -51,6 +56,16 @@ pub(super) struct Luggage {
 #[derive(Clone)]
 pub(super) struct Callback(String);
 
+impl Parcel {
+    async fn open(self) -> Result<AvatarData, Refusal> {
+        let Self { bytes, gzipped } = self;
+        if gzipped && let Ok(light) = gzip::inflate(&bytes, LIGHT_BYTES) {
+            return Ok(AvatarData::parse(&light)?);
+        }
+        Ok(work(move || read(&bytes, gzipped)).await??)
+    }
+}
+
 impl Luggage {
     /// No simulator sends data at a login, but the target waits for some (`ScenePresence`).
     pub(super) fn of_login(journey: &Journey) -> Self {
@@ -68,8 +83,7 @@ impl Luggage {
 
 /// Reads, stores or vets the source's PUT. When this returns, the viewer may move.
 pub(super) async fn receive(journey: &Journey, parcel: Parcel) -> Result<Luggage, Refusal> {
-    let Parcel { bytes, gzipped } = parcel;
-    let original = work(move || read(&bytes, gzipped)).await??;
+    let original = parcel.clone().open().await?;
     // The stock handler believes the body and not the path.
     let login = journey.trip.login;
     if (original.agent(), original.session()) != (login.avatar, login.session) {
@@ -81,7 +95,7 @@ pub(super) async fn receive(journey: &Journey, parcel: Parcel) -> Result<Luggage
     let callback = original.callback().and_then(|url| Callback::check(url, login.avatar));
 
     let (vetted, changes) = match (journey.direction(), &journey.resident) {
-        (Direction::Departure, _) => (None, derez(journey, original.clone()).await?),
+        (Direction::Departure, _) => (None, derez(journey, original.clone(), parcel).await?),
         (_, Some(login)) => rez_resident(journey, login, original.clone()).await?,
         (_, None) => rez_visitor(journey, original.clone()).await?,
     };
@@ -100,6 +114,7 @@ pub(super) async fn deliver(journey: &Journey, leg: &Leg, luggage: &Luggage) -> 
     let (login, region, position) = (journey.trip.login, leg.target.region.clone(), leg.refuge_position);
     let avatar = if position.is_some() { &luggage.original } else { &luggage.cleared }.clone();
     let callback = journey.url(&format!("agent/{}/{}/release/", login.avatar, leg.id));
+    let size = avatar.size();
     let pack = move || {
         gzip::deflate(&avatar.deliver(&Delivery {
             agent: login.avatar,
@@ -112,7 +127,7 @@ pub(super) async fn deliver(journey: &Journey, leg: &Leg, luggage: &Luggage) -> 
             position,
         }))
     };
-    leg.target.deliver(login.avatar, work(pack).await?).await
+    leg.target.deliver(login.avatar, work_on(size, pack).await?).await
 }
 
 /// Sends an instant message, which stays in the viewer's history where an alert would vanish.
@@ -142,18 +157,14 @@ pub(super) async fn tell_traveller(journey: &Journey, notice: &str) {
     journey.note(if told { "traveller-told" } else { "traveller-not-told" }, None);
 }
 
-async fn derez(journey: &Journey, avatar: AvatarData) -> Result<Vec<Change>, Refusal> {
-    let is_resident = journey.resident.is_some();
-    let pack =
-        move || (json!(vetting::manifest(&avatar)), is_resident.then(|| gzip::deflate(&avatar.to_json())));
-    Ok(match work(pack).await? {
+async fn derez(journey: &Journey, avatar: AvatarData, parcel: Parcel) -> Result<Vec<Change>, Refusal> {
+    let (is_resident, size) = (journey.resident.is_some(), avatar.size());
+    let packed = move || if parcel.gzipped { parcel.bytes } else { gzip::deflate(&parcel.bytes).into() };
+    let pack = move || (json!(vetting::manifest(&avatar)), is_resident.then(packed));
+    Ok(match work_on(size, pack).await? {
         (detail, None) => vec![Change::Record(Entry { detail, ..journey.entry(Kind::Manifest) })],
         (detail, Some(packed)) => vec![
-            Change::Snapshot {
-                session: journey.trip.login.session,
-                trip: journey.id(),
-                avatar_data: packed.into(),
-            },
+            Change::Snapshot { session: journey.trip.login.session, trip: journey.id(), avatar_data: packed },
             Change::Record(Entry { detail, ..journey.entry(Kind::Snapshot) }),
         ],
     })
@@ -178,19 +189,24 @@ async fn rez_resident(
         Ok(None) | Err(_) => journey.snapshot.clone(),
         newer => newer,
     };
-    let (worn, id) = (after.clone(), journey.id());
-    let (before, wanted) = work(move || {
-        let read = || anyhow::Ok(snapshot?.map(|packed| read(&packed, true)).transpose()?);
-        let before = read().unwrap_or_else(|error| {
-            tracing::error!(trip = %id, %error, "cannot read the snapshot; vetting without it");
-            None
-        });
-        let wanted = vetting::wanted_items(before.as_ref(), &worn);
-        (before, wanted)
-    })
-    .await?;
+    let before = match snapshot {
+        Ok(Some(bytes)) => Parcel { bytes, gzipped: true }.open().await.map(Some),
+        Ok(None) => Ok(None),
+        Err(error) => Err(error.into()),
+    };
+    let before = before.unwrap_or_else(|error| {
+        tracing::error!(trip = %journey.id(), %error, "cannot read the snapshot; vetting without it");
+        None
+    });
+    let wanted = vetting::wanted_items(before.as_ref(), &after);
+    // An item that the home was asked about comes with a whole object to read.
+    let size = if wanted.is_empty() {
+        after.size().max(before.as_ref().map_or(0, AvatarData::size))
+    } else {
+        usize::MAX
+    };
     let inventory = vouching::ask(gateway, login.avatar, wanted).await;
-    let (worn, vetted) = work(move || {
+    let (worn, vetted) = work_on(size, move || {
         let worn =
             json!({ "before": before.as_ref().map(vetting::manifest), "after": vetting::manifest(&after) });
         (worn, vetting::homecoming(before.as_ref(), after, &inventory, mode))
@@ -201,8 +217,10 @@ async fn rez_resident(
 
 async fn rez_visitor(journey: &Journey, after: AvatarData) -> Result<(Option<Vetted>, Vec<Change>), Refusal> {
     let (limits, mode) = (journey.admission.limits(), journey.admission.vetting());
-    let (detail, vetted) =
-        work(move || (json!(vetting::manifest(&after)), vetting::visitor(after, limits, mode))).await?;
+    let (detail, vetted) = work_on(after.size(), move || {
+        (json!(vetting::manifest(&after)), vetting::visitor(after, limits, mode))
+    })
+    .await?;
     let (vetted, mut changes) = if mode == Mode::Off {
         (None, Vec::new())
     } else {
@@ -243,6 +261,14 @@ pub(super) fn quarantine(trip: Uuid, avatar: Uuid, held: Held) -> Change {
 
 pub(super) fn read(bytes: &[u8], gzipped: bool) -> Result<AvatarData, Malformed> {
     if gzipped { AvatarData::parse(&gzip::inflate(bytes, MAX_BYTES)?) } else { AvatarData::parse(bytes) }
+}
+
+/// As [`work`], but on the spot if it is light.
+async fn work_on<T: Send + 'static>(
+    size: usize,
+    job: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, Refusal> {
+    if size <= LIGHT_BYTES { Ok(job()) } else { work(job).await }
 }
 
 /// Runs work whose cost grows with the avatar away from the threads that serve sockets.

@@ -78,27 +78,27 @@ impl Listed {
     }
 }
 
-/// Checks the appearance, and takes out whatever a simulator would read and we would not.
+/// Reads the appearance, and takes out whatever a simulator would read and we would not.
 pub(super) fn settle(
     members: &mut Map<String, Value>,
     ambiguities: &mut Vec<String>,
-) -> Result<(), Malformed> {
+) -> Result<Option<Appearance>, Malformed> {
     for key in OLD_KEYS {
         if members.shift_remove(key).is_some() {
             ambiguities.push(format!("\"{key}\" stands outside {KEY}"));
         }
     }
-    let Some(packed) = members.get(KEY).filter(|packed| !packed.is_null()) else { return Ok(()) };
-    let Appearance { listed, .. } = Appearance::read(packed)?;
-    if listed.len() != array(packed.get("attachments"), "attachments")?.len() {
+    let Some(packed) = members.get_mut(KEY).filter(|packed| !packed.is_null()) else { return Ok(None) };
+    let appearance = Appearance::read(packed)?;
+    if appearance.listed.len() != array(packed.get("attachments"), "attachments")?.len() {
         ambiguities.push("an entry in the list of attachments is not a point, an item and an asset".into());
-        relist(members, &listed);
+        relist(packed, &appearance.listed);
     }
-    Ok(())
+    Ok(Some(appearance))
 }
 
-pub(super) fn relist(members: &mut Map<String, Value>, listed: &[Listed]) {
-    let Some(Value::Object(packed)) = members.get_mut(KEY) else { return };
+pub(super) fn relist(packed: &mut Value, listed: &[Listed]) {
+    let Value::Object(packed) = packed else { return };
     if !listed.is_empty() || packed.contains_key("attachments") {
         let entries =
             listed.iter().map(|it| json!({ "point": it.point, "item": it.item, "asset": it.asset }));

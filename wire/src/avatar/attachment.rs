@@ -49,6 +49,10 @@ impl Attachment {
         })
     }
 
+    pub(super) fn size(&self) -> usize {
+        self.sog.len() + self.extra.len() + self.state.len() + self.original.as_deref().map_or(0, str::len)
+    }
+
     /// The inventory item that the object says it came from; nil for a temporary attachment.
     ///
     /// OpenSimulator searches `extra` for the tag without parsing it (`ExtraFromXmlString`), so
