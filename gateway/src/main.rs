@@ -32,6 +32,10 @@ mod travel;
 mod travellers;
 mod webhook;
 
+/// A trip makes thousands of small allocations, and frees many of them on another thread.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[tokio::main]
 async fn main() -> std::process::ExitCode {
     cli::run().await
