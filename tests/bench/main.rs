@@ -13,12 +13,16 @@ use std::{fs, time::Duration};
 
 use support::Site;
 
+/// As in `gridward demo`, where the practice grids also run.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[tokio::main]
 async fn main() {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
     let runs = |part: &str| wanted.is_empty() || wanted.iter().any(|name| name == part);
     if runs("trips") {
-        trips::run().await;
+        tokio::task::spawn_blocking(trips::run).await.unwrap();
     }
     if runs("rates") {
         rates::run().await;
