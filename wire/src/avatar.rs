@@ -9,6 +9,7 @@ mod document;
 mod markup;
 mod members;
 mod object;
+mod outline;
 mod record;
 mod schema;
 mod state;
@@ -26,6 +27,7 @@ pub use self::{
     appearance::{Appearance, Listed, Wearable},
     attachment::Attachment,
     object::{Content, Edits, Object, Prim},
+    outline::inflate,
     record::{Difference, Field, Record},
     state::{Grant, ScriptState},
 };

@@ -19,6 +19,8 @@ pub mod text;
 pub mod xml;
 pub mod xmlrpc;
 
+use std::io::Write;
+
 pub use address::Address;
 pub use grid::GridUrl;
 
@@ -30,6 +32,11 @@ pub struct Malformed(String);
 impl Malformed {
     /// Causes quote the input, so they are made printable here, once.
     pub fn new(cause: impl std::fmt::Display) -> Self {
-        Self(text::printable(&cause.to_string()))
+        let mut beginning = [0; 4 * (text::MAX_PRINTED_CHARS + 1)];
+        let mut cursor = std::io::Cursor::new(&mut beginning[..]);
+        // Fails once it is full, before megabytes of input have been spelled out.
+        let _ = write!(cursor, "{cause}");
+        let written = cursor.position() as usize;
+        Self(text::printable(&String::from_utf8_lossy(beginning.get(..written).unwrap_or_default())))
     }
 }
