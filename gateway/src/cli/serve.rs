@@ -19,6 +19,8 @@ pub(super) struct Args {
 pub(super) async fn run(args: Args, dir: &Path, json: bool) -> anyhow::Result<ExitCode> {
     let log =
         tracing_subscriber::fmt().with_writer(std::io::stderr).with_max_level(args.log).with_target(false);
+    // It would report a log that cannot be written with `eprintln!`, which panics on a full disk.
+    let log = log.log_internal_errors(false);
     match json {
         true => log.json().flatten_event(true).init(),
         false => log.with_ansi(std::io::stderr().is_terminal()).init(),
