@@ -2,6 +2,7 @@
 
 mod chores;
 mod reload;
+mod steady;
 
 use std::{net::SocketAddr, path::Path, sync::Arc, time::Duration};
 

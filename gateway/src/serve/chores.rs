@@ -5,14 +5,16 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use super::steady::SteadyClock;
 use crate::{gateway::Gateway, keys};
 
 const ROUND: Duration = Duration::from_secs(60);
 const COOKIE_KEY_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 
 pub(super) async fn run(gateway: Arc<Gateway>) {
+    let mut clock = SteadyClock::new();
     loop {
-        if let Err(error) = gateway.store.sweep(SystemTime::now(), &gateway.config.audit).await {
+        if let Err(error) = gateway.store.sweep(clock.now(), &gateway.config.audit).await {
             tracing::warn!(%error, "cannot clear out old records");
         }
         let written = keys::path(&gateway.dir, keys::COOKIES).metadata().and_then(|file| file.modified());
