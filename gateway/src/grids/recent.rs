@@ -9,10 +9,12 @@ use quick_cache::sync::Cache;
 use uuid::Uuid;
 
 use super::{Grids, Target};
-use crate::refusal::Refusal;
+use crate::{net::client::CallError, refusal::Refusal};
 
 /// Short enough that nobody notices a region having moved or gone.
 const FRESH: Duration = Duration::from_secs(2);
+/// When a call fails, those who waited for it try in turn. A simulator gives up after 10 s.
+const BURST_WAIT: Duration = Duration::from_secs(9);
 const MAX_ANSWERS: usize = 1024;
 /// OpenSimulator's column for a region's name holds 128 characters.
 const MAX_NAME_BYTES: usize = 512;
@@ -61,6 +63,7 @@ impl Grids {
         };
         // Whoever comes while this call is out waits for its answer.
         let ask = async { Ok::<_, Refusal>((Instant::now(), self.own().rpc(method, params).await?)) };
-        Ok(cache.get_or_insert_async(&key, ask).await?.1)
+        let answer = tokio::time::timeout(BURST_WAIT, cache.get_or_insert_async(&key, ask)).await;
+        Ok(answer.unwrap_or(Err(Refusal::GridDown(CallError::Timeout)))?.1)
     }
 }
