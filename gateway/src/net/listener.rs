@@ -10,7 +10,7 @@ use hyper::{body::Body, server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use rustls::server::Acceptor;
 use tokio::{
-    io::{AsyncRead, AsyncWrite},
+    io::{AsyncRead, AsyncWrite, AsyncWriteExt},
     net::{TcpListener, TcpStream},
     task::JoinSet,
     time::timeout,
@@ -27,6 +27,8 @@ use crate::gateway::Gateway;
 const HEAD_WAIT: Duration = Duration::from_secs(30);
 /// For a client that stops reading.
 const WRITE_WAIT: Duration = Duration::from_secs(60);
+/// For a refused client to finish sending. Closing before then would reset it, with the reason unread.
+const LINGER: Duration = Duration::from_secs(5);
 /// Bounds a request's head, and what one connection holds of a streamed body.
 const MAX_BUFFER_BYTES: usize = 64 << 10;
 /// Running out of file descriptors passes, and trying again at once would spin.
@@ -120,7 +122,7 @@ async fn connect(
 }
 
 async fn converse(
-    stream: impl AsyncRead + AsyncWrite + Unpin,
+    mut stream: impl AsyncRead + AsyncWrite + Unpin,
     peer: Peer,
     seat: &Seat,
     handler: impl Handler,
@@ -134,11 +136,16 @@ async fn converse(
         };
         async { Ok::<_, Infallible>(response.await.map(|body| body.map_err(marked))) }
     });
-    http1::Builder::new()
+    let served = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(HEAD_WAIT)
         .max_buf_size(MAX_BUFFER_BYTES)
-        .serve_connection(TokioIo::new(stream), service)
-        .await
-        .map_err(io::Error::other)
+        .serve_connection(TokioIo::new(&mut stream), service)
+        .await;
+    let linger = async {
+        stream.shutdown().await?;
+        tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
+    };
+    let _ = timeout(LINGER, Box::pin(linger)).await;
+    served.map_err(io::Error::other)
 }
