@@ -21,6 +21,9 @@ pub(crate) const FORWARDED_FOR: &str = "x-forwarded-for";
 /// For a reply's head. It covers the upload, and a long poll's minute.
 const REPLY_WAIT: Duration = Duration::from_secs(300);
 
+/// A body up to this size is passed on only once it is whole, so a slow sender never reaches the grid.
+const MAX_HELD_BYTES: u64 = 8 << 20;
+
 /// A server behind the gateway.
 pub(crate) struct Upstream {
     client: Client,
@@ -45,9 +48,9 @@ impl Upstream {
         let (head, incoming) = request.into_parts();
         body::check_length(&incoming, limit)?;
         let body = match incoming.size_hint().exact() {
-            Some(_) => Either::Left(incoming),
+            Some(length) if length == 0 || length > MAX_HELD_BYTES => Either::Left(incoming),
             // OpenSimulator takes no chunked bodies.
-            None => full(body::read(incoming, limit).await?),
+            _ => full(body::read(incoming, limit).await?),
         };
         Ok(self.send(caller, head, body).await?.map(Either::Left))
     }
