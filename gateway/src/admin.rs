@@ -31,6 +31,7 @@ use crate::{
     keys,
     net::{
         Request, body,
+        budget::Share,
         listener::{Handler, Peer},
     },
 };
@@ -71,8 +72,12 @@ impl Admin {
     async fn route(mut self, desk: access::Desk, request: Request) -> Result<Response, Problem> {
         let (mut head, body) = request.into_parts();
         desk.admit(&head)?;
-        let limit = if desk.role.is_some() { MAX_BODY_BYTES } else { MAX_SIGN_IN_BYTES };
-        let body = Body::from(body::read(body, limit).await?);
+        let (share, limit) = match desk.role {
+            Some(_) => (Share::Known, MAX_BODY_BYTES),
+            None => (Share::Anyone, MAX_SIGN_IN_BYTES),
+        };
+        let bytes = body::read_for(share, body, limit).await?;
+        let body = Body::from(bytes.clone());
         head.extensions.insert(desk);
         Ok(self.router.call(http::Request::from_parts(head, body)).await.into_response())
     }

@@ -55,7 +55,8 @@ async fn dispatch(gateway: &Arc<Gateway>, caller: &Caller, request: Request) -> 
         Method::POST if names_agent => doors::create_agent(gateway, caller, Door::Departures, request).await,
         Method::POST if path == "/" => {
             let (head, incoming) = request.into_parts();
-            let call = Call::parse(&body::read_plain(&head.headers, incoming, rpc::MAX_CALL_BYTES).await?)?;
+            let text = body::read_plain(&head.headers, incoming, rpc::MAX_CALL_BYTES).await?;
+            let call = Call::parse(&text)?;
             let answer = match call.method.as_str() {
                 "grid_instant_message" => relay(gateway, call.params).await,
                 "link_region" | "get_region" if !caller.own => Err(Refusal::NotOurSimulator),

@@ -1,6 +1,7 @@
 //! HTTP in both directions, with nothing of the Hypergrid in it but OpenSimulator's quirks.
 
 pub(crate) mod body;
+pub(crate) mod budget;
 pub(crate) mod client;
 mod connection;
 mod connector;

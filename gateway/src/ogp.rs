@@ -73,6 +73,12 @@ struct Unread {
     incoming: Incoming,
 }
 
+/// A body that has been read. Its text keeps its room in the memory budget.
+struct Posted {
+    value: Llsd,
+    _text: bytes::Bytes,
+}
+
 /// `below` is the path after `/ogp/`.
 pub(crate) async fn handle(
     gateway: &Arc<Gateway>,
@@ -106,7 +112,7 @@ async fn route(
 ) -> Result<Llsd, Refusal> {
     match below.split_once('/').unwrap_or((below, "")) {
         ("login", "") => {
-            let seed = log_in(gateway, caller, &request.posted().await?).await?;
+            let seed = log_in(gateway, caller, &*request.posted().await?).await?;
             Ok(Llsd::map([("agent_seed_capability", Llsd::Uri(seed))]))
         }
         // Deployed agent domains POST here.
@@ -145,7 +151,7 @@ async fn invoke(
             berth.rez(gateway, cargo).await
         }
         Capability::Derez(berth) => {
-            let derez = Derez::read(&request.posted().await?)?;
+            let derez = Derez::read(&*request.posted().await?)?;
             let held = gateway.ogp.spend(token)?;
             match berth.derez(gateway, caller, derez).await {
                 Err(gone @ Refusal::Ogp(Fault::NoCapability)) => return Err(gone),
@@ -209,7 +215,7 @@ impl Unread {
         if self.method == Method::GET { Ok(()) } else { Err(Fault::WrongMethod("GET")) }
     }
 
-    async fn posted(self) -> Result<Llsd, Refusal> {
+    async fn posted(self) -> Result<Posted, Refusal> {
         self.read(MAX_BODY_BYTES).await
     }
 
@@ -219,16 +225,22 @@ impl Unread {
         Ok((Cargo::read(&body)?, body.get(gridward_wire::ogp::REZ).text().map(str::to_owned)))
     }
 
-    async fn read(self, limit: usize) -> Result<Llsd, Refusal> {
+    async fn read(self, limit: usize) -> Result<Posted, Refusal> {
         if self.method != Method::POST {
             return Err(Fault::WrongMethod("POST").into());
         }
         let encoding = encoding(&self.headers, header::CONTENT_TYPE).unwrap_or(Encoding::XML);
         let bytes = body::read_plain(&self.headers, self.incoming, limit).await?;
-        Ok(if bytes.len() > MAX_BODY_BYTES {
-            work(move || encoding.read(&bytes)).await?
-        } else {
-            encoding.read(&bytes)
-        }?)
+        let is_large = bytes.len() > MAX_BODY_BYTES;
+        let parse = move || encoding.read(&bytes).map(|value| Posted { value, _text: bytes });
+        Ok(if is_large { work(parse).await? } else { parse() }?)
+    }
+}
+
+impl std::ops::Deref for Posted {
+    type Target = Llsd;
+
+    fn deref(&self) -> &Llsd {
+        &self.value
     }
 }

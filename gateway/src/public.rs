@@ -55,7 +55,12 @@ impl Public {
             Some(Route::Friends) => Box::pin(friends::handle(gateway, caller, request)).await,
             Some(Route::Root) => Box::pin(rpc::handle(gateway, caller, request)).await,
             Some(Route::Agent(door)) => Box::pin(doors::create_agent(gateway, caller, door, request)).await,
-            Some(Route::Trip(below)) => Box::pin(travel::path::handle(gateway, caller, below, request)).await,
+            Some(Route::Trip(below)) => {
+                // These calls stay open, and the URI would hold on to a whole buffer meanwhile.
+                let below = &below.to_owned();
+                drop(uri);
+                Box::pin(travel::path::handle(gateway, caller, below, request)).await
+            }
             Some(Route::Sim(name)) => Ok(Box::pin(sim::look_up(gateway, caller, name, request)).await),
             Some(Route::Consent(below)) => Box::pin(consent::handle(gateway, request.method(), below)).await,
             Some(Route::Directory(below)) => {

@@ -1,4 +1,7 @@
 //! Request bodies that the gateway has to read.
+//!
+//! Each counts against the [budget](super::budget), along with what will be made of it, for as
+//! long as its bytes live. So whoever keeps what was parsed keeps the bytes too.
 
 use std::time::Duration;
 
@@ -7,67 +10,103 @@ use gridward_wire::{Malformed, avatar, gzip};
 use http::{HeaderMap, header};
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
-use tokio::{
-    sync::{Semaphore, SemaphorePermit},
-    time::{Instant, timeout_at},
-};
+use tokio::time::{Instant, timeout_at};
 
+use super::budget::{Room, Share};
 use crate::refusal::Refusal;
 
-/// What anyone's requests may hold together, and apart from that what trips' avatar data may.
-static ANYONE: Semaphore = Semaphore::const_new(256 << 20);
-static AVATARS: Semaphore = Semaphore::const_new(512 << 20);
-/// This much of each body is outside those budgets, so that a login or a teleport gets through
-/// however full they are. The number of connections bounds it.
-const FREE_BYTES: usize = 32 << 10;
+/// The most that a body may cost before it shows itself too large: by inflating, or by coming with
+/// no declared length. Simulators declare theirs, and avatar data is inflated elsewhere.
+const MAX_UNANNOUNCED_BYTES: usize = 8 << 20;
+
+/// Tags, values and fields in one body. A status call for 2,000 friends has 16,000.
+const MAX_PARTS: usize = 100_000;
+/// What a part can take once parsed, however short its text. Nested tags take the most.
+const PART_BYTES: usize = 160;
+/// Of a body's text: itself, the parsed values, and what is sent on, which escapes make longer.
+const COPIES: usize = 4;
 
 /// A body must deliver this many bytes in each such wait.
 const STRIDE_BYTES: usize = 64 << 10;
 const STRIDE_WAIT: Duration = Duration::from_secs(10);
 
-/// Bytes that count against a budget for as long as they live.
 struct Counted {
     bytes: Vec<u8>,
-    budget: &'static Semaphore,
-    permit: SemaphorePermit<'static>,
+    room: Room,
 }
 
-/// A small body, inflated if its sender compressed it.
+/// A stranger's document, inflated if its sender compressed it, and with room to be parsed.
 pub(crate) async fn read_plain(headers: &HeaderMap, body: Incoming, limit: usize) -> Result<Bytes, Refusal> {
-    let bytes = read(body, limit).await?;
-    if !is_gzipped(headers) {
-        return Ok(bytes);
+    read_plain_for(Share::Anyone, headers, body, limit).await
+}
+
+pub(crate) async fn read_plain_for(
+    share: Share,
+    headers: &HeaderMap,
+    body: Incoming,
+    limit: usize,
+) -> Result<Bytes, Refusal> {
+    let Counted { mut bytes, mut room } = receive(share, body, limit).await?;
+    if is_gzipped(headers) {
+        // What is larger than that holds gzip in base64, which shrinks by only a quarter.
+        bytes = gzip::inflate(&bytes, limit.min(MAX_UNANNOUNCED_BYTES.max(2 * bytes.len())))?;
     }
-    let mut held = Counted::new(&ANYONE)?;
-    held.push(&gzip::inflate(&bytes, limit)?)?;
+    let parts = count_parts(&bytes);
+    if parts > MAX_PARTS {
+        return Err(
+            Malformed::new(format_args!("it has more than {MAX_PARTS} tags, values or fields")).into()
+        );
+    }
+    room.fit_unpacked(COPIES * bytes.len() + PART_BYTES * parts)?;
+    Ok(Bytes::from_owner(Counted { bytes, room }))
+}
+
+/// A stranger's body as it was sent, with room for one copy. One that declares more than `limit`
+/// is refused unread.
+pub(crate) async fn read(body: Incoming, limit: usize) -> Result<Bytes, Refusal> {
+    read_for(Share::Anyone, body, limit).await
+}
+
+pub(crate) async fn read_for(share: Share, body: Incoming, limit: usize) -> Result<Bytes, Refusal> {
+    let mut held = receive(share, body, limit).await?;
+    held.room.fit_unpacked(2 * held.bytes.len())?;
     Ok(Bytes::from_owner(held))
 }
 
-/// A body as it was sent. One that declares more than `limit` is refused unread.
-pub(crate) async fn read(body: Incoming, limit: usize) -> Result<Bytes, Refusal> {
-    read_into(Counted::new(&ANYONE)?, body, limit).await
-}
-
-/// The body of an admitted trip's PUT, for which strangers cannot use up the room.
+/// The body of an admitted trip's PUT, as it was sent.
 pub(crate) async fn read_avatar(body: Incoming) -> Result<Bytes, Refusal> {
-    read_into(Counted::new(&AVATARS)?, body, avatar::MAX_BYTES).await
+    receive(Share::Known, body, avatar::MAX_BYTES).await.map(Bytes::from_owner)
 }
 
-async fn read_into(mut held: Counted, mut body: Incoming, limit: usize) -> Result<Bytes, Refusal> {
+/// About what `document` takes once parsed.
+pub(crate) fn parsed_size(document: &[u8]) -> usize {
+    document.len() + PART_BYTES * count_parts(document)
+}
+
+async fn receive(share: Share, mut body: Incoming, limit: usize) -> Result<Counted, Refusal> {
     check_length(&body, limit)?;
+    let limit = if body.size_hint().exact().is_some() { limit } else { limit.min(MAX_UNANNOUNCED_BYTES) };
+    let (mut bytes, mut room) = (Vec::new(), Room::new(share));
     let (mut deadline, mut goal) = (Instant::now() + STRIDE_WAIT, STRIDE_BYTES);
     while let Some(frame) = timeout_at(deadline, body.frame()).await.map_err(|_| Refusal::TooSlow)? {
         let data =
             frame.map_err(|_| Malformed::new("the body is cut short"))?.into_data().unwrap_or_default();
-        if held.bytes.len() + data.len() > limit {
+        if bytes.len() + data.len() > limit {
             return Err(Refusal::TooLarge(limit));
         }
-        held.push(&data)?;
-        if held.bytes.len() >= goal {
-            (deadline, goal) = (Instant::now() + STRIDE_WAIT, held.bytes.len() + STRIDE_BYTES);
+        // As it arrives: a declared length costs its sender nothing.
+        room.fit_sent(bytes.len() + data.len())?;
+        bytes.extend_from_slice(&data);
+        if bytes.len() >= goal {
+            (deadline, goal) = (Instant::now() + STRIDE_WAIT, bytes.len() + STRIDE_BYTES);
         }
     }
-    Ok(Bytes::from_owner(held))
+    Ok(Counted { bytes, room })
+}
+
+/// Never fewer than a parser of XML, JSON or forms would find, but for the first.
+fn count_parts(document: &[u8]) -> usize {
+    document.iter().filter(|byte| matches!(byte, b'<' | b'{' | b'[' | b',' | b'&')).count()
 }
 
 pub(crate) fn check_length(body: &Incoming, limit: usize) -> Result<(), Refusal> {
@@ -89,39 +128,8 @@ pub(crate) fn media_type(headers: &HeaderMap) -> &str {
     content_type.and_then(|text| text.split(';').next()).unwrap_or("").trim()
 }
 
-impl Counted {
-    fn new(budget: &'static Semaphore) -> Result<Self, Refusal> {
-        Ok(Self { bytes: Vec::new(), budget, permit: budget.try_acquire_many(0).map_err(|_| Refusal::Busy)? })
-    }
-
-    /// Charged as it arrives: a declared length costs its sender nothing.
-    fn push(&mut self, data: &[u8]) -> Result<(), Refusal> {
-        let owed = (self.bytes.len() + data.len()).saturating_sub(FREE_BYTES + self.permit.num_permits());
-        let paid = u32::try_from(owed).ok().and_then(|owed| self.budget.try_acquire_many(owed).ok());
-        self.permit.merge(paid.ok_or(Refusal::Busy)?);
-        self.bytes.extend_from_slice(data);
-        Ok(())
-    }
-}
-
 impl AsRef<[u8]> for Counted {
     fn as_ref(&self) -> &[u8] {
         &self.bytes
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_full_budget_refuses_large_bodies_and_still_takes_small_ones() {
-        static BUDGET: Semaphore = Semaphore::const_new(100);
-        let (mut hog, mut login) = (Counted::new(&BUDGET).unwrap(), Counted::new(&BUDGET).unwrap());
-        hog.push(&[0; FREE_BYTES + 100]).unwrap();
-        login.push(&[0; FREE_BYTES]).unwrap();
-        assert!(matches!(login.push(&[0]), Err(Refusal::Busy)));
-        drop(hog);
-        login.push(&[0; 100]).unwrap();
     }
 }

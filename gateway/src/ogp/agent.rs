@@ -147,7 +147,7 @@ impl Agent {
         request: Unread,
     ) -> Result<Llsd, Refusal> {
         match resource {
-            Resource::Seed => self.seed(gateway, Wanted::read(&request.posted().await?)?).await,
+            Resource::Seed => self.seed(gateway, Wanted::read(&*request.posted().await?)?).await,
             Resource::Info => {
                 request.got()?;
                 self.info(gateway).await
@@ -158,7 +158,7 @@ impl Agent {
             }
             Resource::Entities => {
                 if request.got().is_err() {
-                    self.set_entities(Entities::read(&request.posted().await?)?)?;
+                    self.set_entities(Entities::read(&*request.posted().await?)?)?;
                 }
                 Ok(Llsd::map(self.state.lock().stored.entities.members()))
             }
@@ -167,11 +167,11 @@ impl Agent {
                 in_protocol(gateway, placing::log_out(gateway, caller, &self).await)
             }
             Resource::Place => {
-                let place = Place::read(&request.posted().await?)?;
+                let place = Place::read(&*request.posted().await?)?;
                 in_protocol(gateway, placing::place(gateway, caller, &self, place).await)
             }
             Resource::VettedDerez => {
-                let derez = Derez::read(&request.posted().await?)?;
+                let derez = Derez::read(&*request.posted().await?)?;
                 in_protocol(gateway, placing::vetted_derez(gateway, caller, &self, derez).await)
             }
         }

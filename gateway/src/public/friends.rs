@@ -4,7 +4,7 @@ use gridward_wire::{GridUrl, form::Form, json::parse_id};
 use http_body_util::Either;
 use uuid::Uuid;
 
-use super::{FORM, MAX_FORM_BYTES, rpc};
+use super::{FORM, MAX_FORM_BYTES, inventory::read_form, rpc};
 use crate::{
     gateway::{Caller, Gateway},
     net::{Request, Response, body},
@@ -17,7 +17,8 @@ pub(super) async fn handle(
     request: Request,
 ) -> Result<Response, Refusal> {
     let (head, incoming) = request.into_parts();
-    let form = Form::parse(&body::read_plain(&head.headers, incoming, MAX_FORM_BYTES).await?)?;
+    let text = body::read_plain(&head.headers, incoming, MAX_FORM_BYTES).await?;
+    let form = read_form(&text)?;
     // Ending a friendship is always let through.
     if form.text("METHOD") != "deletefriendship" {
         let (avatar, grid) = sender(&form);

@@ -6,7 +6,7 @@
 use std::time::SystemTime;
 
 use gridward_trust::audit::{Entry, Kind};
-use gridward_wire::{avatar, avatar::AvatarData, form::Form, gzip};
+use gridward_wire::{Malformed, avatar, avatar::AvatarData, form::Form, gzip};
 use http::StatusCode;
 use http_body_util::Either;
 use serde_json::json;
@@ -45,7 +45,8 @@ pub(super) async fn handle(
     request: Request,
 ) -> Result<Response, Refusal> {
     let (head, incoming) = request.into_parts();
-    let form = Form::parse(&body::read_plain(&head.headers, incoming, MAX_FORM_BYTES).await?)?;
+    let text = body::read_plain(&head.headers, incoming, MAX_FORM_BYTES).await?;
+    let form = read_form(&text)?;
     let method = form.text("METHOD");
     if let Ok(avatar) = form.id("PRINCIPAL").or_else(|_| form.id("Owner")) {
         gateway.hosts.serves(caller.address, avatar);
@@ -59,6 +60,14 @@ pub(super) async fn handle(
         return Ok(reply::with_body(StatusCode::OK, "text/xml", STOCKS_NO));
     }
     Ok(gateway.upstream.resend(caller.address, head, FORM, form.to_body()).await?.map(Either::Left))
+}
+
+/// A call to one of Robust's services. Nearly any bytes are a form, so this is what makes one broken.
+pub(super) fn read_form(text: &[u8]) -> Result<Form, Malformed> {
+    // Each stray byte would go on as nine.
+    str::from_utf8(text).map_err(|_| Malformed::new("the form is not UTF-8"))?;
+    let form = Form::parse(text)?;
+    if form.text("METHOD").is_empty() { Err(Malformed::new("METHOD is missing")) } else { Ok(form) }
 }
 
 /// Judges a write and puts it on record, before the grid sees it.
@@ -202,7 +211,7 @@ impl Write {
                 _ => {
                     let cause =
                         format_args!("MOVEITEMS takes up to {MAX_MOVED_ITEMS} items, each with a folder");
-                    return Err(gridward_wire::Malformed::new(cause).into());
+                    return Err(Malformed::new(cause).into());
                 }
             },
             _ => return Ok(None),

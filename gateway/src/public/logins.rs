@@ -8,7 +8,12 @@ use uuid::Uuid;
 
 use crate::{
     gateway::{Caller, Gateway},
-    net::{Reply, Response, client, full},
+    net::{
+        Reply, Response,
+        body::parsed_size,
+        budget::{Room, Share},
+        client, full,
+    },
     refusal::Refusal,
     store::Change,
     travel::untracked,
@@ -22,7 +27,11 @@ pub(super) async fn learn(gateway: &Gateway, reply: http::Response<Reply>) -> Re
     let (head, body) = reply.into_parts();
     let body = client::read_reply(body, MAX_REPLY_BYTES).await.map_err(Refusal::GridDown)?;
     let bytes = body.clone();
-    if let Ok(Some((avatar, session, name))) = tokio::task::spawn_blocking(move || read(&bytes)).await {
+    let learnt = tokio::task::spawn_blocking(move || {
+        let mut room = Room::new(Share::Known);
+        room.fit_unpacked(bytes.len() + parsed_size(&bytes)).ok().and_then(|()| read(&bytes))
+    });
+    if let Ok(Some((avatar, session, name))) = learnt.await {
         let abroad = untracked::gone_to(gateway, session).map(|grid| Change::Abroad { session, grid });
         let login = Change::Login { session, avatar, name };
         // The login itself goes ahead. Unrecorded, it is taken on when it first leaves.

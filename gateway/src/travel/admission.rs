@@ -29,6 +29,10 @@ use crate::{
     consent,
     gateway::{Caller, Gateway},
     grids::{Grid, Relation},
+    net::{
+        body::parsed_size,
+        budget::{Room, Share},
+    },
     refusal::Refusal,
     store::{Change, Login, StoreError},
 };
@@ -97,6 +101,9 @@ async fn admit(
         _ => Ok(None),
     };
 
+    let mut room = Room::new(Share::Known);
+    room.fit_unpacked(parsed_size(&circuit.to_json()))?;
+
     supersede(gateway, trip.login.session).await;
     circuit.set_destination(&target.region);
     create(gateway, caller, trip, &mut circuit).await?;
@@ -108,8 +115,20 @@ async fn admit(
         gateway.travel.last_slots.insert(trip.login.avatar, slot);
     }
 
-    let journey =
-        Journey { gateway: gateway.clone(), trip: trip.clone(), circuit, admission, resident, snapshot };
+    // Outside a login it is a stock one, and takes more memory than the avatar.
+    if circuit.source().is_some() {
+        circuit.drop_appearance();
+        let _ = room.fit_unpacked(parsed_size(&circuit.to_json()));
+    }
+    let journey = Journey {
+        gateway: gateway.clone(),
+        trip: trip.clone(),
+        circuit,
+        _room: room,
+        admission,
+        resident,
+        snapshot,
+    };
     match gateway.store.commit(SystemTime::now(), changes(&journey, door)).await {
         Ok(()) => Ok((journey, hop, true)),
         Err(error) if direction == Direction::Homecoming && error != StoreError::AlreadySpent => {

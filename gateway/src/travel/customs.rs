@@ -1,6 +1,6 @@
 //! The avatar's data on its way through: Vetted Derez going out, Vetted Rez coming in.
 
-use std::time::SystemTime;
+use std::{sync::Arc, time::SystemTime};
 
 use bytes::Bytes;
 use gridward_trust::{
@@ -10,8 +10,8 @@ use gridward_trust::{
     vetting::{self, Held, Vetted},
 };
 use gridward_wire::{
-    GridUrl, Malformed,
-    avatar::{AvatarData, Delivery, MAX_BYTES},
+    GridUrl,
+    avatar::{self, AvatarData, Delivery},
     gzip,
     xmlrpc::Struct,
 };
@@ -22,7 +22,10 @@ use uuid::Uuid;
 
 use super::{journey::Journey, rescue::Leg, vouching};
 use crate::{
-    net::client::Call,
+    net::{
+        budget::{Room, Share},
+        client::Call,
+    },
     refusal::Refusal,
     store::{Change, Login},
 };
@@ -50,6 +53,7 @@ pub(super) struct Luggage {
     cleared: AvatarData,
     pub(super) callback: Option<Callback>,
     pub(super) notice: Option<String>,
+    _room: Option<Arc<Room>>,
 }
 
 /// Where the source waits to be released.
@@ -57,12 +61,24 @@ pub(super) struct Luggage {
 pub(super) struct Callback(String);
 
 impl Parcel {
-    async fn open(self) -> Result<AvatarData, Refusal> {
+    /// Reads the data, and leaves `room` as large as what it goes on taking.
+    pub(super) async fn open(self, mut room: Option<Room>) -> Result<(AvatarData, Option<Room>), Refusal> {
         let Self { bytes, gzipped } = self;
-        if gzipped && let Ok(light) = gzip::inflate(&bytes, LIGHT_BYTES) {
-            return Ok(AvatarData::parse(&light)?);
-        }
-        Ok(work(move || read(&bytes, gzipped)).await??)
+        let light = gzipped.then(|| gzip::inflate(&bytes, LIGHT_BYTES).ok()).flatten();
+        let size = light.as_ref().map_or(usize::MAX, Vec::len);
+        let read = move || {
+            let mut fit = |size: usize| room.as_mut().map_or(Ok(()), |room| room.fit_unpacked(size));
+            let text: Bytes = match light {
+                Some(text) => text.into(),
+                // While it is parsed, the text is there twice.
+                None if gzipped => avatar::inflate(&bytes, |size| fit(2 * size))?.into(),
+                None => bytes,
+            };
+            let avatar = AvatarData::parse(&text)?;
+            fit(text.len())?;
+            Ok::<_, Refusal>((avatar, room))
+        };
+        work_on(size, read).await?
     }
 }
 
@@ -77,13 +93,13 @@ impl Luggage {
             circuit.appearance(),
             circuit.position(),
         );
-        Self { original: avatar.clone(), cleared: avatar, callback: None, notice: None }
+        Self { original: avatar.clone(), cleared: avatar, callback: None, notice: None, _room: None }
     }
 }
 
 /// Reads, stores or vets the source's PUT. When this returns, the viewer may move.
 pub(super) async fn receive(journey: &Journey, parcel: Parcel) -> Result<Luggage, Refusal> {
-    let original = parcel.clone().open().await?;
+    let (original, room) = parcel.clone().open(Some(Room::new(Share::Known))).await?;
     // The stock handler believes the body and not the path.
     let login = journey.trip.login;
     if (original.agent(), original.session()) != (login.avatar, login.session) {
@@ -106,7 +122,7 @@ pub(super) async fn receive(journey: &Journey, parcel: Parcel) -> Result<Luggage
         tracing::error!(trip = %journey.id(), %error, "a resident comes home vetted, but unrecorded");
     }
     let (cleared, notice) = vetted.map_or((original.clone(), None), |vetted| (vetted.avatar, vetted.notice));
-    Ok(Luggage { original, cleared, callback, notice })
+    Ok(Luggage { original, cleared, callback, notice, _room: room.map(Arc::new) })
 }
 
 /// PUTs the avatar to the region of `leg`.
@@ -190,7 +206,8 @@ async fn rez_resident(
         newer => newer,
     };
     let before = match snapshot {
-        Ok(Some(bytes)) => Parcel { bytes, gzipped: true }.open().await.map(Some),
+        // Outside the budget: filling that must not be a way to be vetted without the snapshot.
+        Ok(Some(bytes)) => Parcel { bytes, gzipped: true }.open(None).await.map(|(before, _)| Some(before)),
         Ok(None) => Ok(None),
         Err(error) => Err(error.into()),
     };
@@ -257,10 +274,6 @@ pub(super) fn quarantine(trip: Uuid, avatar: Uuid, held: Held) -> Change {
         reason: held.reason,
         object: held.object,
     }
-}
-
-pub(super) fn read(bytes: &[u8], gzipped: bool) -> Result<AvatarData, Malformed> {
-    if gzipped { AvatarData::parse(&gzip::inflate(bytes, MAX_BYTES)?) } else { AvatarData::parse(bytes) }
 }
 
 /// As [`work`], but on the spot if it is light.

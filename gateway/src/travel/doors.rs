@@ -44,7 +44,20 @@ pub(crate) async fn create_agent(
     request: Request,
 ) -> Result<Response, Refusal> {
     let (head, incoming) = request.into_parts();
-    let circuit = CircuitData::parse(&body::read_plain(&head.headers, incoming, MAX_CIRCUIT_BYTES).await?)?;
+    let text = body::read_plain(&head.headers, incoming, MAX_CIRCUIT_BYTES).await?;
+    let circuit = CircuitData::parse(&text)?;
+    // The work outlives a caller who hangs up, and so must its place in the memory budget.
+    let (gateway, caller) = (gateway.clone(), caller.clone());
+    let work = async move { (enter(&gateway, &caller, door, circuit).await, drop(text)).0 };
+    tokio::spawn(work).await.unwrap_or(Err(Refusal::ShuttingDown))
+}
+
+async fn enter(
+    gateway: &Arc<Gateway>,
+    caller: &Caller,
+    door: Door,
+    circuit: CircuitData,
+) -> Result<Response, Refusal> {
     let session = circuit.login().session;
     let result = match (door, circuit.gatekeeper()) {
         (Door::Foreign, _) => begin(gateway, caller, door, Direction::Arrival, circuit).await,

@@ -15,14 +15,16 @@ use super::{offer::trip_path, table::OpenTrip, url_text};
 use crate::{
     gateway::Gateway,
     grids::Target,
+    net::budget::Room,
     store::{self, Change, StoreError},
 };
 
 pub(super) struct Journey {
     pub(super) gateway: Arc<Gateway>,
     pub(super) trip: Arc<OpenTrip>,
-    /// As it was sent on.
+    /// As it was sent on, but with an appearance only at a login.
     pub(super) circuit: CircuitData,
+    pub(super) _room: Room,
     pub(super) admission: Admission,
     /// A resident's login as it stood when the trip began; `None` for a visitor.
     pub(super) resident: Option<store::Login>,

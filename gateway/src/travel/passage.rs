@@ -29,6 +29,7 @@ use super::{
 };
 use crate::{
     gateway::{Caller, Gateway},
+    net::budget::{Room, Share},
     ogp::Fault,
     refusal::Refusal,
     store::Change,
@@ -303,5 +304,6 @@ pub(super) fn is_suspicious(findings: &[Value]) -> bool {
 
 async fn read(cargo: &Cargo) -> Result<Option<AvatarData>, Refusal> {
     let Some(packed) = cargo.agent_data.clone() else { return Ok(None) };
-    Ok(Some(work(move || customs::read(&packed, true)).await??))
+    let parcel = customs::Parcel { bytes: Bytes::from_owner(packed), gzipped: true };
+    Ok(Some(parcel.open(Some(Room::new(Share::Known))).await?.0))
 }

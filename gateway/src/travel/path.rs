@@ -18,7 +18,7 @@ use uuid::Uuid;
 use super::{access, customs::Parcel, doors, driver::Event, offer::trip_path, table::OpenTrip, url_text};
 use crate::{
     gateway::{Caller, Gateway},
-    net::{Request, Response, body, client::Call, reply},
+    net::{Request, Response, body, budget::Share, client::Call, reply},
     refusal::Refusal,
 };
 
@@ -42,9 +42,10 @@ pub(crate) async fn handle(
     let id = |text: &str| parse_id(text).ok_or(Refusal::NoRoute);
     let trip = || gateway.travel.trips.get(claims.clone()?.trip).ok_or(Refusal::NoTrip);
 
+    // The short calls are boxed, so that the ones that stay open are small.
     match (request.method().as_str(), segments.as_slice()) {
         ("QUERYACCESS", ["agent", avatar, region]) => {
-            query_access(gateway, caller, claims, id(avatar)?, id(region)?, request).await
+            Box::pin(query_access(gateway, caller, claims, id(avatar)?, id(region)?, request)).await
         }
         ("PUT", ["agent", avatar]) => {
             let taken = take_avatar(gateway, caller, claims.clone(), id(avatar)?, request).await;
@@ -54,7 +55,7 @@ pub(crate) async fn handle(
         }
         ("POST", ["CAPS", seed]) => {
             let trip = trip().and_then(|trip| for_viewer(trip, seed.strip_suffix("0000")))?;
-            seed_capability(gateway, caller, &trip, cookie, request).await
+            Box::pin(seed_capability(gateway, caller, &trip, cookie, request)).await
         }
         ("POST", ["CE", caps_path]) => poll(&*for_viewer(trip()?, Some(caps_path))?, request).await,
         ("DELETE", ["agent", _, hop, "release"]) => tell(&*trip()?, Event::Release(id(hop)?)).await,
@@ -80,7 +81,8 @@ async fn query_access(
     region: Uuid,
     request: Request,
 ) -> Result<Response, Refusal> {
-    let query = AccessQuery::parse(&read_small(request).await?)?;
+    let text = read_small(Share::Anyone, request).await?;
+    let query = AccessQuery::parse(&text)?;
     let home = query.home();
     let attempt = Attempt { avatar, home: home.as_ref(), region };
     let refusal = match async { access::query(gateway, caller, claims.clone()?, attempt, &query).await }.await
@@ -120,14 +122,14 @@ async fn take_avatar(
     trip.created.send_replace(Some(Err(Rejection::Replayed.into())));
 
     tell(&trip, Event::Upload).await?;
-    let (head, incoming) = request.into_parts();
+    // The head goes now: it holds on to a whole buffer, and this call stays open for the trip.
+    let (gzipped, incoming) = (body::is_gzipped(request.headers()), request.into_body());
     let bytes = match body::read_avatar(incoming).await {
         Ok(bytes) => bytes,
         Err(refusal) => return tell(&trip, Event::Abort(Failure::AvatarRefused)).await.and(Err(refusal)),
     };
     let (answer, answered) = oneshot::channel();
-    let parcel = Parcel { bytes, gzipped: body::is_gzipped(&head.headers) };
-    tell(&trip, Event::Avatar(parcel, answer)).await?;
+    tell(&trip, Event::Avatar(Parcel { bytes, gzipped }, answer)).await?;
     let taken = answered.await.unwrap_or(Ok(false))?;
     Ok(reply::json(StatusCode::OK, if taken { "True" } else { "False" }))
 }
@@ -143,7 +145,7 @@ async fn seed_capability(
     let relayed =
         request.headers().get(crate::net::proxy::FORWARDED_FOR).filter(|_| caller.partner.is_some());
     let viewer = relayed.and_then(|address| address.to_str().ok()?.trim_start_matches("0x").parse().ok());
-    let wanted = read_small(request).await?;
+    let wanted = read_small(Share::Known, request).await?;
     if !matches!(Llsd::parse(&wanted)?, Llsd::Array(_)) {
         return Err(Malformed::new("a seed request is an array of names").into());
     }
@@ -165,7 +167,8 @@ async fn seed_capability(
 }
 
 async fn poll(trip: &OpenTrip, request: Request) -> Result<Response, Refusal> {
-    let poll = Llsd::parse(&read_small(request).await?)?;
+    let text = read_small(Share::Known, request).await?;
+    let poll = Llsd::parse(&text)?;
     let ack = if let Llsd::Integer(ack) = poll.get("ack") { Some(*ack) } else { None };
     let (waiter, events) = oneshot::channel();
     let done = *poll.get("done") == Llsd::Boolean(true);
@@ -188,9 +191,9 @@ async fn tell(trip: &OpenTrip, event: Event) -> Result<Response, Refusal> {
     Ok(reply::text(StatusCode::OK, ""))
 }
 
-async fn read_small(request: Request) -> Result<bytes::Bytes, Refusal> {
+async fn read_small(share: Share, request: Request) -> Result<bytes::Bytes, Refusal> {
     let (head, incoming) = request.into_parts();
-    body::read_plain(&head.headers, incoming, MAX_SMALL_BYTES).await
+    body::read_plain_for(share, &head.headers, incoming, MAX_SMALL_BYTES).await
 }
 
 /// What a cookie says of a call that is not, or not yet, part of a trip.
