@@ -4,7 +4,7 @@ use gridward_practice::{Error, Fault, Kind, Quirk};
 
 use crate::support::{BOTH_KINDS, Site, eventually, named, route, stock, traveller};
 
-fn refusal<T: std::fmt::Debug>(result: Result<T, Error>) -> String {
+pub(crate) fn refusal<T: std::fmt::Debug>(result: Result<T, Error>) -> String {
     match result {
         Err(Error::TeleportFailed(reason)) => reason,
         other => panic!("not a refusal: {other:?}"),

@@ -1,11 +1,11 @@
-//! The gateway's own troubles: a store that takes no writes, a grid that is down, and being killed.
+//! The gateway's own troubles: a store that takes no writes, a lost directory, and being killed.
 
 use std::time::Duration;
 
 use gridward_practice::{Error, Kind, Traveller};
 use serde_json::json;
 
-use crate::support::{Site, http::request, stock, traveller};
+use crate::support::{Site, http::request, last_body, stock, traveller};
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn when_nothing_can_be_recorded_only_residents_coming_home_get_through() {
@@ -15,7 +15,7 @@ async fn when_nothing_can_be_recorded_only_residents_coming_home_get_through() {
     let away = site.departure(&far, "Plaza");
     abroad.teleport(&away).await.unwrap();
     site.settled().await;
-    // Stands in for a full disk, which takes root to make.
+    // Runs anywhere; `machine.rs` fills a real disk.
     let database = rusqlite::Connection::open(site.dir.path().join("gridward.db")).unwrap();
     database.busy_timeout(Duration::from_secs(10)).unwrap();
     database
@@ -40,18 +40,40 @@ async fn when_nothing_can_be_recorded_only_residents_coming_home_get_through() {
     assert_eq!(site.run(&["audit", "verify"]).0, 0);
 }
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
-async fn a_grid_that_is_down_is_named_without_its_inner_address() {
-    let nowhere =
-        |config: String| config.replace("upstream = \"http://127.", "upstream = \"http://127.0.0.1:1/\" # ");
-    let site = Site::start_with(Kind::Robust, |grid, _| grid, nowhere).await;
-    let reply = request("GET", &site.url("get_grid_info")).send().await;
-    assert_eq!(
-        (reply.status, reply.text.trim()),
-        (502, "The grid behind this gateway refused the connection.")
-    );
-    let (status, report) = site.run(&["status"]);
-    assert_eq!((status, &report["problems"]), (1, &json!([reply.text.trim()])));
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_backup_taken_amid_trips_restores_logins_snapshots_and_spent_cookies() {
+    let (mut site, far) = (Site::start(Kind::Robust).await, stock(Kind::Robust));
+    let (mut abroad, mut commuter) = (traveller(&site.grid).await, traveller(&site.grid).await);
+    let away = site.departure(&far, "Plaza");
+    let transit = abroad.teleport(&away).await.unwrap().remove(0);
+    let (commuting, done) = tokio::sync::watch::channel(());
+    let commute = tokio::spawn(async move {
+        while done.has_changed().is_ok() {
+            commuter.teleport(&away).await.unwrap();
+            commuter.teleport_home().await.unwrap();
+        }
+    });
+    site.recorded("homecoming", "arrived").await;
+    let shelf = tempfile::tempdir().unwrap();
+    let backup = shelf.path().join("monday");
+    assert_eq!(site.run(&["backup", backup.to_str().unwrap()]).0, 0);
+    drop(commuting);
+    commute.await.unwrap();
+
+    site.kill();
+    std::fs::remove_dir_all(site.dir.path()).unwrap();
+    std::fs::rename(backup, site.dir.path()).unwrap();
+    assert_eq!(site.run(&["audit", "verify"]).0, 0);
+    site.restart().await;
+
+    let (path, _) = transit.seed.split_once("CAPS/").unwrap();
+    let replay = request("QUERYACCESS", &format!("{path}agent/{}/{}/", abroad.avatar(), transit.id));
+    assert!(replay.json(&json!({})).from(site.ip).send().await.text.contains("already been used"));
+    // Only the snapshot can put back what is lost.
+    far.strip_state_from_leavers();
+    abroad.teleport_home().await.unwrap();
+    let worn = last_body(&site.grid, "PUT /agent")["attach_objects"].clone();
+    assert!(worn.as_array().unwrap().iter().any(|attachment| attachment["state"].is_string()), "{worn}");
 }
 
 /// `GRIDWARD_KILLS=200` makes this the long run of `docs/performance.md`.

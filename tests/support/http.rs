@@ -24,6 +24,7 @@ pub(crate) struct Request {
     body: Vec<u8>,
     from: Ipv4Addr,
     tls: Option<rustls::ClientConfig>,
+    hangs_up: bool,
 }
 
 #[derive(Debug)]
@@ -45,6 +46,7 @@ pub(crate) fn request(method: &str, url: &str) -> Request {
         body: Vec::new(),
         from: Ipv4Addr::LOCALHOST,
         tls: None,
+        hangs_up: false,
     }
 }
 
@@ -99,6 +101,11 @@ impl Request {
         Self { body: body.into(), ..self }
     }
 
+    /// Closes its own half of the connection after the body, and listens on.
+    pub(crate) fn hanging_up(self) -> Self {
+        Self { hangs_up: true, ..self }
+    }
+
     pub(crate) fn from(self, from: Ipv4Addr) -> Self {
         Self { from, ..self }
     }
@@ -112,7 +119,7 @@ impl Request {
     }
 
     pub(crate) async fn try_send(self) -> std::io::Result<Reply> {
-        let Self { method, server, path, headers, body, from, tls } = self;
+        let Self { method, server, path, headers, body, from, tls, hangs_up } = self;
         let host = if headers.contains("Host: ") {
             String::new()
         } else {
@@ -120,9 +127,14 @@ impl Request {
         };
         let head = format!("{method} {path} HTTP/1.1\r\n{host}Connection: close\r\n{headers}\r\n");
         let (bytes, stream) = ([head.as_bytes(), &body].concat(), connect(&server, from).await);
-        let Some(tls) = tls else { return exchange(stream, &bytes).await };
+        let Some(tls) = tls else { return exchange(stream, &bytes, hangs_up).await };
         let name = server.host().to_owned().try_into().unwrap();
-        exchange(tokio_rustls::TlsConnector::from(Arc::new(tls)).connect(name, stream).await?, &bytes).await
+        exchange(
+            tokio_rustls::TlsConnector::from(Arc::new(tls)).connect(name, stream).await?,
+            &bytes,
+            hangs_up,
+        )
+        .await
     }
 }
 
@@ -136,9 +148,17 @@ impl Reply {
     }
 }
 
-async fn exchange(mut stream: impl AsyncRead + AsyncWrite + Unpin, request: &[u8]) -> std::io::Result<Reply> {
+async fn exchange(
+    mut stream: impl AsyncRead + AsyncWrite + Unpin,
+    request: &[u8],
+    hangs_up: bool,
+) -> std::io::Result<Reply> {
     // A server may refuse, and close, before it has read everything.
     let _ = stream.write_all(request).await;
+    let _ = stream.flush().await;
+    if hangs_up {
+        let _ = stream.shutdown().await;
+    }
     let mut reply = Vec::new();
     let ended = stream.read_to_end(&mut reply).await;
     let reply = String::from_utf8_lossy(&reply);

@@ -7,7 +7,10 @@
 #![allow(dead_code, reason = "each test binary uses its own part")]
 #![allow(clippy::unwrap_used, clippy::indexing_slicing, clippy::panic)]
 
+pub(crate) mod cable;
+pub(crate) mod clock;
 pub(crate) mod http;
+pub(crate) mod wired;
 
 use std::{
     fs::{self, File},
