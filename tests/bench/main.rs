@@ -1,12 +1,16 @@
-//! The figures in `docs/performance.md`. Linux only; `rates` also needs nginx and wrk.
+//! The figures in `docs/performance.md`. Linux only; `rates` also needs nginx and wrk, and
+//! `memory` libfaketime.
 //!
-//! `cargo bench --bench figures [-- trips|rates]`
+//! `cargo bench --bench figures [-- trips|rates|memory|soak|faults]`
 #![allow(clippy::unwrap_used, clippy::indexing_slicing, clippy::panic)]
 
 #[path = "../support/mod.rs"]
 mod support;
 
+mod faults;
+mod memory;
 mod rates;
+mod soak;
 mod trips;
 
 use std::{fs, time::Duration};
@@ -27,6 +31,20 @@ async fn main() {
     if runs("rates") {
         rates::run().await;
     }
+    if runs("memory") {
+        memory::run().await;
+    }
+    if runs("soak") {
+        soak::run().await;
+    }
+    if runs("faults") {
+        faults::run().await;
+    }
+}
+
+/// A size that the environment may change.
+fn setting(name: &str, usual: usize) -> usize {
+    std::env::var(name).map_or(usual, |text| text.parse().unwrap())
 }
 
 /// A line of the gateway's `/proc/<pid>/status`, in megabytes.
