@@ -15,7 +15,7 @@ pub(crate) use self::server::{DatabaseUrl, hide_passwords};
 pub(super) use self::types::column;
 pub(in crate::store) use self::{server::Server, session::Session};
 use super::{MAX_WAIT, StoreError, Transaction};
-use crate::store::schema::{self, MIGRATIONS, Migration};
+use crate::store::schema::{self, MIGRATIONS, Migration, Table};
 
 /// Every write holds this lock to its end, and so sees all that was written before it. The number
 /// spells "gridward".
@@ -68,9 +68,20 @@ impl Connection {
         // It cannot run in a transaction, so it has a session of its own to change the settings of.
         let session = Session::connect(&self.server)?;
         session.set_bounds_for_maintenance(MAX_TABLE_WAIT)?;
-        // The planner's statistics hold samples of the rows, so they are taken again too.
-        let vacuum = |table: &schema::Table| session.batch(&format!("VACUUM (FULL, ANALYZE) {}", table.name));
-        schema::tables()?.iter().try_for_each(vacuum)
+        for Table { name, .. } in schema::tables()? {
+            let before = self.file_of(&name)?;
+            // The planner's statistics hold samples of the rows, so they are taken again too.
+            session.batch(&format!("VACUUM (FULL, ANALYZE) {name}"))?;
+            // To someone who may not do it, the server gives only a warning.
+            if self.file_of(&name)? == before {
+                return Err(StoreError::Other(format!("only the owner of the table {name} can rewrite it")));
+            }
+        }
+        Ok(())
+    }
+
+    fn file_of(&mut self, table: &str) -> Result<i64, StoreError> {
+        self.read()?.one("SELECT pg_relation_filenode(?::text)::bigint", [table], |row| row.get(0))
     }
 
     /// A rewrite keeps deleted rows for as long as any transaction might still see them.

@@ -137,7 +137,14 @@ async fn an_erased_person_is_in_no_file_of_a_table_or_an_index() {
     };
     store.apply([ADA, BEN].into_iter().flat_map(|avatar| forgetting::everything_about(avatar, "word"))).await;
     assert!(files_hold(ADA));
-    store.erase(day(1), ADA).await.unwrap();
+
+    // A role that may change the rows, and owns nothing.
+    store.sql("GRANT ALL ON ALL TABLES IN SCHEMA public TO pg_monitor");
+    let url = format!("{}&options=-crole%3Dpg_monitor", store.site.server.as_ref().unwrap().url).into();
+    let guest = Store::open_with(store.site.dir.path(), Some(&url), store.site.key.clone()).unwrap();
+    assert!(guest.erase(day(1), ADA).await.unwrap_err().to_string().contains("only the owner"));
+
+    store.sweep(day(1), &Retention::default()).await.unwrap();
     assert!(!files_hold(ADA) && files_hold(BEN));
 }
 
