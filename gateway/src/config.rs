@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashMap,
-    net::{IpAddr, SocketAddr},
+    net::{IpAddr, Ipv4Addr, SocketAddr},
     path::{Path, PathBuf},
 };
 
@@ -14,6 +14,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::{
     files,
+    net::client::local_url,
     store::{DatabaseUrl, Retention, hide_passwords},
     webhook::Webhook,
 };
@@ -48,7 +49,10 @@ pub(crate) struct Config {
     #[serde(default)]
     pub(crate) fallback_regions: Vec<String>,
     pub(crate) database: Option<DatabaseUrl>,
+    #[serde(default)]
+    pub(crate) balancers: Ranges,
     pub(crate) listen: Listen,
+    pub(crate) node: Option<Node>,
     #[serde(default)]
     pub(crate) connect: HashMap<GridUrl, GridUrl>,
     pub(crate) tls: Option<TlsFiles>,
@@ -66,6 +70,15 @@ pub(crate) struct Listen {
     pub(crate) departures: SocketAddr,
     pub(crate) transit: Vec<SocketAddr>,
     pub(crate) admin: SocketAddr,
+}
+
+/// What sets one of a grid's several gateways apart.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Node {
+    pub(crate) listen: SocketAddr,
+    #[serde(default, deserialize_with = "host")]
+    transit_host: Option<GridUrl>,
 }
 
 /// The operator's own certificate. Relative paths start at the gateway's directory.
@@ -138,6 +151,12 @@ impl Config {
         self.public_url.at(self.listen.departures.port(), false)
     }
 
+    /// Where viewers find the transit region that listens on `port`.
+    pub(crate) fn transit_url(&self, port: u16) -> GridUrl {
+        let host = self.node.as_ref().and_then(|node| node.transit_host.as_ref());
+        host.unwrap_or(&self.public_url).at(port, false)
+    }
+
     pub(crate) fn is_departures(&self, url: &GridUrl) -> bool {
         let mut names = std::iter::once(&self.public_url).chain(&self.aliases);
         url.port() == self.listen.departures.port() && names.any(|name| name.host() == url.host())
@@ -172,8 +191,33 @@ impl Config {
         {
             bail!("extra_routes: write {route:?} with a slash before it and none after, like \"/wifi\"");
         }
+        self.check_nodes()
+    }
+
+    fn check_nodes(&self) -> anyhow::Result<()> {
+        let own = [Some(Ipv4Addr::LOCALHOST.into()), local_url(self.listen.public)?.ip()];
+        if let Some(own) = own.into_iter().flatten().find(|own| self.balancers.contains(*own)) {
+            bail!(
+                "balancers takes in {own}, from which this gateway calls itself; list just the balancer, and give \
+                 one on this machine an address of its own, as with HAProxy's `source 127.0.0.2`"
+            );
+        }
+        let Some(Node { listen, .. }) = &self.node else { return Ok(()) };
+        ensure!(self.database.is_some(), "[node] needs a PostgreSQL URL in database, which all nodes share");
+        ensure!(
+            !listen.ip().is_unspecified() && listen.port() != 0,
+            "node.listen is also where the other nodes call this one, so write its own address and port"
+        );
         Ok(())
     }
+}
+
+fn host<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<GridUrl>, D::Error> {
+    let text = String::deserialize(deserializer)?;
+    let host = GridUrl::new(text.trim(), 1, false).ok().filter(|_| !text.contains([':', '/']));
+    let fault =
+        || serde::de::Error::custom("write a host's name or IPv4 address, with no scheme and no port");
+    host.ok_or_else(fault).map(Some)
 }
 
 impl Ranges {

@@ -94,7 +94,9 @@ pub(crate) async fn kick(gateway: &Gateway, whom: &str, reason: &str) -> Result<
 /// Keeps the directory free of ghosts for as long as the gateway runs.
 pub(crate) async fn watch(gateway: Arc<Gateway>) {
     loop {
-        if let Err(refusal) = call_roll(&gateway, SystemTime::now()).await {
+        if crate::nodes::leads(&gateway)
+            && let Err(refusal) = call_roll(&gateway, SystemTime::now()).await
+        {
             tracing::warn!(%refusal, "cannot clear out the directory");
         }
         tokio::time::sleep(ROUND).await;

@@ -29,6 +29,7 @@ use crate::{
         listener::{Peer, Seats},
         proxy::Upstream,
     },
+    nodes::Nodes,
     ogp::Ogp,
     policy_file,
     store::{self, Store},
@@ -56,6 +57,8 @@ pub(crate) struct Gateway {
     pub(crate) travel: Travel,
     pub(crate) ogp: Ogp,
     pub(crate) asked: consent::Asked,
+    /// `None` for a gateway on its own.
+    pub(crate) nodes: Option<Arc<Nodes>>,
 }
 
 /// Who makes one request. Asked anew each time, so that a revocation reaches open connections.
@@ -89,11 +92,15 @@ impl Gateway {
             journal: Journal::new(store.clone(), metrics.clone()),
             metrics,
             upstream: Upstream::new(grids.own().client, &config.upstream, &config.public_url)?,
-            links: Links::load(store.clone(), config.public_url.clone()).await?,
+            links: Links::load(store.clone(), config.public_url.clone()).await?.shared(config.node.is_some()),
             hosts: Hosts::new(),
             travel: Travel::new(),
             ogp: Ogp::default(),
             asked: consent::Asked::new(),
+            nodes: match &config.node {
+                Some(node) => Some(Arc::new(Nodes::join(dir, &config, node, &store).await?)),
+                None => None,
+            },
             store,
             grids,
             config,

@@ -7,10 +7,12 @@ use gridward_certs::{Identity, Pin};
 use gridward_trust::cookie::Keyring;
 use ring::rand::{SecureRandom, SystemRandom};
 
-use crate::{federation::succession::Succession, files};
+use crate::{federation::succession::Succession, files, nodes::shared};
 
 pub(crate) const IDENTITY: &str = "identity.key";
 pub(crate) const COOKIES: &str = "cookie.key";
+/// What several nodes know each other by.
+pub(crate) const NODE: &str = "node.key";
 const ADMIN_TOKEN: &str = "admin.token";
 const AUDITOR_TOKEN: &str = "auditor.token";
 /// The pins of earlier identities, by which old audit checkpoints still verify.
@@ -38,6 +40,10 @@ pub(crate) fn identity(dir: &Path) -> anyhow::Result<Identity> {
     read(dir, IDENTITY, Identity::from_pem)
 }
 
+pub(crate) fn node(dir: &Path) -> anyhow::Result<Identity> {
+    read(dir, NODE, Identity::from_pem)
+}
+
 /// Every key that this gateway has had.
 pub(crate) fn own_pins(dir: &Path) -> anyhow::Result<Vec<Pin>> {
     let mut pins = vec![identity(dir)?.pin()];
@@ -54,6 +60,10 @@ pub(crate) fn own_pins(dir: &Path) -> anyhow::Result<Vec<Pin>> {
 pub(crate) fn rotate_identity(dir: &Path) -> anyhow::Result<Pin> {
     // Leaves no lock file in a folder that is not a gateway's.
     identity(dir)?;
+    shared::together(dir, || replace_identity(dir))
+}
+
+fn replace_identity(dir: &Path) -> anyhow::Result<Pin> {
     let _lock = files::lock(&path(dir, "rotation.lock"))?;
     let (retiring, next) = (identity(dir)?, Identity::generate()?);
     // The key itself goes last, so that a rotation which is cut off has changed nothing that counts.
@@ -70,7 +80,12 @@ pub(crate) fn cookies(dir: &Path) -> anyhow::Result<Keyring> {
 
 /// A running gateway picks the new key up, and cookies under way stay good.
 pub(crate) fn rotate_cookies(dir: &Path) -> anyhow::Result<()> {
-    files::write_private(&path(dir, COOKIES), cookies(dir)?.rotated(random()?).to_secret_text().as_bytes())
+    shared::together(dir, || {
+        files::write_private(
+            &path(dir, COOKIES),
+            cookies(dir)?.rotated(random()?).to_secret_text().as_bytes(),
+        )
+    })
 }
 
 pub(crate) fn admin_token(dir: &Path) -> anyhow::Result<String> {

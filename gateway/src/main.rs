@@ -20,6 +20,7 @@ mod journal;
 mod keys;
 mod metrics;
 mod net;
+mod nodes;
 mod ogp;
 mod page;
 mod policy_file;

@@ -25,7 +25,7 @@ use gridward_wire::{
     llsd::Llsd,
     ogp::{Cargo, Derez, Encoding},
 };
-use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header, request::Parts};
 use hyper::body::Incoming;
 use parking_lot::Mutex;
 use uuid::Uuid;
@@ -40,6 +40,10 @@ use self::{
 use crate::{
     gateway::{Caller, Gateway},
     net::{Request, Response, body, reply},
+    nodes::{
+        self, Word,
+        relay::{self, Holder},
+    },
     refusal::Refusal,
     travel::customs::work,
 };
@@ -68,8 +72,7 @@ enum Capability {
 
 /// A request's body, still unread, so that a stranger's is never read at all.
 struct Unread {
-    method: Method,
-    headers: HeaderMap,
+    head: Parts,
     incoming: Incoming,
 }
 
@@ -77,6 +80,12 @@ struct Unread {
 struct Posted {
     value: Llsd,
     _text: bytes::Bytes,
+}
+
+enum Routed {
+    Here(Llsd),
+    /// Another node's reply.
+    Elsewhere(Response),
 }
 
 /// `below` is the path after `/ogp/`.
@@ -90,13 +99,14 @@ pub(crate) async fn handle(
     let encoding =
         [header::ACCEPT, header::CONTENT_TYPE].into_iter().find_map(|name| encoding(&head.headers, name));
     let encoding = encoding.unwrap_or(Encoding::XML);
-    let request = Unread { method: head.method, headers: head.headers, incoming };
+    let request = Unread { head, incoming };
 
     // A task of its own, so that a caller who hangs up cannot leave an avatar half moved.
     let task = (gateway.clone(), caller.clone(), below.to_owned());
     let answer = tokio::spawn(async move { route(&task.0, &task.1, &task.2, request).await }).await;
     let (status, answer) = match answer.unwrap_or(Err(Refusal::ShuttingDown)) {
-        Ok(answer) => (StatusCode::OK, answer),
+        Ok(Routed::Here(answer)) => (StatusCode::OK, answer),
+        Ok(Routed::Elsewhere(reply)) => return reply,
         Err(refusal) => (refusal.status(), failure(gateway, &refusal)),
     };
     let mut response = reply::with_body(status, encoding.content_type(), encoding.write(&answer));
@@ -109,25 +119,52 @@ async fn route(
     caller: &Caller,
     below: &str,
     request: Unread,
-) -> Result<Llsd, Refusal> {
-    match below.split_once('/').unwrap_or((below, "")) {
+) -> Result<Routed, Refusal> {
+    let answer = match below.split_once('/').unwrap_or((below, "")) {
         ("login", "") => {
-            let seed = log_in(gateway, caller, &*request.posted().await?).await?;
-            Ok(Llsd::map([("agent_seed_capability", Llsd::Uri(seed))]))
+            let (head, body) = (request.head.clone(), request.posted().await?);
+            if let Some(reply) = to_agent(gateway, caller, head, &body).await {
+                return Ok(Routed::Elsewhere(reply));
+            }
+            Llsd::map([("agent_seed_capability", Llsd::Uri(log_in(gateway, caller, &body).await?))])
         }
         // Deployed agent domains POST here.
-        ("region", name) if [Method::GET, Method::POST].contains(&request.method) => {
-            region::seed(gateway, caller, name).await
+        ("region", name) if [Method::GET, Method::POST].contains(&request.head.method) => {
+            region::seed(gateway, caller, name).await?
         }
-        ("region", _) => Err(Fault::WrongMethod("GET").into()),
+        ("region", _) => return Err(Fault::WrongMethod("GET").into()),
         ("request", cookie) => {
             let region = region::open(gateway, cookie)?;
-            let body = request.posted().await?;
-            in_protocol(gateway, region::request(gateway, caller, region, &body).await)
+            let (head, body) = (request.head.clone(), request.posted().await?);
+            if let Some(reply) = to_agent(gateway, caller, head, &body).await {
+                return Ok(Routed::Elsewhere(reply));
+            }
+            in_protocol(gateway, region::request(gateway, caller, region, &body).await)?
         }
-        ("cap", token) => invoke(gateway, caller, parse_id(token).ok_or(Fault::NoCapability)?, request).await,
-        _ => Err(Refusal::NoRoute),
+        ("cap", token) => {
+            let token = parse_id(token).ok_or(Fault::NoCapability)?;
+            if let Some(holder) = relay::holder(gateway, &request.head.extensions, token) {
+                let reply =
+                    holder.stream(gateway, caller, Request::from_parts(request.head, request.incoming));
+                // A node's loss ends its capabilities, as a restart does.
+                return Ok(Routed::Elsewhere(reply.await.map_err(|_| Fault::NoCapability)?));
+            }
+            invoke(gateway, caller, token, request).await?
+        }
+        _ => return Err(Refusal::NoRoute),
+    };
+    Ok(Routed::Here(answer))
+}
+
+/// Passes a call about a resident to the node that has its agent, so that there is only one.
+async fn to_agent(gateway: &Gateway, caller: &Caller, head: Parts, body: &Llsd) -> Option<Response> {
+    let avatar = body.get("agent_id").id()?;
+    if !relay::may_pass(gateway, &head.extensions) || gateway.ogp.has_agent(avatar) {
+        return None;
     }
+    let holder = Holder(Some(nodes::who(gateway, Word::HasAgent(avatar)).await?));
+    let encoding = encoding(&head.headers, header::CONTENT_TYPE).unwrap_or(Encoding::XML);
+    holder.resend(gateway, caller, head, encoding.content_type(), encoding.write(body).into()).await.ok()
 }
 
 async fn invoke(
@@ -195,12 +232,24 @@ fn grant(
     capability: Capability,
     lifetime: Duration,
 ) -> Result<String, Refusal> {
-    let token =
-        gateway.ogp.capabilities.lock().grant(Uuid::new_v4(), purpose, capability, Instant::now(), lifetime);
+    let mut fresh = Uuid::new_v4().into_bytes();
+    let [.., last] = &mut fresh;
+    *last = nodes::number(gateway).unwrap_or(*last);
+    let token = gateway.ogp.capabilities.lock().grant(
+        Uuid::from_bytes(fresh),
+        purpose,
+        capability,
+        Instant::now(),
+        lifetime,
+    );
     Ok(format!("{}ogp/cap/{}", gateway.config.public_url, token.ok_or(Refusal::Busy)?))
 }
 
 impl Ogp {
+    pub(crate) fn has_agent(&self, avatar: Uuid) -> bool {
+        self.agents.has(avatar)
+    }
+
     fn spend(&self, token: Uuid) -> Result<Held<Capability>, Fault> {
         self.capabilities.lock().spend(token, Instant::now()).ok_or(Fault::NoCapability)
     }
@@ -212,7 +261,7 @@ impl Ogp {
 
 impl Unread {
     fn got(&self) -> Result<(), Fault> {
-        if self.method == Method::GET { Ok(()) } else { Err(Fault::WrongMethod("GET")) }
+        if self.head.method == Method::GET { Ok(()) } else { Err(Fault::WrongMethod("GET")) }
     }
 
     async fn posted(self) -> Result<Posted, Refusal> {
@@ -226,11 +275,11 @@ impl Unread {
     }
 
     async fn read(self, limit: usize) -> Result<Posted, Refusal> {
-        if self.method != Method::POST {
+        if self.head.method != Method::POST {
             return Err(Fault::WrongMethod("POST").into());
         }
-        let encoding = encoding(&self.headers, header::CONTENT_TYPE).unwrap_or(Encoding::XML);
-        let bytes = body::read_plain(&self.headers, self.incoming, limit).await?;
+        let encoding = encoding(&self.head.headers, header::CONTENT_TYPE).unwrap_or(Encoding::XML);
+        let bytes = body::read_plain(&self.head.headers, self.incoming, limit).await?;
         let is_large = bytes.len() > MAX_BODY_BYTES;
         let parse = move || encoding.read(&bytes).map(|value| Posted { value, _text: bytes });
         Ok(if is_large { work(parse).await? } else { parse() }?)

@@ -15,7 +15,10 @@ use gridward_trust::{
 use gridward_wire::Malformed;
 
 use self::history::History;
-use crate::files::{self, read_bytes};
+use crate::{
+    files::{self, read_bytes},
+    nodes::shared,
+};
 
 /// Room for over half a million rules.
 pub(crate) const MAX_FILE_BYTES: usize = 64 << 20;
@@ -96,32 +99,45 @@ impl PolicyFile {
 
     /// Makes an edit. A reader sees the old file or the new one, and no other edit is lost.
     pub(crate) fn edit(&self, edit: &Edit, now: SystemTime) -> Result<Edited> {
-        let _lock = self.lock()?;
-        let before = self.text()?;
-        let edited = self.apply(edit, &before, now)?;
-        if edited.text != before {
-            let history = History::open(&self.dir)?;
-            history.push(before.as_bytes())?;
-            files::replace(&self.path(), edited.text.as_bytes())?;
-            history.push(edited.text.as_bytes()).context("the edit was made, but not noted for undo")?;
+        shared::together(&self.dir, || {
+            let _lock = self.lock()?;
+            let before = self.text()?;
+            let edited = self.apply(edit, &before, now)?;
+            if edited.text != before {
+                self.replace(before.as_bytes(), edited.text.as_bytes())?;
+            }
+            Ok(edited)
+        })
+    }
+
+    /// Takes another node's policy, as an edit that can be undone here too.
+    pub(crate) fn adopt(&self, policy: &[u8]) -> Result<()> {
+        if !self.path().exists() {
+            return files::write_private(&self.path(), policy);
         }
-        Ok(edited)
+        let _lock = self.lock()?;
+        let before = read_bytes(&self.path(), MAX_FILE_BYTES)?;
+        // A broken hand edit would be all that undo ever found.
+        let is_sound = self.text().and_then(|text| self.parse(&text)).is_ok();
+        if is_sound { self.replace(&before, policy) } else { files::replace(&self.path(), policy) }
     }
 
     /// Goes back one edit, where all changes made by hand since the last edit count as one.
     ///
     /// Returns the path at which the replaced file is kept.
     pub(crate) fn undo(&self) -> Result<PathBuf> {
-        let _lock = self.lock()?;
-        let current = read_bytes(&self.path(), MAX_FILE_BYTES)?;
-        let history = History::open(&self.dir)?;
-        let earlier = history.before(&current)?.context("there is no edit to undo")?;
-        let text = read_text(&earlier)?;
-        Policy::parse(&text).map_err(|error| anyhow!("{}, {error}", earlier.display()))?;
-        let kept = history.keep_undone(&current)?;
-        files::replace(&self.path(), text.as_bytes())?;
-        history.forget_after(&earlier)?;
-        Ok(kept)
+        shared::together(&self.dir, || {
+            let _lock = self.lock()?;
+            let current = read_bytes(&self.path(), MAX_FILE_BYTES)?;
+            let history = History::open(&self.dir)?;
+            let earlier = history.before(&current)?.context("there is no edit to undo")?;
+            let text = read_text(&earlier)?;
+            Policy::parse(&text).map_err(|error| anyhow!("{}, {error}", earlier.display()))?;
+            let kept = history.keep_undone(&current)?;
+            files::replace(&self.path(), text.as_bytes())?;
+            history.forget_after(&earlier)?;
+            Ok(kept)
+        })
     }
 
     /// The text that [`Self::undo`] would bring back.
@@ -129,6 +145,13 @@ impl PolicyFile {
         let _lock = self.lock()?;
         let current = read_bytes(&self.path(), MAX_FILE_BYTES)?;
         History::open(&self.dir)?.before(&current)?.map(|path| read_text(&path)).transpose()
+    }
+
+    fn replace(&self, before: &[u8], after: &[u8]) -> Result<()> {
+        let history = History::open(&self.dir)?;
+        history.push(before)?;
+        files::replace(&self.path(), after)?;
+        history.push(after).context("the edit was made, but not noted for undo")
     }
 
     fn apply(&self, edit: &Edit, text: &str, now: SystemTime) -> Result<Edited> {

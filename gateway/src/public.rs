@@ -19,6 +19,7 @@ use crate::{
         Body, Request, Response,
         listener::{Handler, Peer},
     },
+    nodes::{self, relay},
     refusal::Refusal,
     travel::{self, doors},
     travellers,
@@ -56,6 +57,9 @@ impl Public {
             Some(Route::Root) => Box::pin(rpc::handle(gateway, caller, request)).await,
             Some(Route::Agent(door)) => Box::pin(doors::create_agent(gateway, caller, door, request)).await,
             Some(Route::Trip(below)) => {
+                if let Some(holder) = relay::holder_of_path(gateway, &request, below) {
+                    return Box::pin(holder.trip_call(gateway, caller, request)).await;
+                }
                 // These calls stay open, and the URI would hold on to a whole buffer meanwhile.
                 let below = &below.to_owned();
                 drop(uri);
@@ -76,6 +80,7 @@ impl Public {
                 let answer = Box::pin(federation::handle(gateway, caller, name, request)).await;
                 Ok(answer.unwrap_or_else(|refusal| sim::refuse_in_json(gateway, &refusal)))
             }
+            None if uri.path() == "/healthz" && gateway.nodes.is_some() => nodes::health(gateway),
             None if gateway.config.sealed => sealed::pass(&gateway.upstream, caller, request).await,
             None => Err(Refusal::NoRoute),
         }

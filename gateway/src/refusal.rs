@@ -79,6 +79,10 @@ pub(crate) enum Refusal {
     Busy,
     #[error("This grid's gateway is restarting. Please try again shortly.")]
     ShuttingDown,
+    #[error("The gateway that held this teleport has stopped. Please try again.")]
+    NodeLost,
+    #[error("Only this grid's other nodes, known by their key, may call this port.")]
+    NotANode,
     #[error("There is no such route here.")]
     NoRoute,
     #[error("The request cannot be read: {0}.")]
@@ -153,6 +157,9 @@ impl Refusal {
             Self::OwnFiles => ("own-files", StatusCode::SERVICE_UNAVAILABLE),
             Self::Busy => ("busy", StatusCode::SERVICE_UNAVAILABLE),
             Self::ShuttingDown => ("shutting-down", StatusCode::SERVICE_UNAVAILABLE),
+            // Tells a viewer to stop polling.
+            Self::NodeLost => ("node-lost", StatusCode::NOT_FOUND),
+            Self::NotANode => forbidden("not-a-node"),
             Self::NoRoute => ("no-route", StatusCode::NOT_FOUND),
             Self::Malformed(_) => ("malformed", StatusCode::BAD_REQUEST),
             Self::TooLarge(_) => ("too-large", StatusCode::PAYLOAD_TOO_LARGE),

@@ -1,7 +1,7 @@
 //! Starts and stops a gateway.
 
 mod chores;
-mod reload;
+pub(crate) mod reload;
 mod steady;
 
 use std::{net::SocketAddr, path::Path, sync::Arc, time::Duration};
@@ -18,7 +18,11 @@ use crate::{
     departures::Departures,
     federation,
     gateway::Gateway,
-    net::{listener, proxy::Upstream},
+    net::{
+        listener::{self, Side},
+        proxy::Upstream,
+    },
+    nodes::{self, Word},
     public::{Public, sealed::Sealed},
     travel::udp,
     webhook,
@@ -73,15 +77,36 @@ impl Sockets {
 impl Running {
     pub(crate) async fn start(dir: &Path, mut config: Config, sockets: Sockets) -> anyhow::Result<Self> {
         config.listen = sockets.addresses()?;
+        let node_port = config.node.as_ref().map(|node| bind("node.listen", node.listen)).transpose()?;
+        if let Some(database) = config.database.clone().filter(|_| node_port.is_some()) {
+            let dir = dir.to_owned();
+            tokio::task::spawn_blocking(move || nodes::shared::join(&dir, &database)).await??;
+        }
         // Before the files are read, so that no change falls between the reading and the watching.
         let watch = reload::Watch::new(dir, &config);
         let gateway = Arc::new(Gateway::open(dir, config).await?);
         let slots = gateway.travel.sockets.get_or_init(|| sockets.transit).len();
 
         let mut tasks = JoinSet::new();
-        tasks.spawn(listener::serve(gateway.clone(), sockets.public, Public(gateway.clone())));
-        tasks.spawn(listener::serve(gateway.clone(), sockets.departures, Departures(gateway.clone())));
-        tasks.spawn(listener::serve(gateway.clone(), sockets.admin, Admin::new(gateway.clone())?));
+        if let Some(port) = node_port {
+            tasks.spawn(listener::serve(gateway.clone(), port, Side::Nodes, nodes::Port(gateway.clone())));
+            tasks.spawn(nodes::roster::keep(gateway.clone()));
+            tasks.spawn(nodes::shared::follow(gateway.clone()));
+            nodes::ask(&gateway, Word::Joined).await;
+        }
+        tasks.spawn(listener::serve(gateway.clone(), sockets.public, Side::Outside, Public(gateway.clone())));
+        tasks.spawn(listener::serve(
+            gateway.clone(),
+            sockets.departures,
+            Side::Outside,
+            Departures(gateway.clone()),
+        ));
+        tasks.spawn(listener::serve(
+            gateway.clone(),
+            sockets.admin,
+            Side::Admin,
+            Admin::new(gateway.clone())?,
+        ));
         for simulator in &gateway.config.simulators {
             let sealed = Sealed(
                 gateway.clone(),
@@ -90,6 +115,7 @@ impl Running {
             tasks.spawn(listener::serve(
                 gateway.clone(),
                 bind("simulators.listen", simulator.listen)?,
+                Side::Outside,
                 sealed,
             ));
         }
@@ -107,10 +133,19 @@ impl Running {
 
     /// Lets the trips under way finish, and signs the log.
     pub(crate) async fn stop(mut self) {
-        if tokio::time::timeout(DRAIN_WAIT, self.gateway.travel.trips.drain()).await.is_err() {
+        let drained = async {
+            self.gateway.travel.trips.drain().await;
+            if let Some(nodes) = &self.gateway.nodes {
+                nodes.drain().await;
+            }
+        };
+        if tokio::time::timeout(DRAIN_WAIT, drained).await.is_err() {
             tracing::warn!(trips = self.gateway.travel.trips.len(), "stopping with trips under way");
         }
         self.tasks.shutdown().await;
+        if let Some(nodes) = &self.gateway.nodes {
+            nodes.roster.leave(&self.gateway.store).await;
+        }
         chores::close_books(&self.gateway).await;
     }
 }

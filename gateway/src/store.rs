@@ -13,6 +13,7 @@ mod forget;
 mod links;
 mod log;
 mod logins;
+mod nodes;
 mod overview;
 mod quarantine;
 mod readers;
@@ -41,6 +42,7 @@ pub(crate) use self::{
     links::Link,
     log::Event,
     logins::Login,
+    nodes::{NodeRow, Shelf},
     overview::{Period, Traffic},
     quarantine::{Held, Released},
     signing::verifier,

@@ -16,6 +16,7 @@ pub(crate) mod boarding;
 pub(crate) mod customs;
 pub(crate) mod doors;
 mod driver;
+pub(crate) mod elsewhere;
 pub(crate) mod identity;
 mod journey;
 mod launches;

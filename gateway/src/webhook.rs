@@ -4,7 +4,11 @@
 
 mod alerts;
 
-use std::{num::NonZeroU32, sync::Arc, time::Duration};
+use std::{
+    num::NonZeroU32,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
 use gridward_wire::GridUrl;
 use http::Method;
@@ -39,6 +43,15 @@ pub(crate) async fn start(gateway: Arc<Gateway>) -> anyhow::Result<impl Future<O
         let Some(webhook) = &gateway.config.webhook else { return };
         let mut alerts = Alerts::new(gateway.config.public_url.clone(), webhook.refusals);
         loop {
+            // Whichever node leads carries on where the last one stopped.
+            if let Some(nodes) = &gateway.nodes {
+                seen = seen.max(nodes.roster.alerted.load(Relaxed));
+                if !crate::nodes::leads(&gateway) {
+                    tokio::time::sleep(POLL).await;
+                    continue;
+                }
+                nodes.roster.alerted.fetch_max(seen, Relaxed);
+            }
             let Ok((events, read_to)) = gateway.store.alarms_after(seen).await else {
                 tokio::time::sleep(POLL).await;
                 continue;

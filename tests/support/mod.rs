@@ -231,13 +231,13 @@ impl Drop for Site {
     }
 }
 
-fn command(dir: &Path, arguments: &[&str]) -> Command {
+pub(crate) fn command(dir: &Path, arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_gridward"));
     command.args(arguments).arg("--dir").arg(dir);
     command
 }
 
-fn builder(kind: Kind, ip: Ipv4Addr) -> Builder {
+pub(crate) fn builder(kind: Kind, ip: Ipv4Addr) -> Builder {
     Builder::on(kind, ip)
         .unwrap()
         .source_address(ip)

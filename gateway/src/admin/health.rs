@@ -1,11 +1,19 @@
 //! How the gateway is.
 
-use std::time::Duration;
+use std::{path::Path, time::Duration};
 
 use gridward_wire::{GridUrl, xmlrpc::Struct};
+use http::Method;
 use serde::{Deserialize, Serialize};
 
-use crate::{gateway::Gateway, net::client::CallError, refusal::Refusal};
+use crate::{
+    config::Config,
+    gateway::Gateway,
+    keys,
+    net::client::{Call, CallError, Clients, local_url},
+    nodes::Survey,
+    refusal::Refusal,
+};
 
 /// A page waits for this.
 const GRID_WAIT: Duration = Duration::from_secs(3);
@@ -18,6 +26,24 @@ pub(crate) struct Status {
     pub(crate) trips_under_way: usize,
     /// What needs the operator's attention; empty when all is well.
     pub(crate) problems: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) nodes: Option<Survey>,
+}
+
+impl Status {
+    /// Asks the gateway that serves from `dir`.
+    pub(crate) async fn ask(dir: &Path, config: &Config) -> anyhow::Result<Result<Self, CallError>> {
+        let clients = Clients::new(config, keys::identity(dir)?.certificate(config.public_url.host())?)?;
+        let admin = local_url(config.listen.admin)?;
+        let admin = admin.at(admin.port(), admin.ip().is_some_and(|address| !address.is_loopback()));
+        let call = Call::new(Method::GET, format!("{admin}api/status"))
+            .header("authorization", &format!("Bearer {}", keys::admin_token(dir)?))
+            .wait(Duration::from_secs(15));
+        Ok(match clients.own.fetch(call).await {
+            Ok(reply) => Ok(serde_json::from_slice(&reply)?),
+            Err(error) => Err(error),
+        })
+    }
 }
 
 pub(super) async fn status(gateway: &Gateway) -> Status {
@@ -27,11 +53,20 @@ pub(super) async fn status(gateway: &Gateway) -> Status {
         gateway.policy_fault.load_full().map(|fault| format!("The policy on disk is not in force: {fault}")),
         (lost > 0).then(|| format!("{lost} audit records could not be written; see the log.")),
     ];
+    let nodes = match &gateway.nodes {
+        Some(nodes) => Some(nodes.survey(&gateway.dir).await),
+        None => None,
+    };
     Status {
         version: env!("CARGO_PKG_VERSION").into(),
         public_url: gateway.config.public_url.clone(),
         trips_under_way: gateway.travel.trips.len(),
-        problems: problems.into_iter().flatten().collect(),
+        problems: problems
+            .into_iter()
+            .flatten()
+            .chain(nodes.iter().flat_map(|nodes| nodes.problems.clone()))
+            .collect(),
+        nodes,
     }
 }
 

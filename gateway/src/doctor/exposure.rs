@@ -69,7 +69,10 @@ async fn own_addresses(config: &Config, target: Option<&Target>) -> Finding {
     const LIST_THEM: &str =
         "Forward in a way that keeps callers' addresses, or list just the simulators' in own_addresses.";
     let public = guard::resolve(&config.public_url, None).await.unwrap_or_default();
-    if listener.ip().is_loopback()
+    // A balancer names each caller.
+    let may_hide = config.balancers.0.is_empty();
+    if may_hide
+        && listener.ip().is_loopback()
         && own.contains(listener.ip())
         && !public.iter().any(|at| at.ip().is_loopback())
     {
@@ -78,7 +81,7 @@ async fn own_addresses(config: &Config, target: Option<&Target>) -> Finding {
         );
         return Err(failure("addresses-hidden", text, LIST_THEM));
     }
-    if config.own_addresses.is_none() && listener.port() != config.public_url.port() {
+    if may_hide && config.own_addresses.is_none() && listener.port() != config.public_url.port() {
         let text = format!(
             "Something forwards port {} to {listener}. If it hides callers' addresses, all count as the grid's own simulators.",
             config.public_url.port()
@@ -153,6 +156,16 @@ async fn departures(config: &Config, host: IpAddr) -> Finding {
 async fn transit(config: &Config, host: Option<IpAddr>) -> Finding {
     let mut silent = Vec::new();
     let ports: Vec<_> = config.listen.transit.iter().map(SocketAddr::port).collect();
+    let own_host = config.transit_url(config.public_url.port());
+    let host = match own_host == config.public_url {
+        true => host,
+        false => guard::resolve(&own_host, None)
+            .await
+            .unwrap_or_default()
+            .iter()
+            .map(SocketAddr::ip)
+            .find(IpAddr::is_ipv4),
+    };
     match host {
         Some(host) => silent = echo::silent(host, &ports).await,
         None => {

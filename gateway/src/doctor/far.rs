@@ -319,7 +319,9 @@ async fn coordinates(doctor: &Doctor<'_>, address: &Address, region: &Region, is
 }
 
 async fn transit(grid: &Grid, hello: &Hello) -> Finding {
-    let addresses = grid.client.public_addresses(&grid.url).await.unwrap_or_default();
+    let host = hello.transit_host.as_ref().and_then(|host| GridUrl::new(host, grid.url.port(), false).ok());
+    let addresses =
+        grid.client.public_addresses(host.as_ref().unwrap_or(&grid.url)).await.unwrap_or_default();
     let silent = match addresses.first() {
         Some(address) => echo::silent(address.ip(), &hello.transit).await,
         None => hello.transit.clone(),

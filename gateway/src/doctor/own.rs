@@ -16,10 +16,12 @@ use super::{
     report::{Finding, Trouble, failure, warning},
 };
 use crate::{
+    admin::Status,
     federation::Hello,
     gateway,
     grids::Target,
     net::client::{Call, CallError},
+    nodes::Survey,
     policy_file::PolicyFile,
     refusal::Refusal,
 };
@@ -31,6 +33,9 @@ const RENEWAL_DAYS: u64 = 14;
 
 pub(super) async fn examine(doctor: &Doctor<'_>, report: &mut Report) {
     let serving = report.take("gateway", serving(doctor).await).is_some();
+    if doctor.config.node.is_some() && serving {
+        report.note("nodes", nodes(doctor).await);
+    }
     report.note("policy", policy(doctor).await);
     report.note("certificate", certificate(doctor));
     let found = report.take("upstream", upstream(doctor).await);
@@ -58,6 +63,24 @@ async fn serving(Doctor { config, grids, .. }: &Doctor<'_>) -> Result<(String, (
                 config.upstream.port()
             ),
         )),
+    }
+}
+
+async fn nodes(Doctor { dir, config, .. }: &Doctor<'_>) -> Finding {
+    const MEND: &str = "See that every node runs, and reaches the database and each other's node.listen.";
+    let status = Status::ask(dir, config).await.and_then(|status| Ok(status?));
+    let nodes =
+        status.map_err(|error| warning("nodes-unknown", format!("The admin port {error:#}."), MEND))?.nodes;
+    let Survey { serving, problems } = nodes.unwrap_or_default();
+    let serving = Vec::from_iter(serving.iter().map(|node| node.address.to_string())).join(", ");
+    match (problems.is_empty(), config.balancers.0.is_empty()) {
+        (false, _) => Err(failure("nodes-apart", problems.join(" "), MEND)),
+        (_, true) => Err(warning(
+            "no-balancers",
+            "No balancer is listed, so every caller that comes through one has the balancer's address.",
+            "List it in balancers and have it send the PROXY protocol, unless it keeps callers' addresses.",
+        )),
+        _ => Ok(format!("In touch with every node: {serving}.")),
     }
 }
 

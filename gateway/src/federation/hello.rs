@@ -20,8 +20,10 @@ pub(crate) struct Hello {
     pub(crate) url: GridUrl,
     pub(crate) aliases: Vec<GridUrl>,
     pub(crate) departures: GridUrl,
-    /// UDP ports, on the host of `url`.
+    /// UDP ports, on the host of `url` unless there is a `transit_host`.
     pub(crate) transit: Vec<u16>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) transit_host: Option<String>,
     /// Milliseconds since 1970.
     pub(crate) time: i64,
     pub(crate) your_ip: IpAddr,
@@ -37,6 +39,8 @@ impl Hello {
             aliases: config.aliases.clone(),
             departures: config.departures_url(),
             transit: config.listen.transit.iter().map(|address| address.port()).collect(),
+            transit_host: Some(config.transit_url(1).host().to_owned())
+                .filter(|host| host != config.public_url.host()),
             time: Timestamp::from(SystemTime::now()).millis(),
             your_ip: caller.address,
             partner: caller.partner.is_some(),

@@ -30,6 +30,7 @@ use crate::{
     grids::Grids,
     keys,
     net::client::Call,
+    nodes::shared,
     policy_file::PolicyFile,
     refusal::Refusal,
 };
@@ -96,7 +97,8 @@ pub(crate) fn create(
         expected: Expected::new(&policy, nickname, url),
         expires: Timestamp::from(expires).millis(),
     };
-    files::write_private(&path(dir, &hex::encode(code.secret)), &serde_json::to_vec(&invite)?)?;
+    let (path, invite) = (path(dir, &hex::encode(code.secret)), serde_json::to_vec(&invite)?);
+    shared::together(dir, || files::write_private(&path, &invite))?;
     Ok(code)
 }
 
@@ -165,7 +167,8 @@ pub(super) async fn redeem(gateway: &Arc<Gateway>, caller: &Caller, join: Join) 
         file.edit(&edit, now)?;
         Ok(Ok(paired))
     };
-    let Paired { nickname, url, key, notes } = with_files(gateway, pair).await??;
+    let Paired { nickname, url, key, notes } =
+        with_files(gateway, |gateway| shared::together(&gateway.dir, || pair(gateway))).await??;
 
     let reason = format!("{nickname} accepted an invite, and is a partner with the key {key}.");
     tracing::info!("{reason}");

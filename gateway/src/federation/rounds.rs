@@ -67,6 +67,9 @@ pub(crate) async fn run(gateway: Arc<Gateway>) {
 async fn attend(gateway: Arc<Gateway>, errand: Errand) {
     let (mut retry, mut reported) = (FIRST_RETRY, None);
     loop {
+        while !crate::nodes::leads(&gateway) {
+            sleep(POLL).await;
+        }
         let Err(error) = visit(&gateway, &errand).await else {
             if reported.take().is_some() {
                 tracing::info!("back in touch with {}", errand.nickname);

@@ -19,7 +19,8 @@ use tokio::sync::Semaphore;
 
 use super::{Hello, with_files};
 use crate::{
-    files, gateway::Gateway, grids::Grid, keys, net::client::Call, policy_file::PolicyFile, refusal::Refusal,
+    files, gateway::Gateway, grids::Grid, keys, net::client::Call, nodes::shared, policy_file::PolicyFile,
+    refusal::Refusal,
 };
 
 const FILE_NAME: &str = "succession.json";
@@ -134,7 +135,7 @@ pub(super) async fn follow(gateway: &Arc<Gateway>, succession: &Succession) -> R
         let keys = held.iter().filter(|key| !line.contains(key)).cloned().chain([pin]).collect();
         file.edit(&Edit::Set(Target::Grid(nickname), vec![("keys", keys)]), now).map(|_| true)
     };
-    let moved = with_files(gateway, move_pin).await?;
+    let moved = with_files(gateway, |gateway| shared::together(&gateway.dir, || move_pin(gateway))).await?;
     if moved {
         tracing::info!("{reason}");
         let (code, from) = (Some("key-rotated".into()), Some(url.to_string()));

@@ -4,7 +4,10 @@
 //! a landmark, the source checks that it lies inside the region returned. Simulators keep them
 //! until they restart, so they are kept on disk too.
 
-use std::collections::{HashMap, VecDeque};
+use std::{
+    collections::{HashMap, VecDeque},
+    sync::atomic::{AtomicU32, Ordering::Relaxed},
+};
 
 use gridward_wire::GridUrl;
 use parking_lot::RwLock;
@@ -26,6 +29,8 @@ pub(crate) struct Links {
     /// The numbers of far links, oldest first. Held while one is saved.
     far: Mutex<VecDeque<u32>>,
     max_far: usize,
+    /// Where other nodes add links too: the highest number up to which all have been read.
+    read_to: Option<AtomicU32>,
 }
 
 #[derive(Default)]
@@ -40,7 +45,12 @@ impl Links {
         let far = saved.iter().filter(|(_, link)| link.grid != issuer).map(|(number, _)| *number).collect();
         let numbers = saved.iter().map(|(number, link)| (link.id, *number)).collect();
         let known = RwLock::new(Known { numbers, links: saved.into_iter().collect() });
-        Ok(Self { store, issuer, known, far: Mutex::new(far), max_far: MAX_FAR_LINKS })
+        Ok(Self { store, issuer, known, far: Mutex::new(far), max_far: MAX_FAR_LINKS, read_to: None })
+    }
+
+    pub(crate) fn shared(self, is_shared: bool) -> Self {
+        let highest = self.known.read().links.keys().max().copied().unwrap_or(0);
+        Self { read_to: is_shared.then(|| highest.into()), ..self }
     }
 
     /// The id for one of our own regions.
@@ -55,9 +65,31 @@ impl Links {
         self.save(Link { id, grid: grid.clone(), region, name: name.to_owned() }).await
     }
 
+    /// Like [`Self::by_id`], for an id that another node may have handed out or changed.
+    pub(crate) async fn find(&self, id: Uuid) -> Option<(u32, Link)> {
+        // Our own regions' links never change.
+        if let Some(read_to) = &self.read_to
+            && self.by_id(id).is_none_or(|(_, link)| link.grid != self.issuer)
+            && let Ok(saved) = self.store.links_beyond(read_to.load(Relaxed), id).await
+        {
+            let mut far = self.far.lock().await;
+            let mut known = self.known.write();
+            // Unless it is among them, it has made way.
+            known.numbers.remove(&id);
+            for (number, link) in saved {
+                far.extend(
+                    (link.grid != self.issuer && !known.links.contains_key(&number)).then_some(number),
+                );
+                read_to.fetch_max(number, Relaxed);
+                known.insert(number, link);
+            }
+            return known.by_id(id);
+        }
+        self.by_id(id)
+    }
+
     pub(crate) fn by_id(&self, id: Uuid) -> Option<(u32, Link)> {
-        let number = *self.known.read().numbers.get(&id)?;
-        Some((number, self.by_number(number)?))
+        self.known.read().by_id(id)
     }
 
     pub(crate) fn by_number(&self, number: u32) -> Option<Link> {
@@ -66,7 +98,7 @@ impl Links {
 
     async fn save(&self, link: Link) -> Result<Uuid, StoreError> {
         let id = link.id;
-        if self.by_id(id).is_some_and(|(_, known)| known == link) {
+        if self.find(id).await.is_some_and(|(_, known)| known == link) {
             return Ok(id);
         }
         let mut far = self.far.lock().await;
@@ -80,11 +112,7 @@ impl Links {
             None => self.store.save_link(link.clone()).await?,
         };
         far.extend(is_new_and_far.then_some(number));
-        let mut known = self.known.write();
-        if let Some(replaced) = known.links.insert(number, link) {
-            known.numbers.remove(&replaced.id);
-        }
-        known.numbers.insert(id, number);
+        self.known.write().insert(number, link);
         Ok(id)
     }
 
@@ -92,6 +120,21 @@ impl Links {
         let hash =
             digest(&SHA256, format!("{} {} {region}", self.issuer.authority(), grid.authority()).as_bytes());
         uuid::Builder::from_custom_bytes(hash.as_ref().first_chunk().copied().unwrap_or_default()).into_uuid()
+    }
+}
+
+impl Known {
+    fn by_id(&self, id: Uuid) -> Option<(u32, Link)> {
+        let number = *self.numbers.get(&id)?;
+        Some((number, self.links.get(&number)?.clone()))
+    }
+
+    fn insert(&mut self, number: u32, link: Link) {
+        let id = link.id;
+        if let Some(replaced) = self.links.insert(number, link) {
+            self.numbers.remove(&replaced.id);
+        }
+        self.numbers.insert(id, number);
     }
 }
 

@@ -119,6 +119,11 @@ impl Clients {
 }
 
 impl Client {
+    /// For the grid's other nodes, which `tls` knows by their key.
+    pub(crate) fn for_nodes(tls: ClientConfig) -> Self {
+        Self::new(Connector { detours: Arc::default(), allowed: None, tls: Arc::new(tls), always_tls: true })
+    }
+
     fn new(connector: Connector) -> Self {
         Self(Pool::new(connector))
     }

@@ -1,8 +1,16 @@
 //! Accepts connections, plain or TLS on the same port, and serves HTTP/1.1 on them.
 
+mod balancer;
 mod seats;
 
-use std::{convert::Infallible, error::Error, io, net::IpAddr, sync::Arc, time::Duration};
+use std::{
+    convert::Infallible,
+    error::Error,
+    io,
+    net::IpAddr,
+    sync::{Arc, Once},
+    time::Duration,
+};
 
 use gridward_certs::Pin;
 use http_body_util::BodyExt;
@@ -45,15 +53,29 @@ pub(crate) struct Peer {
     pub(crate) key: Option<Pin>,
 }
 
+/// Who a listener is for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Side {
+    /// Anyone, perhaps through a balancer.
+    Outside,
+    Admin,
+    Nodes,
+}
+
 /// Answers the requests of one listener.
 pub(crate) trait Handler: Clone + Send + Sync + 'static {
     type Body: Body<Data: Send, Error: Into<Box<dyn Error + Send + Sync>>> + Send + 'static;
 
     fn handle(self, peer: Peer, request: Request) -> impl Future<Output = http::Response<Self::Body>> + Send;
+
+    /// Whether a caller's key makes it one of the grid's own hosts, for which there is always room.
+    fn vouches_for(&self, _: Peer) -> bool {
+        false
+    }
 }
 
 /// Serves until dropped, which also closes every connection.
-pub(crate) async fn serve(gateway: Arc<Gateway>, listener: TcpListener, handler: impl Handler) {
+pub(crate) async fn serve(gateway: Arc<Gateway>, listener: TcpListener, side: Side, handler: impl Handler) {
     let mut connections = JoinSet::new();
     loop {
         let accepted = tokio::select! {
@@ -69,15 +91,15 @@ pub(crate) async fn serve(gateway: Arc<Gateway>, listener: TcpListener, handler:
                 continue;
             }
         };
-        let is_own = gateway.own_addresses.load().contains(address);
-        let guest = if is_own { Guest::Own } else { Guest::Stranger(address) };
+        let is_balancer = side == Side::Outside && gateway.config.balancers.contains(address);
+        let guest = if is_balancer { Guest::Unnamed } else { guest(&gateway, address) };
         let Some(seat) = gateway.seats.take(guest) else {
             gateway.journal.count("too-many-connections");
             continue;
         };
         let (place, shared, handler) = (seat.place(), gateway.clone(), handler.clone());
         place.served_by(connections.spawn(async move {
-            if let Err(error) = connect(&shared, stream, &seat, address, handler).await {
+            if let Err(error) = connect(&shared, stream, &seat, address, side, handler).await {
                 tracing::debug!(%address, %error, "connection failed");
             }
         }));
@@ -95,12 +117,16 @@ async fn make_room(gateway: &Gateway) {
 
 async fn connect(
     gateway: &Gateway,
-    stream: TcpStream,
+    mut stream: TcpStream,
     seat: &Seat,
-    address: IpAddr,
+    mut address: IpAddr,
+    side: Side,
     handler: impl Handler,
 ) -> io::Result<()> {
     stream.set_nodelay(true)?;
+    if side == Side::Outside && gateway.config.balancers.contains(address) {
+        address = Box::pin(behind_balancer(gateway, &mut stream, seat)).await?;
+    }
     let mut first = [0];
     timeout(HEAD_WAIT, stream.peek(&mut first)).await??;
     let mut stream = TimeoutStream::new(stream);
@@ -111,14 +137,42 @@ async fn connect(
     }
     let handshake = async {
         let hello = LazyConfigAcceptor::new(Acceptor::default(), stream).await?;
-        let config = gateway.tls.load().for_hello(&hello.client_hello());
+        let config = match gateway.nodes.as_ref().filter(|_| side == Side::Nodes) {
+            Some(nodes) => nodes.tls.for_hello(&hello.client_hello()),
+            None => gateway.tls.load().for_hello(&hello.client_hello()),
+        };
         hello.into_stream(config).await
     };
     // Boxed, so that a connection that has said nothing yet costs next to nothing.
     let stream = Box::new(timeout(HEAD_WAIT, Box::pin(handshake)).await??);
     let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
     let key = certificate.and_then(|certificate| Pin::of_certificate(certificate).ok());
-    Box::pin(converse(stream, Peer { address, tls: true, key }, seat, handler)).await
+    let peer = Peer { address, tls: true, key };
+    if handler.vouches_for(peer) {
+        seat.pass_to(Guest::Own);
+    }
+    Box::pin(converse(stream, peer, seat, handler)).await
+}
+
+/// The caller's address. Without the header there is no telling, and the balancer's own must not do.
+async fn behind_balancer(gateway: &Gateway, stream: &mut TcpStream, seat: &Seat) -> io::Result<IpAddr> {
+    static TOLD: Once = Once::new();
+    let address = timeout(HEAD_WAIT, balancer::caller(stream)).await?.inspect_err(|error| {
+        // A check that only connects has said nothing wrong.
+        if error.kind() == io::ErrorKind::Other {
+            gateway.journal.count("no-proxy-header");
+            TOLD.call_once(|| tracing::error!("a balancer must begin with a PROXY header: {error}"));
+        }
+    })?;
+    if !seat.pass_to(guest(gateway, address)) {
+        gateway.journal.count("too-many-connections");
+        return Err(io::Error::other("too many connections"));
+    }
+    Ok(address)
+}
+
+fn guest(gateway: &Gateway, address: IpAddr) -> Guest {
+    if gateway.own_addresses.load().contains(address) { Guest::Own } else { Guest::Stranger(address) }
 }
 
 async fn converse(

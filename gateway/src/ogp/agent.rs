@@ -99,6 +99,10 @@ async fn is_live(gateway: &Gateway, login: Login, caller: &Caller) -> Result<boo
 }
 
 impl Agents {
+    pub(super) fn has(&self, avatar: Uuid) -> bool {
+        self.0.lock().get(&avatar).is_some_and(|agent| agent.strong_count() > 0)
+    }
+
     /// What a resident's login is known to control.
     pub(super) fn entities_of(&self, login: Login) -> Entities {
         let agent = self.0.lock().get(&login.avatar).and_then(Weak::upgrade);

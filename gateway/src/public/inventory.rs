@@ -17,6 +17,7 @@ use crate::{
     gateway::{Caller, Gateway},
     grids::Robust,
     net::{Request, Response, body, reply},
+    nodes::{self, Word},
     refusal::Refusal,
     store::{Change, Login},
 };
@@ -49,6 +50,9 @@ pub(super) async fn handle(
     let form = read_form(&text)?;
     let method = form.text("METHOD");
     if let Ok(avatar) = form.id("PRINCIPAL").or_else(|_| form.id("Owner")) {
+        if gateway.hosts.served_by(caller.address) != Some(avatar) {
+            nodes::tell(gateway, Word::Serves(caller.address, avatar));
+        }
         gateway.hosts.serves(caller.address, avatar);
     }
     let allowed = match Write::read(&form)? {
@@ -116,6 +120,7 @@ async fn allow(gateway: &Gateway, caller: &Caller, write: &Write, form: &Form) -
         .commit(SystemTime::now(), written.into_iter().chain([Change::Record(entry)]).collect())
         .await?;
     gateway.hosts.wrote();
+    nodes::tell(gateway, Word::Wrote);
     Ok(true)
 }
 

@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::steady::SteadyClock;
-use crate::{gateway::Gateway, keys};
+use crate::{gateway::Gateway, keys, nodes};
 
 const ROUND: Duration = Duration::from_secs(60);
 const COOKIE_KEY_LIFETIME: Duration = Duration::from_secs(24 * 3600);
@@ -14,19 +14,27 @@ const COOKIE_KEY_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 pub(super) async fn run(gateway: Arc<Gateway>) {
     let mut clock = SteadyClock::new();
     loop {
-        if let Err(error) = gateway.store.sweep(clock.now(), &gateway.config.audit).await {
-            tracing::warn!(%error, "cannot clear out old records");
-        }
-        let written = keys::path(&gateway.dir, keys::COOKIES).metadata().and_then(|file| file.modified());
-        if written.is_ok_and(|written| written.elapsed().is_ok_and(|age| age > COOKIE_KEY_LIFETIME))
-            && let Err(error) = keys::rotate_cookies(&gateway.dir)
-        {
-            tracing::warn!("cannot rotate the cookie key: {error:#}");
+        let now = clock.now();
+        if nodes::leads(&gateway) {
+            tidy(&gateway, now).await;
         }
         tokio::time::sleep(ROUND).await;
         close_books(&gateway).await;
         // Many grids are on a home line, whose address changes.
         gateway.own_addresses.store(Arc::new(crate::gateway::own_addresses(&gateway.config).await));
+    }
+}
+
+async fn tidy(gateway: &Gateway, now: SystemTime) {
+    if let Err(error) = gateway.store.sweep(now, &gateway.config.audit).await {
+        tracing::warn!(%error, "cannot clear out old records");
+    }
+    let dir = gateway.dir.clone();
+    let written = keys::path(&dir, keys::COOKIES).metadata().and_then(|file| file.modified());
+    if written.is_ok_and(|written| written.elapsed().is_ok_and(|age| age > COOKIE_KEY_LIFETIME))
+        && let Ok(Err(error)) = tokio::task::spawn_blocking(move || keys::rotate_cookies(&dir)).await
+    {
+        tracing::warn!("cannot rotate the cookie key: {error:#}");
     }
 }
 

@@ -22,16 +22,20 @@ use crate::{
 /// A change is taken once it has stood still for one poll, so that a half-written file is not.
 const POLL: Duration = Duration::from_millis(150);
 
+/// Many times what a new cookie key takes to reach every node.
+const KEY_SPREADS: Duration = Duration::from_secs(5);
+
 pub(super) struct Watch(Vec<Watched>);
 
 struct Watched {
     what: &'static str,
     paths: Vec<PathBuf>,
-    load: fn(&Gateway) -> anyhow::Result<()>,
+    load: Load,
     loaded: Stamps,
     seen: Stamps,
 }
 
+type Load = fn(&Arc<Gateway>) -> anyhow::Result<()>;
 type Stamps = Vec<Option<(SystemTime, u64)>>;
 
 impl Watch {
@@ -69,20 +73,20 @@ impl Watch {
 }
 
 impl Watched {
-    fn new(what: &'static str, paths: Vec<PathBuf>, load: fn(&Gateway) -> anyhow::Result<()>) -> Self {
+    fn new(what: &'static str, paths: Vec<PathBuf>, load: Load) -> Self {
         let now = stamps(&paths);
         Self { what, paths, load, loaded: now.clone(), seen: now }
     }
 }
 
-fn stamps(paths: &[PathBuf]) -> Stamps {
+pub(crate) fn stamps(paths: &[PathBuf]) -> Stamps {
     paths
         .iter()
         .map(|path| path.metadata().ok().and_then(|file| Some((file.modified().ok()?, file.len()))))
         .collect()
 }
 
-fn load_policy(gateway: &Gateway) -> anyhow::Result<()> {
+fn load_policy(gateway: &Arc<Gateway>) -> anyhow::Result<()> {
     let loaded = policy_file::load(&gateway.dir);
     let fault = loaded.as_ref().err().map(|error| format!("{error:#}"));
     gateway.policy_fault.store(fault.clone().map(Arc::new));
@@ -93,18 +97,33 @@ fn load_policy(gateway: &Gateway) -> anyhow::Result<()> {
         },
         Err(_) => Entry { code: Some("not-applied".into()), reason: fault, ..Entry::default() },
     };
-    gateway.store.note(SystemTime::now(), Entry { kind: Kind::PolicyChange, ..entry });
+    // Every node takes a change up, and one record of it will do.
+    if loaded.is_err() || crate::nodes::leads(gateway) {
+        gateway.store.note(SystemTime::now(), Entry { kind: Kind::PolicyChange, ..entry });
+    }
     gateway.policy.store(Arc::new(loaded?));
     gateway.hosts.policy_changed.notify_one();
     Ok(())
 }
 
-fn load_cookies(gateway: &Gateway) -> anyhow::Result<()> {
-    gateway.cookies.store(Arc::new(keys::cookies(&gateway.dir)?));
+fn load_cookies(gateway: &Arc<Gateway>) -> anyhow::Result<()> {
+    let next = Arc::new(keys::cookies(&gateway.dir)?);
+    if gateway.nodes.is_none() {
+        gateway.cookies.store(next);
+        return Ok(());
+    }
+    // No node issues under a key that another may not have yet.
+    let meanwhile = Arc::new(gateway.cookies.load().honouring(&next));
+    gateway.cookies.store(meanwhile.clone());
+    let gateway = gateway.clone();
+    tokio::spawn(async move {
+        tokio::time::sleep(KEY_SPREADS).await;
+        gateway.cookies.compare_and_swap(&meanwhile, next);
+    });
     Ok(())
 }
 
-fn load_tls(gateway: &Gateway) -> anyhow::Result<()> {
+fn load_tls(gateway: &Arc<Gateway>) -> anyhow::Result<()> {
     let tls = gateway::server_tls(&gateway.dir, &gateway.config)?;
     gateway.grids.reload(&gateway.dir)?;
     // Last, since this is the sign to tell partners of a new key.

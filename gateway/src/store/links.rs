@@ -40,6 +40,13 @@ impl Store {
         self.0.writer.alone(replace).await
     }
 
+    /// The links past `number`, and the one with this id.
+    pub(crate) async fn links_beyond(&self, number: u32, id: Uuid) -> Result<Vec<(u32, Link)>, StoreError> {
+        let sql =
+            "SELECT number, id, grid, region, name FROM links WHERE number > ? OR id = ? ORDER BY number";
+        self.0.lookups.read(move |db| db.all(sql, (number, id), read_link)).await
+    }
+
     /// Every link, by number.
     pub(crate) async fn links(&self) -> Result<Vec<(u32, Link)>, StoreError> {
         let sql = "SELECT number, id, grid, region, name FROM links ORDER BY number";

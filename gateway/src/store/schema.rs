@@ -9,10 +9,16 @@ use super::StoreError;
 ///
 /// Both files must make the same tables, with the same columns in the same order. Verifying,
 /// backing up and moving then cover them with no further code.
-pub(super) const MIGRATIONS: &[Migration] = &[Migration {
-    sqlite: include_str!("schema/1-sqlite.sql"),
-    postgres: include_str!("schema/1-postgres.sql"),
-}];
+pub(super) const MIGRATIONS: &[Migration] = &[
+    Migration {
+        sqlite: include_str!("schema/1-sqlite.sql"),
+        postgres: include_str!("schema/1-postgres.sql"),
+    },
+    Migration {
+        sqlite: include_str!("schema/2-sqlite.sql"),
+        postgres: include_str!("schema/2-postgres.sql"),
+    },
+];
 
 pub(super) struct Migration {
     pub(super) sqlite: &'static str,

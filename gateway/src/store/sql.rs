@@ -73,6 +73,14 @@ impl Connection {
         }
     }
 
+    /// Waits for nobody else, where the database allows that. The caller sees to its own locks.
+    pub(super) fn write_aside(&mut self) -> Result<Transaction<'_>, StoreError> {
+        match self {
+            Self::Sqlite(db) => sqlite::write(db),
+            Self::Postgres(db) => db.write_aside(),
+        }
+    }
+
     /// Writes the database's files anew, without what was deleted from them.
     pub(super) fn rewrite(&mut self) -> Result<(), StoreError> {
         match self {

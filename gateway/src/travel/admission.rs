@@ -20,6 +20,7 @@ use uuid::Uuid;
 use super::{
     doors::Door,
     driver::{self, Event},
+    elsewhere::Word,
     identity,
     journey::{self, Journey},
     table::OpenTrip,
@@ -33,6 +34,7 @@ use crate::{
         body::parsed_size,
         budget::{Room, Share},
     },
+    nodes,
     refusal::Refusal,
     store::{Change, Login, StoreError},
 };
@@ -114,6 +116,8 @@ async fn admit(
     if let Some(slot) = trip.slot() {
         gateway.travel.last_slots.insert(trip.login.avatar, slot);
     }
+    let visitor_of = (direction == Direction::Arrival).then(|| circuit.home().clone());
+    nodes::tell(gateway, Word::Admitted { avatar: trip.login.avatar, slot: trip.slot(), visitor_of });
 
     // Outside a login it is a stock one, and takes more memory than the avatar.
     if circuit.source().is_some() {
@@ -231,6 +235,11 @@ pub(super) async fn user_level(gateway: &Gateway, resident: Option<Uuid>) -> Res
 /// Ends a trip that this login began and never boarded. Left to time out, it would close the
 /// agent of the newer one.
 pub(super) async fn supersede(gateway: &Gateway, session: Uuid) {
+    supersede_here(gateway, session).await;
+    nodes::ask(gateway, Word::Supersede { session }).await;
+}
+
+pub(super) async fn supersede_here(gateway: &Gateway, session: Uuid) {
     if let Some(earlier) = gateway.travel.trips.latest(session) {
         let _ = earlier.events.send(Event::Abort(Failure::Superseded)).await;
     }
@@ -273,6 +282,8 @@ async fn send_abroad(
     let launch = launches.begin(session);
     let failed_before = launches.unfinished.get(&(session, far.url.clone())).is_some();
     launches.unfinished.insert((session, far.url.clone()), ());
+    // Told now, since the trip may fail by this node's death.
+    nodes::tell(gateway, Word::Unfinished { session, grid: far.url.clone() });
     let home = gateway.grids.at(circuit.home())?;
     turned_away::explained(gateway, circuit, &far.url, home.home_agent(None, circuit)).await?;
 
@@ -351,7 +362,7 @@ impl Arrivals {
     }
 
     /// Only once the home has vouched, so that nobody can use up another grid's allowance.
-    fn count(&self, home: &GridUrl) {
+    pub(super) fn count(&self, home: &GridUrl) {
         let (since, count) = self.minute(home);
         self.0.insert(home.clone(), (since, count.saturating_add(1)));
     }

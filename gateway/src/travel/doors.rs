@@ -13,7 +13,9 @@ use gridward_wire::{
 use http::StatusCode;
 
 use super::{
-    Plan, admission, identity, journey,
+    Plan, admission,
+    elsewhere::Word,
+    identity, journey,
     offer::{self, Wish},
     table::Seat,
     untracked,
@@ -21,6 +23,7 @@ use super::{
 use crate::{
     gateway::{Caller, Gateway},
     net::{Request, Response, body, reply},
+    nodes::{self, relay},
     refusal::Refusal,
 };
 
@@ -46,6 +49,9 @@ pub(crate) async fn create_agent(
     let (head, incoming) = request.into_parts();
     let text = body::read_plain(&head.headers, incoming, MAX_CIRCUIT_BYTES).await?;
     let circuit = CircuitData::parse(&text)?;
+    if let Some(holder) = relay::holder_of_agent(gateway, &head, door, &circuit) {
+        return Ok(Box::pin(holder.agent(gateway, caller, door, head, text)).await);
+    }
     // The work outlives a caller who hangs up, and so must its place in the memory budget.
     let (gateway, caller) = (gateway.clone(), caller.clone());
     let work = async move { (enter(&gateway, &caller, door, circuit).await, drop(text)).0 };
@@ -73,6 +79,7 @@ async fn enter(
     };
     if door == Door::Home && result.is_ok() {
         gateway.travel.launches.succeeded(session);
+        nodes::ask(gateway, Word::Launched { session }).await;
     }
     Ok(answer(result))
 }

@@ -11,11 +11,12 @@ use gridward_trust::{
 use gridward_wire::{GridUrl, agent::CircuitData};
 use uuid::Uuid;
 
-use super::{offer::trip_path, table::OpenTrip, url_text};
+use super::{elsewhere::Word, offer::trip_path, table::OpenTrip, url_text};
 use crate::{
     gateway::Gateway,
     grids::Target,
     net::budget::Room,
+    nodes,
     store::{self, Change, StoreError},
 };
 
@@ -84,11 +85,10 @@ impl Journey {
             vec![Change::Record(Entry { outcome: Some(result), code, reason, ..self.entry(Kind::End) })];
 
         if outcome == Outcome::Arrived {
-            self.gateway
-                .travel
-                .launches
-                .unfinished
-                .remove(&(self.trip.login.session, self.target().grid.url.clone()));
+            let (session, grid) = (self.trip.login.session, self.target().grid.url.clone());
+            if self.gateway.travel.launches.unfinished.remove(&(session, grid.clone())).is_some() {
+                nodes::tell(&self.gateway, Word::Finished { session, grid });
+            }
         }
         let at_home = match outcome {
             Outcome::Arrived => self.direction() == Direction::Homecoming,

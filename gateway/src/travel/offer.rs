@@ -52,7 +52,7 @@ impl Wish {
 /// here would reach the traveller without its reason.
 pub(crate) async fn own_region(gateway: &Gateway, params: Struct) -> Result<Struct, Refusal> {
     let asked = params.id("region_uuid")?;
-    let link = gateway.links.by_id(asked).filter(|(_, link)| link.grid == gateway.config.public_url);
+    let link = gateway.links.find(asked).await.filter(|(_, link)| link.grid == gateway.config.public_url);
     let (number, id) = link.map_or((0, asked), |(number, link)| (number, link.region));
     let wish = Wish::of(Direction::Arrival, &params, number)?;
     let answer = gateway.grids.own_answer(params.with("region_uuid", id)).await?;
@@ -73,7 +73,7 @@ pub(crate) async fn home_region(gateway: &Gateway, params: Struct) -> Result<Str
 /// `get_region` on the departures listener.
 pub(crate) async fn far_region(gateway: &Gateway, params: Struct) -> Result<Struct, Refusal> {
     let unknown = || Refusal::UnknownRegion(gateway.config.departures_url());
-    let (number, link) = gateway.links.by_id(params.id("region_uuid")?).ok_or_else(unknown)?;
+    let (number, link) = gateway.links.find(params.id("region_uuid")?).await.ok_or_else(unknown)?;
     let wish = Wish::of(Direction::Departure, &params, number)?;
     let region = match super::access::aim_abroad(gateway, &link, wish.avatar, wish.home.as_ref()).await {
         Ok(target) => {
@@ -102,6 +102,8 @@ pub(crate) fn make(gateway: &Gateway, mut wish: Wish, target: &Target) -> Offer 
 
     // A random UUID's first bytes hold no version bits.
     let [chance, a, b, c, ..] = Uuid::new_v4().into_bytes();
+    // It ends the trip's id, by which every node knows where the trip is.
+    let c = crate::nodes::number(gateway).unwrap_or(c);
     // The viewer may still know its last phantom, and tells regions apart by port.
     let last = wish.avatar.and_then(|avatar| gateway.travel.last_slots.get(&avatar));
     let slot = last.map_or(chance, |last| last + 1) % slots(gateway);
@@ -121,7 +123,7 @@ pub(crate) fn make(gateway: &Gateway, mut wish: Wish, target: &Target) -> Offer 
         claims.berth.and_then(|at| Some((at, config.listen.transit.get(usize::from(at.slot))?)))
     {
         region.footprint = Footprint::cell(berth.x, berth.y);
-        region.udp = config.public_url.at(address.port(), false);
+        region.udp = config.transit_url(address.port());
     }
     Offer { claims, cookie, region }
 }

@@ -5,6 +5,7 @@
 
 use gridward_wire::{Address, GridUrl, agent::CircuitData, xmlrpc::Struct};
 use quick_cache::sync::Cache;
+use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::{gateway::Gateway, refusal::Refusal};
@@ -16,12 +17,23 @@ const MAX_WATCHED: usize = 32_768;
 /// What each login that is leaving has been asked about, by session.
 pub(super) struct Inquiries(Cache<Uuid, Heard>);
 
-#[derive(Clone, Copy)]
-enum Heard {
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Heard {
     Nothing,
     Confirmed,
     Denied,
     GridDown,
+}
+
+impl Heard {
+    pub(super) fn of(answer: &Result<Struct, Refusal>) -> Self {
+        match answer {
+            Ok(answer) if answer.is_true("result") => Self::Confirmed,
+            Ok(_) => Self::Denied,
+            Err(_) => Self::GridDown,
+        }
+    }
 }
 
 impl Inquiries {
@@ -30,12 +42,7 @@ impl Inquiries {
     }
 
     /// Notes our grid's answer to a `verify_agent`.
-    pub(super) fn note(&self, session: Uuid, answer: &Result<Struct, Refusal>) {
-        let heard = match answer {
-            Ok(answer) if answer.is_true("result") => Heard::Confirmed,
-            Ok(_) => Heard::Denied,
-            Err(_) => Heard::GridDown,
-        };
+    pub(super) fn note(&self, session: Uuid, heard: Heard) {
         // Fails for a login that is not being watched, so a stranger's calls add nothing.
         let _ = self.0.replace(session, heard, false);
     }

@@ -12,9 +12,16 @@ use gridward_wire::{GridUrl, agent::CircuitData, xmlrpc::Struct};
 
 use uuid::Uuid;
 
-use super::{admission, identity, journey, turned_away, url_text};
+use super::{
+    admission,
+    elsewhere::Word,
+    identity, journey,
+    turned_away::{self, Heard},
+    url_text,
+};
 use crate::{
     gateway::{Caller, Gateway},
+    nodes,
     refusal::Refusal,
     store::Change,
 };
@@ -74,7 +81,9 @@ async fn launch(
         return Err(denial.into());
     }
     // A move by OGP is on record already.
-    if gateway.travel.passages.lead_to(session, Some(&grid)) {
+    if gateway.travel.passages.lead_to(session, Some(&grid))
+        || nodes::ask(gateway, Word::LeadsTo { session, grid: grid.clone() }).await
+    {
         return Ok(());
     }
     record(gateway, session, from_home, grid, about, &admission).await
@@ -91,12 +100,16 @@ pub(crate) async fn verify_agent(
     let token = params.text("token").unwrap_or("").to_owned();
     let grid = identity::token_grid(&token);
     let answer = gateway.grids.own().rpc_for(Some(caller.address), "verify_agent", params).await;
-    gateway.travel.inquiries.note(session, &answer);
+    let heard = Heard::of(&answer);
+    gateway.travel.inquiries.note(session, heard);
+    nodes::ask(gateway, Word::Inquired { session, heard }).await;
     let answer = answer?;
     let is_far = |grid: &GridUrl| !gateway.config.is_us(grid) && !gateway.config.is_departures(grid);
     let Some(grid) = grid.filter(|grid| answer.is_true("result") && is_far(grid)) else { return Ok(answer) };
     // A departure that passed through us is on record already.
-    if gateway.travel.launches.verified(session, &token) {
+    if gateway.travel.launches.verified(session, &token)
+        || nodes::ask(gateway, Word::Verified { session, token }).await
+    {
         return Ok(answer);
     }
     let login = gateway.store.login(session).await?;
@@ -132,6 +145,7 @@ pub(crate) async fn verify_agent(
         admission::supersede(gateway, session).await;
         if avatar.is_none() {
             gateway.travel.launches.early.insert(session, grid.clone());
+            nodes::ask(gateway, Word::Early { session, grid: grid.clone() }).await;
         }
         record(gateway, session, from_home, grid.clone(), about.clone(), &admission).await
     };

@@ -37,6 +37,12 @@ impl Keyring {
         Self { current: Key::new(secret), older: self.keys().take(KEYS_KEPT - 1).cloned().collect() }
     }
 
+    /// A ring that still issues as this one does, and honours the cookies of `next` too.
+    #[must_use]
+    pub fn honouring(&self, next: &Self) -> Self {
+        Self { current: self.current.clone(), older: next.keys().cloned().collect() }
+    }
+
     /// The secrets, for the key file. Not `Display`, so that it cannot slip into a log.
     pub fn to_secret_text(&self) -> String {
         self.keys().map(|key| hex::encode(key.secret) + "\n").collect()

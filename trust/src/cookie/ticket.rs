@@ -27,7 +27,7 @@ pub struct Ticket {
     pub slot: Option<u8>,
     /// Kept to the second.
     pub expires: SystemTime,
-    /// Random.
+    /// Random, but where a grid has several gateways the last byte says whose trip it is.
     pub nonce: [u8; 3],
 }
 

@@ -115,11 +115,15 @@ pub(super) async fn live(desk: Desk) -> Page {
     let open = TripFilter { outcome: Some(Outcome::Open), ..TripFilter::default() };
     let mut trips = gateway.store.trips(open, None, MAX_OPEN_TRIPS).await?.trips;
     // A trip that a crash cut short stays open on record.
-    trips.retain(|trip| gateway.travel.trips.contains(trip.id));
+    let elsewhere = gateway.nodes.as_ref().map(|nodes| nodes.roster.trips_elsewhere()).unwrap_or_default();
+    let is_elsewhere = |[.., node]: [u8; 16]| elsewhere.get(&node).is_some_and(|trips| *trips > 0);
+    trips.retain(|trip| gateway.travel.trips.contains(trip.id) || is_elsewhere(trip.id.into_bytes()));
     let mut latest = gateway.store.trips(TripFilter::default(), None, LATEST_TRIPS).await?.trips;
     latest.retain(|trip| trips.iter().all(|open| open.id != trip.id));
     Ok(html! {
-        p.pulse { (count(gateway.travel.trips.len(), "trip")) " under way" }
+        p.pulse { (count(gateway.travel.trips.len() + elsewhere.values().sum::<usize>(), "trip")) " under way"
+            @if gateway.nodes.is_some() { " on " (count(elsewhere.len() + 1, "node")) }
+        }
         @if trips.is_empty() && latest.is_empty() {
             (empty("Nobody has crossed yet", "A teleport to or from another grid shows here within seconds."))
         } @else {

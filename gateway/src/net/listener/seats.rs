@@ -42,6 +42,8 @@ struct Table {
 pub(super) enum Guest {
     Own,
     Stranger(IpAddr),
+    /// A balancer that has not said yet.
+    Unnamed,
 }
 
 /// One connection's place, for as long as this lives.
@@ -144,6 +146,12 @@ impl Seat {
         self.0.clone()
     }
 
+    /// Says whose the connection has turned out to be. False if it must close.
+    pub(super) fn pass_to(&self, guest: Guest) -> bool {
+        let mut table = self.0.seats.table.lock();
+        table.remove(self.0.number).is_some() && table.insert(guest, &self.0, self.0.seats.share())
+    }
+
     pub(super) fn busy(&self) -> Busy {
         self.0.stamp(true);
         Busy(self.place())
@@ -215,6 +223,8 @@ mod tests {
         let take = |address: &str| seats.take(Guest::Stranger(address.parse().unwrap()));
         let mut taken = vec![take("2001:db8::1").unwrap(), take("2001:db8::2:0:0:2").unwrap()];
         assert!(take("2001:db8::3").is_none() && take("2001:db8:0:1::3").is_some());
+        let relayed = seats.take(Guest::Unnamed).unwrap();
+        assert!(!relayed.pass_to(Guest::Stranger("2001:db8::4".parse().unwrap())));
         taken.pop();
         assert!(take("2001:db8::3").is_some());
     }

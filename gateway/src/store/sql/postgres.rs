@@ -62,6 +62,10 @@ impl Connection {
         self.take_turn().map(Transaction::Postgres)
     }
 
+    pub(super) fn write_aside(&mut self) -> Result<Transaction<'_>, StoreError> {
+        self.begin("BEGIN ISOLATION LEVEL READ COMMITTED").map(Transaction::Postgres)
+    }
+
     /// Gives every table new files, which takes a lock on each in turn.
     pub(super) fn rewrite(&mut self) -> Result<(), StoreError> {
         self.outwait_older_transactions()?;

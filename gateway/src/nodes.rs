@@ -1,0 +1,124 @@
+//! Several gateways that serve one grid. See `docs/nodes.md`.
+//!
+//! | What | Where it is kept | Module |
+//! |---|---|---|
+//! | Which nodes there are, and which of them leads | the database | [`roster`] |
+//! | Policy, keys and invites | each node's files, mirrored through the database | [`shared`] |
+//! | A trip or a capability | the node whose number ends its id | [`relay`] takes calls there |
+//! | What one call must know of another | the node that serves the other | [`word`] asks or tells |
+//!
+//! A gateway on its own has no [`Nodes`], and every function here then returns at once.
+
+mod port;
+pub(crate) mod relay;
+pub(crate) mod roster;
+pub(crate) mod shared;
+mod word;
+
+use std::{path::Path, sync::Arc, time::Duration};
+
+use anyhow::Context;
+use arc_swap::ArcSwapOption;
+use gridward_certs::{Pin, ServerTls};
+use http::StatusCode;
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
+
+use self::roster::{Report, Roster};
+pub(crate) use self::{
+    port::Port,
+    word::{Word, ask, tell, who},
+};
+use crate::{
+    config::{Config, Node},
+    gateway::Gateway,
+    net::{Response, client::Client, reply},
+    refusal::Refusal,
+    store::Store,
+};
+
+/// For the body of the last reply that was passed on, which follows its head.
+const LAST_REPLY: Duration = Duration::from_millis(250);
+
+/// This node's place among the others.
+pub(crate) struct Nodes {
+    pub(crate) roster: Roster,
+    /// Of `keys/node.key`, which every node shows to every other.
+    key: Pin,
+    pub(crate) tls: Arc<ServerTls>,
+    client: Client,
+    /// Each call that is being passed on holds a receiver.
+    relays: watch::Sender<()>,
+    /// Why the files are not in step with the other nodes'.
+    files_fault: ArcSwapOption<String>,
+}
+
+/// The nodes, as one of them sees them.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Survey {
+    pub(crate) serving: Vec<Report>,
+    pub(crate) problems: Vec<String>,
+}
+
+impl Nodes {
+    pub(crate) async fn join(
+        dir: &Path,
+        config: &Config,
+        node: &Node,
+        store: &Store,
+    ) -> anyhow::Result<Self> {
+        let key = crate::keys::node(dir)?;
+        let certificate = key.certificate("node")?;
+        Ok(Self {
+            roster: Roster::join(store, config, node).await.context("cannot join the other nodes")?,
+            key: key.pin(),
+            tls: Arc::new(ServerTls::new(&certificate, &certificate)?),
+            client: Client::for_nodes(gridward_certs::partner_client(&certificate, vec![key.pin()])?),
+            relays: watch::Sender::new(()),
+            files_fault: ArcSwapOption::empty(),
+        })
+    }
+
+    /// Returns when no other node's trip has a call open through this one.
+    pub(crate) async fn drain(&self) {
+        self.relays.closed().await;
+        tokio::time::sleep(LAST_REPLY).await;
+    }
+
+    /// Calls every other node, to see that it can.
+    pub(crate) async fn survey(&self, dir: &Path) -> Survey {
+        let mut problems = Vec::from_iter(self.roster.fault());
+        let lost =
+            self.roster.lost().into_iter().map(|address| format!("The node at {address} has fallen silent."));
+        problems.extend(lost);
+        for (peer, answer) in word::put(self, &Word::Ping).await {
+            problems.extend(answer.err().map(|error| format!("The node at {} {error}.", peer.address)));
+        }
+        let fault = self.files_fault.load_full();
+        problems.extend(
+            fault.map(|fault| format!("Policy and keys are out of step with the other nodes: {fault}")),
+        );
+        problems.extend(shared::displaced_policy(dir));
+        Survey { serving: self.roster.reports(), problems }
+    }
+}
+
+/// Whether the chores that only one gateway may do are this one's.
+pub(crate) fn leads(gateway: &Gateway) -> bool {
+    gateway.nodes.as_ref().is_none_or(|nodes| nodes.roster.leads())
+}
+
+/// The byte with which the ids of this node's trips and capabilities end.
+pub(crate) fn number(gateway: &Gateway) -> Option<u8> {
+    gateway.nodes.as_ref().map(|nodes| nodes.roster.number)
+}
+
+/// The balancer's check. It leaves the grid out: were that down, no node would be left to say so.
+pub(crate) fn health(gateway: &Gateway) -> Result<Response, Refusal> {
+    let nodes = gateway.nodes.as_ref().ok_or(Refusal::NoRoute)?;
+    Ok(match (gateway.travel.trips.is_closing(), nodes.roster.fault()) {
+        (true, _) => reply::text(StatusCode::SERVICE_UNAVAILABLE, "stopping\n"),
+        (_, Some(_)) => reply::text(StatusCode::SERVICE_UNAVAILABLE, "out of touch with the database\n"),
+        _ => reply::text(StatusCode::OK, "ok\n"),
+    })
+}

@@ -1,0 +1,161 @@
+//! Takes a call to the node that holds its trip or its capability, and brings the answer back.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use gridward_wire::{
+    Malformed,
+    agent::{Answer, CircuitData},
+};
+use http::{HeaderValue, StatusCode, Version, header, request::Parts};
+use http_body_util::Either;
+use tokio::time::timeout;
+use uuid::Uuid;
+
+use super::{
+    port::{CALLER, Entrance, Origin},
+    roster::Peer,
+};
+use crate::{
+    gateway::{Caller, Gateway},
+    net::{Request, Response, Upload, client::CallError, full, reply},
+    refusal::Refusal,
+    travel::doors::Door,
+};
+
+/// Longer than any wait of the node that answers. It covers the upload of an avatar.
+const REPLY_WAIT: Duration = Duration::from_secs(300);
+const HOP_BY_HOP: [&str; 7] =
+    ["connection", "keep-alive", "transfer-encoding", "te", "trailer", "upgrade", "expect"];
+
+/// Another node, which holds what a call is about. `None` if that node has left.
+#[derive(Clone, Copy)]
+pub(crate) struct Holder(pub(crate) Option<Peer>);
+
+/// Whether a call may be passed on. One that has been never is again, so none can go round.
+pub(crate) fn may_pass(gateway: &Gateway, extensions: &http::Extensions) -> bool {
+    gateway.nodes.is_some() && extensions.get::<Entrance>().is_none()
+}
+
+/// Who holds the trip or capability `id`, unless the call is to be served here.
+pub(crate) fn holder(gateway: &Gateway, extensions: &http::Extensions, id: Uuid) -> Option<Holder> {
+    let roster = &gateway.nodes.as_ref().filter(|_| may_pass(gateway, extensions))?.roster;
+    let [.., number] = id.into_bytes();
+    (number != roster.number).then(|| Holder(roster.find(number)))
+}
+
+/// The same for a path below `/t/`. A bad cookie is refused where it arrives.
+pub(crate) fn holder_of_path(gateway: &Gateway, request: &Request, below: &str) -> Option<Holder> {
+    let (cookie, _) = gateway.nodes.as_ref().and_then(|_| below.split_once('/'))?;
+    let claims = gateway.cookies.load().open(cookie, &gateway.config.public_url).ok()?;
+    holder(gateway, request.extensions(), claims.trip)
+}
+
+/// The same for an agent's creation. A resident who leaves by no trip of ours has no holder.
+pub(crate) fn holder_of_agent(
+    gateway: &Gateway,
+    head: &Parts,
+    door: Door,
+    circuit: &CircuitData,
+) -> Option<Holder> {
+    let is_ours = |grid| gateway.config.is_us(&grid) || gateway.config.is_departures(&grid);
+    let holder = holder(gateway, &head.extensions, circuit.destination())?;
+    (door != Door::Home || circuit.gatekeeper().is_some_and(is_ours)).then_some(holder)
+}
+
+impl Holder {
+    /// Passes on a call below `/t/`.
+    pub(crate) async fn trip_call(
+        self,
+        gateway: &Gateway,
+        caller: &Caller,
+        request: Request,
+    ) -> Result<Response, Refusal> {
+        let is_query = request.method() == "QUERYACCESS";
+        match self.stream(gateway, caller, request).await {
+            Err(refusal) if is_query => Ok(in_protocol(gateway, &refusal)),
+            answer => answer,
+        }
+    }
+
+    /// Passes on an agent's creation.
+    pub(crate) async fn agent(
+        self,
+        gateway: &Gateway,
+        caller: &Caller,
+        door: Door,
+        head: Parts,
+        body: Bytes,
+    ) -> Response {
+        let entrance = if door == Door::Departures { Entrance::Departures } else { Entrance::Public };
+        let answer = self.send(gateway, caller, entrance, rewritten(head, "application/json", body)).await;
+        answer.unwrap_or_else(|refusal| in_protocol(gateway, &refusal))
+    }
+
+    /// Passes on a call to the public listener whose body is unread.
+    pub(crate) async fn stream(
+        self,
+        gateway: &Gateway,
+        caller: &Caller,
+        request: Request,
+    ) -> Result<Response, Refusal> {
+        self.send(gateway, caller, Entrance::Public, request.map(Either::Left)).await
+    }
+
+    /// Passes on one whose body has been read.
+    pub(crate) async fn resend(
+        self,
+        gateway: &Gateway,
+        caller: &Caller,
+        head: Parts,
+        content_type: &'static str,
+        body: Bytes,
+    ) -> Result<Response, Refusal> {
+        self.send(gateway, caller, Entrance::Public, rewritten(head, content_type, body)).await
+    }
+
+    async fn send(
+        self,
+        gateway: &Gateway,
+        caller: &Caller,
+        entrance: Entrance,
+        mut request: http::Request<Upload>,
+    ) -> Result<Response, Refusal> {
+        let (nodes, peer) = gateway.nodes.as_ref().zip(self.0).ok_or(Refusal::NoTrip)?;
+        let path = request.uri().path_and_query().map_or("/", |path| path.as_str());
+        *request.uri_mut() = format!("http://{}{path}", peer.address).parse().map_err(Malformed::new)?;
+        *request.version_mut() = Version::HTTP_11;
+        HOP_BY_HOP.into_iter().for_each(|name| drop(request.headers_mut().remove(name)));
+        // Replaces any that the caller wrote.
+        let origin = Origin { entrance, address: caller.address, key: caller.key };
+        request.headers_mut().insert(CALLER, origin.to_string().try_into().map_err(Malformed::new)?);
+
+        let _open = nodes.relays.subscribe();
+        let sent = tokio::select! {
+            biased;
+            // A machine that loses power closes no connections.
+            () = nodes.roster.loss_of(peer) => return Err(Refusal::NodeLost),
+            sent = timeout(REPLY_WAIT, nodes.client.send(request)) => sent.unwrap_or(Err(CallError::Timeout)),
+        };
+        let mut response = sent.map_err(|error| {
+            tracing::debug!("the node at {} {error}", peer.address);
+            Refusal::NodeLost
+        })?;
+        HOP_BY_HOP.into_iter().for_each(|name| drop(response.headers_mut().remove(name)));
+        Ok(response.map(Either::Left))
+    }
+}
+
+fn rewritten(mut head: Parts, content_type: &'static str, body: Bytes) -> http::Request<Upload> {
+    for stale in ["content-length", "content-encoding", "x-content-encoding"] {
+        head.headers.remove(stale);
+    }
+    head.headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
+    http::Request::from_parts(head, full(body))
+}
+
+/// Only after status 200 does a simulator show the traveller our words.
+fn in_protocol(gateway: &Gateway, refusal: &Refusal) -> Response {
+    gateway.journal.count(refusal.code());
+    reply::json(StatusCode::OK, Answer { success: false, reason: refusal.to_string() }.to_json())
+}
