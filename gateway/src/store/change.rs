@@ -62,7 +62,7 @@ pub(crate) enum Change {
 impl Store {
     /// Whether this trip's cookie has been used.
     pub(crate) async fn is_spent(&self, trip: Uuid) -> Result<bool, StoreError> {
-        self.0.lookups.read(move |db| is_spent(db, trip)).await
+        self.0.lookups.glance(move |db| is_spent(db, trip)).await
     }
 }
 

@@ -41,7 +41,7 @@ pub(super) type Session = [u8; 32];
 impl Store {
     pub(crate) async fn login(&self, session: Uuid) -> Result<Option<Login>, StoreError> {
         let sql = format!("{SELECT_LOGIN} WHERE session = ? AND avatar IS NOT NULL");
-        self.0.lookups.read(move |db| db.first(&sql, [hashed(session)], read_login)).await
+        self.0.lookups.glance(move |db| db.first(&sql, [hashed(session)], read_login)).await
     }
 
     /// The most recently seen comes first. The others may have ended without our hearing of it.

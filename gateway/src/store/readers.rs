@@ -1,4 +1,4 @@
-//! A few connections for reading, used off the async threads.
+//! A few connections for reading.
 
 use std::sync::Arc;
 
@@ -28,6 +28,25 @@ impl Readers {
         query: impl FnOnce(&Transaction) -> Result<T, StoreError> + Send + 'static,
     ) -> Result<T, StoreError> {
         self.lend(|db| query(&db.read()?)).await
+    }
+
+    /// As [`Self::read`], for one small row of a table that every trip uses.
+    ///
+    /// SQLite has that in memory and makes no reader wait for a writer, so it answers on the spot
+    /// in less time than waking another thread takes.
+    pub(super) async fn glance<T: Send + 'static>(
+        &self,
+        query: impl FnOnce(&Transaction) -> Result<T, StoreError> + Send + 'static,
+    ) -> Result<T, StoreError> {
+        if let Place::Sqlite(_) = self.place
+            && let Ok(_turn) = self.turns.try_acquire()
+            && let Some(mut db) = { self.idle.lock().pop() }
+        {
+            let result = db.read().and_then(|moment| query(&moment));
+            self.idle.lock().push(db);
+            return result;
+        }
+        self.read(query).await
     }
 
     /// Runs `work`, which begins its own transactions.

@@ -23,7 +23,7 @@ pub(super) enum Place {
     Postgres(Arc<postgres::Server>),
 }
 
-/// Every call on it blocks, so it is never used on an async thread.
+/// Every call on it blocks, so only `Readers::glance` uses it on an async thread.
 pub(super) enum Connection {
     Sqlite(rusqlite::Connection),
     Postgres(Box<postgres::Connection>),

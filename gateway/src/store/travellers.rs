@@ -50,7 +50,7 @@ impl Store {
     pub(crate) async fn always_vet(&self, avatar: Uuid) -> Result<bool, StoreError> {
         let sql = "SELECT 1 FROM always_vet WHERE avatar = ?1
                    UNION ALL SELECT 1 FROM logins WHERE avatar = ?1 AND overflowed = 1";
-        self.0.lookups.read(move |db| db.exists(sql, [avatar])).await
+        self.0.lookups.glance(move |db| db.exists(sql, [avatar])).await
     }
 
     pub(crate) async fn has_consented(&self, avatar: Uuid, home: GridUrl) -> Result<bool, StoreError> {

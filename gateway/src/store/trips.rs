@@ -116,12 +116,19 @@ pub(super) fn fold(
     let known = find_numbered(db, id)?;
     let (number, mut trip) = known.clone().unwrap_or_else(|| (seq, Trip::new(id, at)));
     trip.fold(at, entry);
-    let sql = if known.is_some() { UPDATE } else { &INSERT };
-    // Most records change nothing but the time, which no index holds.
-    if known.is_some_and(|(_, before)| trip == Trip { updated: at, ..before }) {
-        return db.execute("UPDATE trips SET updated = ? WHERE number = ?", (at, number)).map(drop);
+    let Some((_, before)) = known else {
+        return with_row(number, &trip, |row| db.execute(&INSERT, row)).map(drop);
+    };
+    // Every index that holds a column that is set gets written, whether or not its value changes.
+
+    if trip == (Trip { updated: at, ..before.clone() }) {
+        db.execute("UPDATE trips SET updated = ? WHERE number = ?", (at, number)).map(drop)
+    } else if trip == (Trip { updated: at, outcome: trip.outcome, verdict: trip.verdict.clone(), ..before }) {
+        let sql = "UPDATE trips SET updated = ?, outcome = ?, verdict = ? WHERE number = ?";
+        db.execute(sql, (at, trip.outcome.to_string(), &trip.verdict, number)).map(drop)
+    } else {
+        with_row(number, &trip, |row| db.execute(UPDATE, row)).map(drop)
     }
-    with_row(number, &trip, |row| db.execute(sql, row)).map(drop)
 }
 
 pub(super) fn find(db: &Transaction, id: Uuid) -> Result<Option<Trip>, StoreError> {
