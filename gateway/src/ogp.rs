@@ -45,7 +45,7 @@ use crate::{
         relay::{self, Holder},
     },
     refusal::Refusal,
-    travel::customs::work,
+    travel::work,
 };
 
 /// The largest list of entities is about 1.5 MB.

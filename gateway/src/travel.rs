@@ -6,20 +6,21 @@
 //! | `QUERYACCESS` | [`access`] checks it and makes a plan |
 //! | `/homeagent/`, `/foreignagent/` | [`doors`] picks the plan; [`admission`] creates the agent |
 //! | seed, event queue, `PUT`, `DELETE`, UDP | [`path`] and [`udp`] feed the [`driver`] |
-//! | the avatar's data | [`customs`] stores or vets it |
+//! | the avatar's data | [`customs`] stores or vets it; it waits as [`luggage`] |
 //! | a failed second hop | [`rescue`] |
 //! | OGP's request and rez; its place | [`boarding`] plays the source simulator; [`passage`] the home |
 
 pub(crate) mod access;
 mod admission;
 pub(crate) mod boarding;
-pub(crate) mod customs;
+mod customs;
 pub(crate) mod doors;
 mod driver;
 pub(crate) mod elsewhere;
 pub(crate) mod identity;
 mod journey;
 mod launches;
+mod luggage;
 pub(crate) mod offer;
 pub(crate) mod passage;
 pub(crate) mod path;
@@ -29,6 +30,7 @@ mod turned_away;
 pub(crate) mod udp;
 pub(crate) mod untracked;
 mod vouching;
+mod workbench;
 
 use std::sync::OnceLock;
 
@@ -38,7 +40,7 @@ use quick_cache::sync::Cache;
 use tokio::net::UdpSocket;
 use uuid::Uuid;
 
-pub(crate) use self::customs::work;
+pub(crate) use self::workbench::work;
 use self::{admission::Arrivals, launches::Launches, table::Table, turned_away::Inquiries};
 use crate::grids::Target;
 

@@ -48,7 +48,7 @@ impl Target {
     }
 
     /// PUTs gzipped avatar data, and waits until the avatar stands in the region.
-    pub(crate) async fn deliver(&self, avatar: Uuid, packed: Vec<u8>) -> Result<(), Refusal> {
+    pub(crate) async fn deliver(&self, avatar: Uuid, packed: Bytes) -> Result<(), Refusal> {
         let call = Call::new(Method::PUT, self.region.url(&format!("agent/{avatar}/")))
             .header("x-content-encoding", "gzip")
             .body("application/json", packed);

@@ -26,13 +26,14 @@ use uuid::Uuid;
 
 use super::{
     access,
-    customs::{Parcel, work},
     doors::{self, Door},
     driver::Event,
     journey,
+    luggage::Parcel,
     offer::{self, Offer, Wish},
     passage,
     table::OpenTrip,
+    work,
 };
 use crate::{
     directory,

@@ -2,104 +2,33 @@
 
 use std::{sync::Arc, time::SystemTime};
 
-use bytes::Bytes;
 use gridward_trust::{
     Mode,
     audit::{Direction, Entry, Kind},
     cookie::Rejection,
     vetting::{self, Held, Vetted},
 };
-use gridward_wire::{
-    GridUrl,
-    avatar::{self, AvatarData, Delivery},
-    gzip,
-    xmlrpc::Struct,
-};
-use http::Method;
+use gridward_wire::{avatar::AvatarData, gzip, xmlrpc::Struct};
 use serde_json::{Value, json};
-use tokio::sync::Semaphore;
+
 use uuid::Uuid;
 
-use super::{journey::Journey, rescue::Leg, vouching};
+use super::{
+    journey::Journey,
+    luggage::{self, Callback, Luggage, Parcel, Sent},
+    rescue::Leg,
+    vouching,
+    workbench::work_on,
+};
 use crate::{
-    net::{
-        budget::{Room, Share},
-        client::Call,
-    },
+    net::budget::{Room, Share},
     refusal::Refusal,
     store::{Change, Login},
 };
 
-/// Avatars being inflated, compared or packed at once. The largest take 100 MB each meanwhile.
-static WORKBENCHES: Semaphore = Semaphore::const_new(4);
-
-/// Avatar data up to this size takes less time to work on than to hand to another thread and back
-/// several times over, and holds up no socket for long.
-const LIGHT_BYTES: usize = 64 << 10;
-
-/// The body of the source's PUT.
-#[derive(Clone)]
-pub(super) struct Parcel {
-    pub(super) bytes: Bytes,
-    pub(super) gzipped: bool,
-}
-
-/// What a trip carries from the source's PUT to its own.
-#[derive(Clone)]
-pub(super) struct Luggage {
-    /// As it came, which is what goes back after a failure.
-    original: AvatarData,
-    /// As the first target gets it.
-    cleared: AvatarData,
-    pub(super) callback: Option<Callback>,
-    pub(super) notice: Option<String>,
-    _room: Option<Arc<Room>>,
-}
-
-/// Where the source waits to be released.
-#[derive(Clone)]
-pub(super) struct Callback(String);
-
-impl Parcel {
-    /// Reads the data, and leaves `room` as large as what it goes on taking.
-    pub(super) async fn open(self, mut room: Option<Room>) -> Result<(AvatarData, Option<Room>), Refusal> {
-        let Self { bytes, gzipped } = self;
-        let light = gzipped.then(|| gzip::inflate(&bytes, LIGHT_BYTES).ok()).flatten();
-        let size = light.as_ref().map_or(usize::MAX, Vec::len);
-        let read = move || {
-            let mut fit = |size: usize| room.as_mut().map_or(Ok(()), |room| room.fit_unpacked(size));
-            let text: Bytes = match light {
-                Some(text) => text.into(),
-                // While it is parsed, the text is there twice.
-                None if gzipped => avatar::inflate(&bytes, |size| fit(2 * size))?.into(),
-                None => bytes,
-            };
-            let avatar = AvatarData::parse(&text)?;
-            fit(text.len())?;
-            Ok::<_, Refusal>((avatar, room))
-        };
-        work_on(size, read).await?
-    }
-}
-
-impl Luggage {
-    /// No simulator sends data at a login, but the target waits for some (`ScenePresence`).
-    pub(super) fn of_login(journey: &Journey) -> Self {
-        let (login, circuit) = (journey.trip.login, &journey.circuit);
-        let avatar = AvatarData::at_login(
-            login.avatar,
-            login.session,
-            journey.id(),
-            circuit.appearance(),
-            circuit.position(),
-        );
-        Self { original: avatar.clone(), cleared: avatar, callback: None, notice: None, _room: None }
-    }
-}
-
 /// Reads, stores or vets the source's PUT. When this returns, the viewer may move.
-pub(super) async fn receive(journey: &Journey, parcel: Parcel) -> Result<Luggage, Refusal> {
-    let (original, room) = parcel.clone().open(Some(Room::new(Share::Known))).await?;
+pub(super) async fn receive(journey: &Journey, leg: &Leg, parcel: Parcel) -> Result<Luggage, Refusal> {
+    let (original, mut room) = parcel.clone().open(Some(Room::new(Share::Known))).await?;
     // The stock handler believes the body and not the path.
     let login = journey.trip.login;
     if (original.agent(), original.session()) != (login.avatar, login.session) {
@@ -111,39 +40,25 @@ pub(super) async fn receive(journey: &Journey, parcel: Parcel) -> Result<Luggage
     let callback = original.callback().and_then(|url| Callback::check(url, login.avatar));
 
     let (vetted, changes) = match (journey.direction(), &journey.resident) {
-        (Direction::Departure, _) => (None, derez(journey, original.clone(), parcel).await?),
+        (Direction::Departure, _) => (None, derez(journey, original.clone(), parcel.clone()).await?),
         (_, Some(login)) => rez_resident(journey, login, original.clone()).await?,
         (_, None) => rez_visitor(journey, original.clone()).await?,
     };
-    if let Err(error) = journey.gateway.store.commit(SystemTime::now(), changes).await {
+    let (cleared, notice) = vetted.map_or((original, None), |vetted| (vetted.avatar, vetted.notice));
+    // Packed while the disk is waited for, so that it is ready when the viewer is.
+    let (recorded, cleared) = tokio::join!(
+        journey.gateway.store.commit(SystemTime::now(), changes),
+        luggage::pack(journey, leg, cleared)
+    );
+    if let Err(error) = recorded {
         if journey.direction() != Direction::Homecoming {
             return Err(error.into());
         }
         tracing::error!(trip = %journey.id(), %error, "a resident comes home vetted, but unrecorded");
     }
-    let (cleared, notice) = vetted.map_or((original.clone(), None), |vetted| (vetted.avatar, vetted.notice));
-    Ok(Luggage { original, cleared, callback, notice, _room: room.map(Arc::new) })
-}
-
-/// PUTs the avatar to the region of `leg`.
-pub(super) async fn deliver(journey: &Journey, leg: &Leg, luggage: &Luggage) -> Result<(), Refusal> {
-    let (login, region, position) = (journey.trip.login, leg.target.region.clone(), leg.refuge_position);
-    let avatar = if position.is_some() { &luggage.original } else { &luggage.cleared }.clone();
-    let callback = journey.url(&format!("agent/{}/{}/release/", login.avatar, leg.id));
-    let size = avatar.size();
-    let pack = move || {
-        gzip::deflate(&avatar.deliver(&Delivery {
-            agent: login.avatar,
-            session: login.session,
-            region: region.id,
-            name: &region.name,
-            x: region.footprint.x,
-            y: region.footprint.y,
-            callback: &callback,
-            position,
-        }))
-    };
-    leg.target.deliver(login.avatar, work_on(size, pack).await?).await
+    let cleared = cleared?;
+    room.iter_mut().try_for_each(|room| room.fit_unpacked(cleared.len()))?;
+    Ok(Luggage { sent: Some(Arc::new(Sent { original: parcel, cleared, _room: room })), callback, notice })
 }
 
 /// Sends an instant message, which stays in the viewer's history where an alert would vanish.
@@ -273,40 +188,5 @@ pub(super) fn quarantine(trip: Uuid, avatar: Uuid, held: Held) -> Change {
         name: held.name,
         reason: held.reason,
         object: held.object,
-    }
-}
-
-/// As [`work`], but on the spot if it is light.
-async fn work_on<T: Send + 'static>(
-    size: usize,
-    job: impl FnOnce() -> T + Send + 'static,
-) -> Result<T, Refusal> {
-    if size <= LIGHT_BYTES { Ok(job()) } else { work(job).await }
-}
-
-/// Runs work whose cost grows with the avatar away from the threads that serve sockets.
-pub(crate) async fn work<T: Send + 'static>(job: impl FnOnce() -> T + Send + 'static) -> Result<T, Refusal> {
-    let bench = WORKBENCHES.acquire().await.map_err(|_| Refusal::Busy)?;
-    let job = move || (job(), drop(bench)).0;
-    tokio::task::spawn_blocking(job).await.map_err(|_| Refusal::ShuttingDown)
-}
-
-impl Callback {
-    /// Only a release of this avatar, so that a sender cannot have us `DELETE` anything else.
-    fn check(url: &str, avatar: Uuid) -> Option<Self> {
-        let (_, path) = GridUrl::split(url).ok()?;
-        let (_, region) = path.strip_suffix("/release/")?.split_once(&format!("/agent/{avatar}/"))?;
-        let plain = path.bytes().all(|b| b.is_ascii_alphanumeric() || b"/-_~".contains(&b));
-        (plain && region.parse::<Uuid>().is_ok()).then(|| Self(url.to_owned()))
-    }
-
-    pub(super) async fn release(self, journey: &Journey) {
-        let grids = &journey.gateway.grids;
-        // A departure's PUT came from our own simulator. Any other address goes through the guard.
-        let trusted = journey.direction() == Direction::Departure;
-        let grid = if trusted { grids.own() } else { grids.stranger(&journey.gateway.config.public_url) };
-        if let Err(error) = grid.client.fetch(Call::new(Method::DELETE, &self.0)).await {
-            journey.note("source-not-released", Some(format!("The source {error}.")));
-        }
     }
 }

@@ -15,8 +15,9 @@ use tokio::{
 use uuid::Uuid;
 
 use super::{
-    customs::{self, Luggage, Parcel},
+    customs,
     journey::Journey,
+    luggage::{Luggage, Parcel},
     rescue::{self, Leg, Rescue},
 };
 use crate::refusal::Refusal;
@@ -39,7 +40,7 @@ pub(super) enum Event {
 
 /// The result of the one slow thing that a trip does at a time.
 enum Done {
-    Received(Result<Box<Luggage>, Refusal>),
+    Received(Result<Luggage, Refusal>),
     Delivered(Result<(), Refusal>),
     Searched(Rescue, Option<Box<(Leg, Hop)>>),
 }
@@ -128,10 +129,11 @@ impl Driver {
             Event::Upload => self.trip.handle_upload(now),
             Event::Avatar(parcel, source) => {
                 self.source = Some(source);
-                let journey = self.journey.clone();
-                self.start(
-                    async move { Done::Received(customs::receive(&journey, parcel).await.map(Box::new)) },
-                );
+                let (journey, leg) = (self.journey.clone(), self.leg.clone());
+                self.start(async move {
+                    let Some(leg) = leg else { return Done::Received(Err(Refusal::NoTrip)) };
+                    Done::Received(customs::receive(&journey, &leg, parcel).await)
+                });
             }
             // The target waits only 30 s for a viewer after our PUT, and a login can take longer.
             Event::Seed if self.journey.origin() == Origin::Login && self.luggage.is_none() => {
@@ -155,7 +157,7 @@ impl Driver {
         self.job = None;
         match done {
             Done::Received(Ok(luggage)) => {
-                self.luggage = Some(*luggage);
+                self.luggage = Some(luggage);
                 self.trip.handle_avatar(now);
             }
             Done::Received(Err(refusal)) => {
@@ -206,7 +208,7 @@ impl Driver {
             Action::Deliver => {
                 let (Some(leg), Some(luggage)) = (self.leg.clone(), self.luggage.clone()) else { return };
                 journey.note("delivering", Some(leg.target.region.name.clone()));
-                self.start(async move { Done::Delivered(customs::deliver(&journey, &leg, &luggage).await) });
+                self.start(async move { Done::Delivered(luggage.deliver(&journey, &leg).await) });
             }
             Action::CloseTarget => {
                 self.job = None;
@@ -247,7 +249,7 @@ impl Driver {
     }
 
     fn board_login(&mut self) {
-        self.luggage = Some(Luggage::of_login(&self.journey));
+        self.luggage = Some(Luggage::default());
         self.trip.handle_avatar(Instant::now());
     }
 

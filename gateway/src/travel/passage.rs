@@ -22,11 +22,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::{
-    admission,
-    customs::{self, work},
-    journey, url_text, vouching,
-};
+use super::{admission, customs, journey, luggage::Parcel, url_text, vouching, work};
 use crate::{
     gateway::{Caller, Gateway},
     net::budget::{Room, Share},
@@ -304,6 +300,6 @@ pub(super) fn is_suspicious(findings: &[Value]) -> bool {
 
 async fn read(cargo: &Cargo) -> Result<Option<AvatarData>, Refusal> {
     let Some(packed) = cargo.agent_data.clone() else { return Ok(None) };
-    let parcel = customs::Parcel { bytes: Bytes::from_owner(packed), gzipped: true };
+    let parcel = Parcel { bytes: Bytes::from_owner(packed), gzipped: true };
     Ok(Some(parcel.open(Some(Room::new(Share::Known))).await?.0))
 }

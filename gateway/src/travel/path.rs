@@ -15,7 +15,7 @@ use http::{Method, StatusCode};
 use tokio::sync::oneshot;
 use uuid::Uuid;
 
-use super::{access, customs::Parcel, doors, driver::Event, offer::trip_path, table::OpenTrip, url_text};
+use super::{access, doors, driver::Event, luggage::Parcel, offer::trip_path, table::OpenTrip, url_text};
 use crate::{
     gateway::{Caller, Gateway},
     net::{Request, Response, body, budget::Share, client::Call, reply},
