@@ -28,8 +28,11 @@ const SILENCE: Duration = Duration::from_secs(300);
 pub(super) struct Pool {
     pub(super) connector: Connector,
     /// For each server, the oldest first. A sweeper runs for as long as this is not empty.
-    idle: Mutex<HashMap<Server, Vec<(Instant, Box<Connection>)>>>,
+    idle: Mutex<HashMap<Server, Vec<Idle>>>,
 }
+
+/// With the time since which it has been idle.
+type Idle = (Instant, Box<Connection>);
 
 /// A URL, told apart by its scheme too.
 #[derive(Clone, PartialEq, Eq, Hash)]

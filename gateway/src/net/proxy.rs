@@ -83,7 +83,7 @@ impl Upstream {
             value.is_empty() || name == header::EXPECT || is_forwarding(name)
         });
         let caller = HeaderValue::try_from(forwarded_for(caller)).map_err(Malformed::new)?;
-        head.headers.insert(FORWARDED_FOR, caller);
+        head.headers.insert(const { HeaderName::from_static(FORWARDED_FOR) }, caller);
         // OpenSimulator joins this header to the path before it routes (`HttpRequest.AddHeader`),
         // so the caller's own could name any route.
         head.headers.insert(header::HOST, self.host.clone());
