@@ -10,20 +10,29 @@ pub(crate) mod listener;
 mod pool;
 pub(crate) mod proxy;
 pub(crate) mod reply;
+pub(crate) mod spool;
+
+use std::error::Error;
 
 use bytes::Bytes;
-use http_body_util::{Either, Full};
+use http_body_util::{BodyExt, Either, Full, combinators::BoxBody};
 use hyper::body::Incoming;
 
 pub(crate) use self::pool::Reply;
 
 /// The body of an answer: streamed from the server behind, or made here.
 pub(crate) type Body = Either<Reply, Full<Bytes>>;
-/// The body of a call: streamed from our own caller, or made here.
-pub(crate) type Upload = Either<Incoming, Full<Bytes>>;
+/// The body of a call: streamed, or made here.
+pub(crate) type Upload = Either<BoxBody<Bytes, Box<dyn Error + Send + Sync>>, Full<Bytes>>;
 pub(crate) type Request = http::Request<Incoming>;
 pub(crate) type Response = http::Response<Body>;
 
 pub(crate) fn full<Streamed>(bytes: impl Into<Bytes>) -> Either<Streamed, Full<Bytes>> {
     Either::Right(Full::new(bytes.into()))
+}
+
+pub(crate) fn streamed(
+    body: impl hyper::body::Body<Data = Bytes, Error: Error + Send + Sync> + Send + Sync + 'static,
+) -> Upload {
+    Either::Left(body.map_err(Into::into).boxed())
 }

@@ -51,7 +51,7 @@ use crate::{
 /// The largest list of entities is about 1.5 MB.
 const MAX_BODY_BYTES: usize = 2 << 20;
 /// For a body with avatar data, which is gzipped to a twentieth or less.
-const MAX_REZ_BYTES: usize = 32 << 20;
+const MAX_REZ_BYTES: usize = 20 << 20;
 
 /// What the gateway holds in memory for OGP. A restart ends every capability.
 #[derive(Default)]

@@ -16,6 +16,9 @@ use crate::{
     support::{Site, http::Request},
 };
 
+/// The limit in the table is for avatar data once inflated.
+const MAX_PLAIN_AVATAR_BYTES: usize = 24 << 20;
+
 struct Cost {
     case: String,
     time: Duration,
@@ -54,7 +57,8 @@ pub(crate) async fn run() {
         routes::all().iter().filter(|route| route.limit > 16 << 20 && route.reads != routes::Reads::Nothing)
     {
         let (call, _visitor) = range.aim(route).await;
-        let body = vec![b'a'; route.limit.min(most)];
+        let limit = if route.line.starts_with("PUT agent") { MAX_PLAIN_AVATAR_BYTES } else { route.limit };
+        let body = vec![b'a'; limit.min(most)];
         let case = format!("{:.0} MB really sent to {route}", body.len() as f64 / 1e6);
         let Cost { case, time, growth, .. } =
             measure(&range, case, call.body(route.content_type, body)).await;

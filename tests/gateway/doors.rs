@@ -241,6 +241,27 @@ async fn an_asset_is_taken_only_while_someone_is_abroad_and_never_over_another()
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_large_asset_reaches_the_grid_whole_or_not_at_all() {
+    let (site, far) = (Site::start(Kind::Robust).await, stock(Kind::Robust));
+    let _resident = abroad(&site, &far).await;
+    let (id, data) = (Uuid::new_v4(), (0..700_000).map(|n| format!("{n:08}")).collect::<String>());
+    let asset = |guid: Uuid| {
+        format!(
+            "<AssetBase><ID>{id}</ID><Data>{data}</Data><FullID><Guid>{guid}</Guid></FullID><Name>n</Name><Type>10</Type></AssetBase>"
+        )
+    };
+    for (guid, status) in [(Uuid::max(), 400), (id, 200)] {
+        assert_eq!(
+            request("POST", &site.url("assets/")).body("text/xml", asset(guid)).send().await.status,
+            status
+        );
+    }
+    let uploads: Vec<_> =
+        site.grid.requests().into_iter().filter(|it| it.call().starts_with("POST /assets")).collect();
+    assert!(matches!(&uploads[..], [only] if only.body == asset(id).as_bytes()));
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn a_grid_once_visited_cannot_move_a_resident_who_is_at_home() {
     let (site, far) = (Site::start(Kind::Standalone).await, stock(Kind::Robust));
     let (mut resident, circuit) = abroad(&site, &far).await;

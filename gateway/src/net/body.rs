@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use gridward_wire::{Malformed, avatar, gzip};
+use gridward_wire::{Malformed, gzip};
 use http::{HeaderMap, header};
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
@@ -29,6 +29,24 @@ const COPIES: usize = 4;
 /// A body must deliver this many bytes in each such wait.
 const STRIDE_BYTES: usize = 64 << 10;
 const STRIDE_WAIT: Duration = Duration::from_secs(10);
+
+/// Past this, room is made for all of the length declared.
+const EARNEST_BYTES: usize = 1 << 20;
+
+/// A simulator gzips avatar data, and the fullest outfit then takes under 10 MB.
+const MAX_GZIPPED_AVATAR_BYTES: usize = 32 << 20;
+/// Plain text takes twice its size to find broken.
+const MAX_PLAIN_AVATAR_BYTES: usize = 24 << 20;
+
+/// A body on its way in, held to its limit, its pace and the budget.
+pub(super) struct Arriving {
+    body: Incoming,
+    limit: usize,
+    length: usize,
+    /// By when it must have reached which length.
+    stride: (Instant, usize),
+    pub(super) room: Room,
+}
 
 struct Counted {
     bytes: Vec<u8>,
@@ -74,8 +92,9 @@ pub(crate) async fn read_for(share: Share, body: Incoming, limit: usize) -> Resu
 }
 
 /// The body of an admitted trip's PUT, as it was sent.
-pub(crate) async fn read_avatar(body: Incoming) -> Result<Bytes, Refusal> {
-    receive(Share::Known, body, avatar::MAX_BYTES).await.map(Bytes::from_owner)
+pub(crate) async fn read_avatar(body: Incoming, gzipped: bool) -> Result<Bytes, Refusal> {
+    let limit = if gzipped { MAX_GZIPPED_AVATAR_BYTES } else { MAX_PLAIN_AVATAR_BYTES };
+    receive(Share::Known, body, limit).await.map(Bytes::from_owner)
 }
 
 /// About what `document` takes once parsed.
@@ -83,25 +102,44 @@ pub(crate) fn parsed_size(document: &[u8]) -> usize {
     document.len() + PART_BYTES * count_parts(document)
 }
 
-async fn receive(share: Share, mut body: Incoming, limit: usize) -> Result<Counted, Refusal> {
-    check_length(&body, limit)?;
-    let limit = if body.size_hint().exact().is_some() { limit } else { limit.min(MAX_UNANNOUNCED_BYTES) };
-    let (mut bytes, mut room) = (Vec::new(), Room::new(share));
-    let (mut deadline, mut goal) = (Instant::now() + STRIDE_WAIT, STRIDE_BYTES);
-    while let Some(frame) = timeout_at(deadline, body.frame()).await.map_err(|_| Refusal::TooSlow)? {
-        let data =
+async fn receive(share: Share, body: Incoming, limit: usize) -> Result<Counted, Refusal> {
+    let (mut arriving, mut bytes) = (Arriving::new(share, body, limit)?, Vec::new());
+    while let Some(piece) = arriving.next().await? {
+        // Growing by steps would leave copies behind. Its sender has by now shown that it is large.
+        if bytes.len() >= EARNEST_BYTES && arriving.body.size_hint().lower() > 0 {
+            bytes.reserve_exact(piece.len() + arriving.body.size_hint().lower() as usize);
+        }
+        bytes.extend_from_slice(&piece);
+    }
+    Ok(Counted { bytes, room: arriving.room })
+}
+
+impl Arriving {
+    pub(super) fn new(share: Share, body: Incoming, limit: usize) -> Result<Self, Refusal> {
+        check_length(&body, limit)?;
+        let limit = if body.size_hint().exact().is_some() { limit } else { limit.min(MAX_UNANNOUNCED_BYTES) };
+        let stride = (Instant::now() + STRIDE_WAIT, STRIDE_BYTES);
+        Ok(Self { body, limit, length: 0, stride, room: Room::new(share) })
+    }
+
+    pub(super) async fn next(&mut self) -> Result<Option<Bytes>, Refusal> {
+        let (deadline, goal) = self.stride;
+        let Some(frame) = timeout_at(deadline, self.body.frame()).await.map_err(|_| Refusal::TooSlow)? else {
+            return Ok(None);
+        };
+        let piece =
             frame.map_err(|_| Malformed::new("the body is cut short"))?.into_data().unwrap_or_default();
-        if bytes.len() + data.len() > limit {
-            return Err(Refusal::TooLarge(limit));
+        self.length += piece.len();
+        if self.length > self.limit {
+            return Err(Refusal::TooLarge(self.limit));
         }
         // As it arrives: a declared length costs its sender nothing.
-        room.fit_sent(bytes.len() + data.len())?;
-        bytes.extend_from_slice(&data);
-        if bytes.len() >= goal {
-            (deadline, goal) = (Instant::now() + STRIDE_WAIT, bytes.len() + STRIDE_BYTES);
+        self.room.fit_sent(self.length)?;
+        if self.length >= goal {
+            self.stride = (Instant::now() + STRIDE_WAIT, self.length + STRIDE_BYTES);
         }
+        Ok(Some(piece))
     }
-    Ok(Counted { bytes, room })
 }
 
 /// Never fewer than a parser of XML, JSON or forms would find, but for the first.

@@ -13,6 +13,8 @@ use super::{
     client::{CallError, Client},
     full,
     pool::Server,
+    spool::Spool,
+    streamed,
 };
 use crate::refusal::Refusal;
 
@@ -48,7 +50,8 @@ impl Upstream {
         let (head, incoming) = request.into_parts();
         body::check_length(&incoming, limit)?;
         let body = match incoming.size_hint().exact() {
-            Some(length) if length == 0 || length > MAX_HELD_BYTES => Either::Left(incoming),
+            Some(0) => full(""),
+            Some(length) if length > MAX_HELD_BYTES => streamed(incoming),
             // OpenSimulator takes no chunked bodies.
             _ => full(body::read(incoming, limit).await?),
         };
@@ -63,11 +66,21 @@ impl Upstream {
         content_type: &'static str,
         body: impl Into<Bytes>,
     ) -> Result<http::Response<Reply>, Refusal> {
-        for stale in ["content-length", "content-encoding", "x-content-encoding"] {
-            head.headers.remove(stale);
-        }
-        head.headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
+        let body = body.into();
+        relabel(&mut head.headers, content_type, body.len());
         self.send(caller, head, full(body)).await
+    }
+
+    /// The same for one that may be too large to hold.
+    pub(crate) async fn resend_spooled(
+        &self,
+        caller: IpAddr,
+        mut head: Parts,
+        content_type: &'static str,
+        body: Spool,
+    ) -> Result<http::Response<Reply>, Refusal> {
+        relabel(&mut head.headers, content_type, body.len());
+        self.send(caller, head, body.into_upload()).await
     }
 
     async fn send(
@@ -110,6 +123,13 @@ pub(crate) fn forwarded_for(address: IpAddr) -> String {
         IpAddr::V4(_) => format!("0x{plain}"),
         IpAddr::V6(address) => address.segments().map(|segment| format!("{segment:x}")).join(":"),
     }
+}
+
+fn relabel(headers: &mut HeaderMap, content_type: &'static str, length: usize) {
+    headers.remove(header::CONTENT_ENCODING);
+    headers.remove("x-content-encoding");
+    headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
+    headers.insert(header::CONTENT_LENGTH, length.into());
 }
 
 /// Drops what concerns only one connection, and whatever else is `unwanted`.

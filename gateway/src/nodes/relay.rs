@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     gateway::{Caller, Gateway},
-    net::{Request, Response, Upload, client::CallError, full, reply},
+    net::{Request, Response, Upload, client::CallError, full, reply, streamed},
     refusal::Refusal,
     travel::doors::Door,
 };
@@ -99,7 +99,7 @@ impl Holder {
         caller: &Caller,
         request: Request,
     ) -> Result<Response, Refusal> {
-        self.send(gateway, caller, Entrance::Public, request.map(Either::Left)).await
+        self.send(gateway, caller, Entrance::Public, request.map(streamed)).await
     }
 
     /// Passes on one whose body has been read.

@@ -13,7 +13,7 @@ use uuid::Uuid;
 use super::rpc::may_contact;
 use crate::{
     gateway::{Caller, Gateway},
-    net::{Request, Response, body, client::Call, reply},
+    net::{Request, Response, client::Call, reply, spool::Spool},
     refusal::Refusal,
 };
 
@@ -21,7 +21,18 @@ use crate::{
 const MAX_UPLOAD_BYTES: usize = 100 << 20;
 /// An upload has about a dozen elements, which is two dozen tags.
 const MAX_TAGS: usize = 256;
+/// Of a run of base64, which is nearly all of an upload, the check sees only this much.
+const MAX_RUN_BYTES: usize = 512;
+/// What is left of a real upload is under 2 KB.
+const MAX_OUTLINE_BYTES: usize = 16 << 10;
 const XML: &str = "text/xml";
+
+/// An upload with its data cut short. What is left out holds no markup, so it parses as the whole would.
+#[derive(Default)]
+struct Outline {
+    text: Vec<u8>,
+    run: usize,
+}
 
 pub(super) async fn fetch(gateway: &Gateway, caller: &Caller, request: Request) -> Result<Response, Refusal> {
     let grid = gateway.hosts.grid_of(caller);
@@ -60,9 +71,10 @@ pub(super) async fn upload(
     }
 
     let (head, incoming) = request.into_parts();
-    let bytes = body::read(incoming, MAX_UPLOAD_BYTES).await?;
-    let document = bytes.clone();
-    let (id, name) = crate::travel::work(move || describe(&document)).await??;
+    let mut outline = Outline::default();
+    let upload = Spool::receive(&gateway.dir, incoming, MAX_UPLOAD_BYTES, |piece| outline.add(piece)).await?;
+    let (id, name) = describe(&outline.text)?;
+    drop(outline);
     if exists(gateway, id).await? {
         refused(&Refusal::Write("an asset with that id exists"));
         // The answer of a stock grid that keeps what it has, which not every asset store does.
@@ -77,11 +89,29 @@ pub(super) async fn upload(
     let logins = gateway.store.logins_of(avatar.unwrap_or_default()).await?;
     let login = logins.into_iter().next().filter(|login| login.abroad_at.is_some());
     let (trip, avatar) = (login.as_ref().and_then(|login| login.trip), login.map(|login| login.avatar));
-    let detail = json!({ "id": id, "name": name, "bytes": bytes.len(), "caller": caller.address });
+    let detail = json!({ "id": id, "name": name, "bytes": upload.len(), "caller": caller.address });
     gateway
         .store
         .note(SystemTime::now(), Entry { kind: Kind::AssetWrite, trip, avatar, detail, ..Entry::default() });
-    Ok(gateway.upstream.resend(caller.address, head, XML, bytes).await?.map(Either::Left))
+    Ok(gateway.upstream.resend_spooled(caller.address, head, XML, upload).await?.map(Either::Left))
+}
+
+impl Outline {
+    fn add(&mut self, piece: &[u8]) -> Result<(), Refusal> {
+        for &byte in piece {
+            // Not `||`, whose jumps are mispredicted on every other byte of base64.
+            let is_data = byte.is_ascii_alphanumeric() | matches!(byte, b'+' | b'/' | b'=' | b'\r' | b'\n');
+            self.run = if is_data { self.run + 1 } else { 0 };
+            if self.run <= MAX_RUN_BYTES {
+                self.text.push(byte);
+            }
+        }
+        if self.text.len() > MAX_OUTLINE_BYTES {
+            let cause = format_args!("an asset has at most {MAX_OUTLINE_BYTES} bytes besides its data");
+            return Err(Malformed::new(cause).into());
+        }
+        Ok(())
+    }
 }
 
 /// An upload's id and name. It says its id twice, and whichever comes last would win.

@@ -124,7 +124,7 @@ async fn take_avatar(
     tell(&trip, Event::Upload).await?;
     // The head goes now: it holds on to a whole buffer, and this call stays open for the trip.
     let (gzipped, incoming) = (body::is_gzipped(request.headers()), request.into_body());
-    let bytes = match body::read_avatar(incoming).await {
+    let bytes = match body::read_avatar(incoming, gzipped).await {
         Ok(bytes) => bytes,
         Err(refusal) => return tell(&trip, Event::Abort(Failure::AvatarRefused)).await.and(Err(refusal)),
     };

@@ -73,7 +73,7 @@ pub(crate) fn all() -> Vec<Route> {
         (Place::Directory, "PUT /description", JSON, 32 * KIB, Reads::Plain),
         (Place::OgpRequest, "POST ", LLSD, 2 * MIB, Reads::Gzip),
         (Place::OgpSeed, "POST ", LLSD, 2 * MIB, Reads::Gzip),
-        (Place::OgpRez, "POST ", LLSD, 32 * MIB, Reads::Gzip),
+        (Place::OgpRez, "POST ", LLSD, 20 * MIB, Reads::Gzip),
         (Place::Departures, "POST ", XML, MIB, Reads::Gzip),
         (Place::Departures, "POST foreignagent/ID/", JSON, 256 * KIB, Reads::Gzip),
         (Place::Sealed, "POST ", XML, MIB, Reads::Gzip),
