@@ -3,12 +3,12 @@
 
 use std::time::{Duration, Instant};
 
-use gridward_practice::{Grid, Kind, Traveller};
+use gridward_practice::{Grid, Kind, Options, Traveller};
 use parking_lot::Mutex;
 
 use crate::{
     megabytes, processor_time,
-    support::{Site, stock, traveller},
+    support::{Site, stock, traveller_with},
 };
 
 const TIMED_ROUND_TRIPS: usize = 500;
@@ -38,34 +38,43 @@ async fn measure() {
     tokio::time::sleep(Duration::from_secs(1)).await;
     println!("idle memory: {:.1} MB", megabytes(&site, "VmRSS"));
 
-    // In turn, so that whatever else the machine is doing falls on both alike.
-    let (mut direct, mut through) =
-        (Commuter::new(&plain, far.address("Docks")).await, Commuter::through(&site, &far).await);
+    // In turn, so that whatever else the machine is doing falls on all alike.
+    let mut commuters = Vec::new();
+    for end in [End::Arrival, End::CircuitsClosed] {
+        commuters.push([
+            Commuter::new(&plain, far.address("Docks"), end).await,
+            Commuter::through(&site, &far, end).await,
+        ]);
+    }
     let used = processor_time(&site);
     let in_turn = async move {
         for _ in 0..TIMED_ROUND_TRIPS {
-            direct.round_trip().await;
-            through.round_trip().await;
+            for commuter in commuters.as_flattened_mut() {
+                commuter.round_trip().await;
+            }
         }
-        (direct, through)
+        commuters
     };
-    let (mut direct, mut through) = tokio::spawn(in_turn).await.unwrap();
-    let used = (processor_time(&site) - used) / (2 * TIMED_ROUND_TRIPS as u32);
-    for (name, share) in [("median", 0.5), ("p99", 0.99)] {
-        let (without, with) = (quantile(&mut direct.times, share), quantile(&mut through.times, share));
-        println!(
-            "{name}: a trip takes {with:.2?} through transit and {without:.2?} direct, {:.2?} added; \
-             the gateway's own share is {:.2?} (by that method, {:.2?} with no gateway)",
-            with.saturating_sub(without),
-            quantile(&mut through.standstills, share),
-            quantile(&mut direct.standstills, share),
-        );
+    for [mut direct, mut through] in tokio::spawn(in_turn).await.unwrap() {
+        for (name, share) in [("median", 0.5), ("p99", 0.99)] {
+            let (without, with) = (quantile(&mut direct.times, share), quantile(&mut through.times, share));
+            println!(
+                "until {:?}, {name}: {with:.2?} through transit and {without:.2?} direct; \
+                 the gateway's own share is {:.2?} (by that method, {:.2?} with no gateway)",
+                through.end,
+                quantile(&mut through.standstills, share),
+                quantile(&mut direct.standstills, share),
+            );
+        }
     }
-    println!("gateway processor time a trip: {used:.2?}");
+    println!(
+        "gateway processor time a trip: {:.2?}",
+        (processor_time(&site) - used) / (4 * TIMED_ROUND_TRIPS as u32)
+    );
 
     let mut crowd = Vec::new();
     for _ in 0..CROWD {
-        crowd.push(Commuter::through(&site, &far).await);
+        crowd.push(Commuter::through(&site, &far, End::CircuitsClosed).await);
     }
     let (began, used) = (Instant::now(), processor_time(&site));
     let commute = async |mut commuter: Commuter| {
@@ -83,8 +92,18 @@ async fn measure() {
     );
 }
 
+/// Until when a trip is timed, from its map search.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum End {
+    /// The avatar stands in the real region.
+    Arrival,
+    /// The arrival is on record too, and the regions left behind have closed their circuits.
+    CircuitsClosed,
+}
+
 struct Commuter {
     traveller: Traveller,
+    end: End,
     away: String,
     home: String,
     times: Vec<Duration>,
@@ -92,27 +111,25 @@ struct Commuter {
 }
 
 impl Commuter {
-    async fn new(home: &Grid, away: String) -> Self {
-        Self {
-            traveller: traveller(home).await,
-            away,
-            home: home.address("Plaza"),
-            times: Vec::new(),
-            standstills: Vec::new(),
-        }
+    async fn new(home: &Grid, away: String, end: End) -> Self {
+        let settle = if end == End::Arrival { Duration::ZERO } else { Options::default().settle };
+        let traveller = traveller_with(home, Options { settle, ..Options::default() }).await;
+        Self { traveller, end, away, home: home.address("Plaza"), times: Vec::new(), standstills: Vec::new() }
     }
 
-    async fn through(site: &Site, far: &Grid) -> Self {
-        Self::new(&site.grid, site.departure(far, "Docks")).await
+    async fn through(site: &Site, far: &Grid, end: End) -> Self {
+        Self::new(&site.grid, site.departure(far, "Docks"), end).await
     }
 
-    /// Each trip is timed from the map search until the circuits left behind have closed.
     async fn round_trip(&mut self) {
         for search in [&self.away, &self.home] {
             let (began, stood) = (Instant::now(), STANDSTILL.lock().0);
             self.traveller.teleport(search).await.unwrap();
             self.times.push(began.elapsed());
             self.standstills.push(STANDSTILL.lock().0 - stood);
+            while self.traveller.open_circuits().len() > 1 {
+                tokio::time::sleep(Duration::from_millis(1)).await;
+            }
         }
     }
 }

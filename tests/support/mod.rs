@@ -21,7 +21,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use gridward_practice::{Builder, Grid, Hop, Kind, Traveller};
+use gridward_practice::{Builder, Grid, Hop, Kind, Options, Traveller};
 use gridward_trust::policy::TEMPLATE;
 use gridward_wire::GridUrl;
 use serde_json::Value;
@@ -47,9 +47,13 @@ pub(crate) fn stock(kind: Kind) -> Grid {
 
 /// A new resident of `grid`, logged in at its Plaza.
 pub(crate) async fn traveller(grid: &Grid) -> Traveller {
+    traveller_with(grid, Options::default()).await
+}
+
+pub(crate) async fn traveller_with(grid: &Grid, options: Options) -> Traveller {
     static COUNT: AtomicU32 = AtomicU32::new(0);
     let resident = grid.add_resident("Test", &format!("Traveller{}", COUNT.fetch_add(1, Ordering::Relaxed)));
-    Traveller::login(grid.url(), &resident).await.unwrap()
+    Traveller::login_with(grid.url(), &resident, options).await.unwrap()
 }
 
 pub(crate) fn route(hops: &[Hop]) -> Vec<&str> {

@@ -247,6 +247,10 @@ impl Traveller {
 
     /// Waits, briefly, until no more than that many circuits are open.
     async fn settle(&self, circuits: usize) {
+        // A timeout of zero would still wait for the timer's next tick.
+        if self.0.options.settle.is_zero() {
+            return;
+        }
         let mut view = self.0.view.subscribe();
         let _ = timeout(self.0.options.settle, view.wait_for(|view| view.regions.len() <= circuits)).await;
     }
