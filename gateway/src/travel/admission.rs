@@ -103,9 +103,6 @@ async fn admit(
         _ => Ok(None),
     };
 
-    let mut room = Room::new(Share::Known);
-    room.fit_unpacked(parsed_size(&circuit.to_json()))?;
-
     supersede(gateway, trip.login.session).await;
     circuit.set_destination(&target.region);
     create(gateway, caller, trip, &mut circuit).await?;
@@ -122,8 +119,10 @@ async fn admit(
     // Outside a login it is a stock one, and takes more memory than the avatar.
     if circuit.source().is_some() {
         circuit.drop_appearance();
-        let _ = room.fit_unpacked(parsed_size(&circuit.to_json()));
     }
+    // Until now the room was that of the call that brought it.
+    let mut room = Room::new(Share::Known);
+    let has_room = room.fit_unpacked(parsed_size(&circuit.to_json()));
     let journey = Journey {
         gateway: gateway.clone(),
         trip: trip.clone(),
@@ -133,6 +132,10 @@ async fn admit(
         resident,
         snapshot,
     };
+    if let Err(refusal) = has_room {
+        super::rescue::close_agent(&journey, target).await;
+        return Err(refusal);
+    }
     match gateway.store.commit(SystemTime::now(), changes(&journey, door)).await {
         Ok(()) => Ok((journey, hop, true)),
         Err(error) if direction == Direction::Homecoming && error != StoreError::AlreadySpent => {

@@ -115,11 +115,13 @@ async fn rez_resident(
     if mode == Mode::Off {
         return Ok((None, Vec::new()));
     }
-    // By OGP, one of our own regions gives the avatar up only after the agent has been created.
-    let snapshot = match gateway.store.snapshot(journey.trip.login.session).await {
-        Ok(None) | Err(_) => journey.snapshot.clone(),
-        newer => newer,
+    // By OGP, which goes the direct way, one of our own regions gives the avatar up only after the
+    // agent has been created.
+    let newer = match (&journey.snapshot, journey.trip.slot()) {
+        (Ok(Some(_)), Some(_)) => None,
+        _ => gateway.store.snapshot(journey.trip.login.session).await.ok().flatten(),
     };
+    let snapshot = newer.map_or_else(|| journey.snapshot.clone(), |newer| Ok(Some(newer)));
     let before = match snapshot {
         // Outside the budget: filling that must not be a way to be vetted without the snapshot.
         Ok(Some(bytes)) => Parcel { bytes, gzipped: true }.open(None).await.map(|(before, _)| Some(before)),
