@@ -191,3 +191,14 @@ fn every_faces_texture_is_among_the_assets() {
         [1, 2, 3].map(|byte| Uuid::from_bytes([byte; 16])).into()
     );
 }
+
+#[test]
+fn no_key_in_an_appearance_keeps_its_list_from_being_rewritten() {
+    let listed = format!(r#""attachments":[{{"point":1,"item":"{ID}"}}]"#);
+    let avatar =
+        parse(&format!(r#""packed_appearance":{{"x":{{"$serde_json::private::RawValue":0}},{listed}}}"#))
+            .unwrap();
+    assert_eq!(avatar.appearance().unwrap().listed.len(), 1);
+    let sent = AvatarData::parse(&avatar.wearing(Vec::new(), &[]).to_json()).unwrap();
+    assert_eq!(sent.appearance().unwrap().listed, []);
+}
