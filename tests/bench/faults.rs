@@ -58,7 +58,13 @@ pub(crate) async fn run() {
     {
         let (call, _visitor) = range.aim(route).await;
         let limit = if route.line.starts_with("PUT agent") { MAX_PLAIN_AVATAR_BYTES } else { route.limit };
-        let body = vec![b'a'; limit.min(most)];
+        let beginning: &[u8] = match route.content_type {
+            "application/json" => b"{\"a\":\"",
+            _ if route.line.contains("assets") => b"<AssetBase><Data>",
+            _ => b"<llsd><binary>",
+        };
+        let mut body = beginning.to_vec();
+        body.resize(limit.min(most), b'a');
         let case = format!("{:.0} MB really sent to {route}", body.len() as f64 / 1e6);
         let Cost { case, time, growth, .. } =
             measure(&range, case, call.body(route.content_type, body)).await;

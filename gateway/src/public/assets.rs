@@ -21,17 +21,15 @@ use crate::{
 const MAX_UPLOAD_BYTES: usize = 100 << 20;
 /// An upload has about a dozen elements, which is two dozen tags.
 const MAX_TAGS: usize = 256;
-/// Of a run of base64, which is nearly all of an upload, the check sees only this much.
-const MAX_RUN_BYTES: usize = 512;
 /// What is left of a real upload is under 2 KB.
 const MAX_OUTLINE_BYTES: usize = 16 << 10;
 const XML: &str = "text/xml";
 
-/// An upload with its data cut short. What is left out holds no markup, so it parses as the whole would.
+/// An upload without the base64 that follows `<Data>`. That is text, so this parses as the whole would.
 #[derive(Default)]
 struct Outline {
     text: Vec<u8>,
-    run: usize,
+    in_data: bool,
 }
 
 pub(super) async fn fetch(gateway: &Gateway, caller: &Caller, request: Request) -> Result<Response, Refusal> {
@@ -100,10 +98,10 @@ impl Outline {
     fn add(&mut self, piece: &[u8]) -> Result<(), Refusal> {
         for &byte in piece {
             // Not `||`, whose jumps are mispredicted on every other byte of base64.
-            let is_data = byte.is_ascii_alphanumeric() | matches!(byte, b'+' | b'/' | b'=' | b'\r' | b'\n');
-            self.run = if is_data { self.run + 1 } else { 0 };
-            if self.run <= MAX_RUN_BYTES {
+            let is_base64 = byte.is_ascii_alphanumeric() | matches!(byte, b'+' | b'/' | b'=' | b'\r' | b'\n');
+            if !(self.in_data && is_base64) {
                 self.text.push(byte);
+                self.in_data = self.text.ends_with(b"<Data>");
             }
         }
         if self.text.len() > MAX_OUTLINE_BYTES {
@@ -142,4 +140,19 @@ async fn exists(gateway: &Gateway, id: Uuid) -> Result<bool, Refusal> {
     let answer = Element::parse(&own.client.fetch(call).await.map_err(Refusal::GridDown)?)
         .map_err(|error| own.failed(error))?;
     Ok(answer.child("boolean").is_some_and(|exists| exists.text == "true"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_outline_leaves_out_the_data_and_no_part_of_a_tag() {
+        let tail = format!("</Data><Other{}/><ID>1</ID>", "\n".repeat(2000));
+        let mut outline = Outline::default();
+        for piece in format!("<Data>{}{tail}", "a/b+\r\n".repeat(10_000)).as_bytes().chunks(5) {
+            outline.add(piece).unwrap();
+        }
+        assert_eq!(String::from_utf8(outline.text).unwrap(), format!("<Data>{tail}"));
+    }
 }
