@@ -93,7 +93,9 @@ impl Parcel {
     /// Reads the data, and leaves `room` as large as what it goes on taking.
     pub(super) async fn open(self, mut room: Option<Room>) -> Result<(AvatarData, Option<Room>), Refusal> {
         let Self { bytes, gzipped } = self;
-        let light = gzipped.then(|| gzip::inflate(&bytes, LIGHT_BYTES).ok()).flatten();
+        let light = (gzipped && bytes.len() <= LIGHT_BYTES)
+            .then(|| gzip::inflate(&bytes, LIGHT_BYTES).ok())
+            .flatten();
         let size = light.as_ref().map_or(usize::MAX, Vec::len);
         let read = move || {
             let mut fit = |size: usize| room.as_mut().map_or(Ok(()), |room| room.fit_unpacked(size));
