@@ -186,10 +186,12 @@ impl Driver {
             self.perform(action).await;
         }
         let open = &self.journey.trip;
-        let sockets = self.journey.gateway.travel.sockets.get();
-        let socket = open.slot().and_then(|slot| sockets?.get(usize::from(slot)));
+        let travel = &self.journey.gateway.travel;
+        let socket = open.slot().and_then(|slot| travel.sockets.get()?.get(usize::from(slot)));
         while let Some(datagram) = self.trip.poll_transmit() {
-            if let Some((socket, viewer)) = socket.zip(open.viewer.get()) {
+            if let Some((socket, viewer)) = socket.zip(open.viewer.get())
+                && !travel.trips.is_displaced(open)
+            {
                 // A datagram that cannot be sent is a datagram lost, and is sent again.
                 let _ = socket.send_to(&datagram, viewer).await;
             }

@@ -94,6 +94,13 @@ impl Table {
         self.index.lock().by_session.get(&session).cloned()
     }
 
+    /// Whether a newer trip of the same login has `trip`'s transit port. Its viewer would take the
+    /// older one's resent goodbye for that of the region in which it stands.
+    pub(super) fn is_displaced(&self, trip: &Arc<OpenTrip>) -> bool {
+        self.latest(trip.login.session)
+            .is_some_and(|newer| !Arc::ptr_eq(&newer, trip) && newer.slot() == trip.slot())
+    }
+
     /// Holds the plan's cookie for this circuit. Of two that race for it, one gets it.
     pub(super) fn seat(&self, plan: Plan, circuit: &CircuitData) -> Result<Seat, Refusal> {
         let (id, login) = (plan.claims.trip, circuit.login());
