@@ -71,7 +71,7 @@ pub(crate) enum Refusal {
     /// Like `Unreachable`, but without giving away an inner address.
     #[error("The grid behind this gateway {0}.")]
     GridDown(CallError),
-    #[error("This grid cannot keep its records just now: {0}.")]
+    #[error("This grid cannot keep its records just now: {}.", .0.for_strangers())]
     Store(StoreError),
     #[error("This grid's gateway has trouble with its own files; its log says what.")]
     OwnFiles,
@@ -179,7 +179,24 @@ impl From<StoreError> for Refusal {
         match error {
             StoreError::AlreadySpent => Rejection::Replayed.into(),
             StoreError::LoginMismatch => Self::OtherAvatarsLogin,
-            error => Self::Store(error),
+            error => {
+                tracing::debug!(%error, "refusing for want of the database");
+                Self::Store(error)
+            }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_traveller_does_not_read_the_databases_own_words() {
+        let refusal = Refusal::from(StoreError::Unavailable("no entry for host 10.0.0.11".into()));
+        assert_eq!(
+            refusal.to_string(),
+            "This grid cannot keep its records just now: the database cannot be reached."
+        );
     }
 }

@@ -31,6 +31,17 @@ pub(crate) enum StoreError {
     Other(String),
 }
 
+impl StoreError {
+    /// Without the database's own words, which can name inner hosts, users and files.
+    pub(crate) fn for_strangers(&self) -> String {
+        match self {
+            Self::Unavailable(_) => "the database cannot be reached".into(),
+            Self::Damaged(_) | Self::Unsigned(_) | Self::Other(_) => "the database has a fault".into(),
+            plain => plain.to_string(),
+        }
+    }
+}
+
 impl From<io::Error> for StoreError {
     fn from(error: io::Error) -> Self {
         match error.kind() {
