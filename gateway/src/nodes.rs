@@ -37,6 +37,8 @@ use crate::{
     store::Store,
 };
 
+/// For the balancer to see the failing check, and send no more calls.
+const BALANCER_NOTICES: Duration = Duration::from_secs(3);
 /// For the body of the last reply that was passed on, which follows its head.
 const LAST_REPLY: Duration = Duration::from_millis(250);
 
@@ -81,6 +83,7 @@ impl Nodes {
 
     /// Returns when no other node's trip has a call open through this one.
     pub(crate) async fn drain(&self) {
+        tokio::time::sleep(BALANCER_NOTICES).await;
         self.relays.closed().await;
         tokio::time::sleep(LAST_REPLY).await;
     }

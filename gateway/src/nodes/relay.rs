@@ -18,9 +18,9 @@ use super::{
 };
 use crate::{
     gateway::{Caller, Gateway},
-    net::{Request, Response, Upload, client::CallError, full, reply, streamed},
+    net::{Request, Response, Upload, body, client::CallError, full, reply, streamed},
     refusal::Refusal,
-    travel::doors::Door,
+    travel::{doors::Door, path::MAX_SMALL_BYTES},
 };
 
 /// Longer than any wait of the node that answers. It covers the upload of an avatar.
@@ -72,7 +72,15 @@ impl Holder {
         request: Request,
     ) -> Result<Response, Refusal> {
         let is_query = request.method() == "QUERYACCESS";
-        match self.stream(gateway, caller, request).await {
+        let answer = if request.method() == "PUT" {
+            self.stream(gateway, caller, request).await
+        } else {
+            // Read here: anyone can get a cookie, and the holder never sheds a node's connections.
+            let (head, incoming) = request.into_parts();
+            let whole = http::Request::from_parts(head, full(body::read(incoming, MAX_SMALL_BYTES).await?));
+            self.send(gateway, caller, Entrance::Public, whole).await
+        };
+        match answer {
             Err(refusal) if is_query => Ok(in_protocol(gateway, &refusal)),
             answer => answer,
         }

@@ -23,7 +23,7 @@ use crate::{
 };
 
 /// An access query is 500 bytes, and a viewer's list of capabilities 5 KB.
-const MAX_SMALL_BYTES: usize = 64 << 10;
+pub(crate) const MAX_SMALL_BYTES: usize = 64 << 10;
 /// Viewers wait 60 s for a poll, and count an empty answer in under 10 s as an error.
 const POLL_WAIT: Duration = Duration::from_secs(30);
 /// A stock seed checks the viewer's address with its home before it answers.

@@ -101,8 +101,11 @@ impl<'a> Mirror<'a> {
     ) -> Result<()> {
         let (path, theirs) =
             (self.dir.join(name), there.map(|revision| self.fetch(name, revision)).transpose()?);
+        // Terms that are gone may only be newer than a restored database.
+        let is_worth_keeping = (is_edited && !matches!(kind, Kind::List | Kind::Invite))
+            || (kind == Kind::Terms && theirs.is_none());
         if theirs != here {
-            if let Some(ours) = here.filter(|_| is_edited && !matches!(kind, Kind::List | Kind::Invite)) {
+            if let Some(ours) = here.filter(|_| is_worth_keeping) {
                 let kept = displaced(self.dir, name);
                 files::write_private(&kept, &ours)?;
                 tracing::warn!(
@@ -135,9 +138,7 @@ impl<'a> Mirror<'a> {
         if files::read_bytes(&self.dir.join(name), MAX_FILE_BYTES)? != bytes {
             return Ok(());
         }
-        // From the clock, so that no number comes twice even after the database has been restored.
-        let last = there.max(self.agreed.get(name).map(|agreed| agreed.revision)).unwrap_or(0);
-        let revision = Timestamp::from(SystemTime::now()).millis().max(last.saturating_add(1));
+        let revision = revision(&digest_of(&bytes), self.agreed.get(name), there, SystemTime::now().into());
         self.agree(name, Some((revision, &bytes)));
         Ok(self.shelf.put(name, revision, self.seal.close(name, revision, bytes)?)?)
     }
@@ -173,6 +174,16 @@ fn step(kind: Kind, here: Option<&str>, agreed: Option<&Agreed>, there: Option<i
     }
 }
 
+/// The number under which a file with this digest is given.
+fn revision(digest: &str, agreed: Option<&Agreed>, there: Option<i64>, now: Timestamp) -> i64 {
+    match agreed {
+        // Put back after a restore, it must still lose to another node's newer copy.
+        Some(agreed) if agreed.digest == digest => agreed.revision,
+        // From the clock, so that no number comes twice even after the database has been restored.
+        _ => now.millis().max(there.max(agreed.map(|agreed| agreed.revision)).unwrap_or(0).saturating_add(1)),
+    }
+}
+
 fn digest_of(bytes: &[u8]) -> String {
     hex::encode(digest(&SHA256, bytes))
 }
@@ -180,6 +191,13 @@ fn digest_of(bytes: &[u8]) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_file_put_back_after_a_restore_keeps_its_number() {
+        let (agreed, now) =
+            (Some(&Agreed { revision: 5, digest: "old".into() }), Timestamp::from_millis(900));
+        assert_eq!([revision("old", agreed, Some(4), now), revision("new", agreed, Some(4), now)], [5, 900]);
+    }
 
     #[test]
     fn the_side_that_changed_wins_and_the_database_wins_a_tie() {
