@@ -33,18 +33,11 @@ mod travel;
 mod travellers;
 mod webhook;
 
-use std::{env, process::ExitCode, thread};
-
 /// A trip makes thousands of small allocations, and frees many of them on another thread.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-fn main() -> anyhow::Result<ExitCode> {
-    let mut runtime = tokio::runtime::Builder::new_multi_thread();
-    // The database, vetting and often OpenSimulator itself want a core too, and threads that take
-    // turns on one spend much of it waking each other.
-    if env::var_os("TOKIO_WORKER_THREADS").is_none() {
-        runtime.worker_threads(thread::available_parallelism().map_or(1, |cores| (cores.get() - 1).max(1)));
-    }
-    Ok(runtime.enable_all().build()?.block_on(cli::run()))
+#[tokio::main]
+async fn main() -> std::process::ExitCode {
+    cli::run().await
 }
