@@ -92,7 +92,9 @@ impl Damage {
             Self::DeclaresTooMuch => typed(request).header("Content-Length", &(route.limit + 1).to_string()),
             Self::ChunksTooMuch => {
                 let size = route.limit.min(8 << 20) + 1;
-                chunked(request).raw(format!("{size:x}\r\n{}\r\n0\r\n\r\n", "a".repeat(size)))
+                // Anywhere but in its data, an asset would be found too long much sooner.
+                chunked(request)
+                    .raw(format!("{size:x}\r\n<Data>{}\r\n0\r\n\r\n", "a".repeat(size - "<Data>".len())))
             }
             Self::BrokenChunk => chunked(request).raw("1\r\n{\r\nnot a size\r\n"),
             Self::HangsUp => typed(request).header("Content-Length", "100").raw("{\"a\":").hanging_up(),
