@@ -93,8 +93,8 @@ impl Damage {
             Self::ChunksTooMuch => {
                 let size = route.limit.min(8 << 20) + 1;
                 // Anywhere but in its data, an asset would be found too long much sooner.
-                chunked(request)
-                    .raw(format!("{size:x}\r\n<Data>{}\r\n0\r\n\r\n", "a".repeat(size - "<Data>".len())))
+                let chunk = format!("<Data>{}", "a".repeat(size));
+                chunked(request).raw(format!("{:x}\r\n{chunk}\r\n0\r\n\r\n", chunk.len()))
             }
             Self::BrokenChunk => chunked(request).raw("1\r\n{\r\nnot a size\r\n"),
             Self::HangsUp => typed(request).header("Content-Length", "100").raw("{\"a\":").hanging_up(),
