@@ -75,9 +75,22 @@ impl Noting<'_> {
     }
 
     pub(crate) fn note(self, key: &str) {
+        self.note_as(key, "repeated");
+    }
+
+    /// serde_json gives some keys a meaning of its own, and would not write back what was read.
+    pub(crate) fn is_reserved(self, key: &str) -> bool {
+        let is_reserved = key.starts_with("$serde_json::");
+        if is_reserved {
+            self.note_as(key, "reserved");
+        }
+        is_reserved
+    }
+
+    fn note_as(self, key: &str, fault: &str) {
         let mut repeats = self.repeats.borrow_mut();
         if repeats.len() < MAX_REPEATS_NOTED {
-            repeats.push(format!("the key \"{}\" is repeated", printable(key)));
+            repeats.push(format!("the key \"{}\" is {fault}", printable(key)));
         }
     }
 }
@@ -139,7 +152,10 @@ impl<'de> Visitor<'de> for Noting<'_> {
             if members.contains_key(&key) {
                 self.note(&key);
             }
-            members.insert(key, reader.next_value_seed(self)?);
+            let value = reader.next_value_seed(self)?;
+            if !self.is_reserved(&key) {
+                members.insert(key, value);
+            }
         }
         Ok(Value::Object(members))
     }

@@ -68,7 +68,8 @@ impl<'de> Visitor<'de> for Top<'_> {
                 self.0.count()?;
                 attachments.replace(reader.next_value_seed(Entries(self.0.values))?).is_some()
             } else {
-                members.insert(key.clone(), reader.next_value_seed(self.0)?).is_some()
+                let value = reader.next_value_seed(self.0)?;
+                !self.0.is_reserved(&key) && members.insert(key.clone(), value).is_some()
             };
             if repeated {
                 self.0.note(&key);

@@ -1,14 +1,9 @@
 //! The members of avatar data, each kept as text: a trip changes a few and passes on the rest.
 
-use std::{
-    cell::{Cell, RefCell},
-    sync::Arc,
-};
+use std::sync::Arc;
 
-use serde::{Serialize, Serializer, de::DeserializeSeed};
+use serde::{Serialize, Serializer};
 use serde_json::{Map, Value, value::RawValue};
-
-use crate::json::Noting;
 
 /// In the order in which they came, and no key twice. Cloning copies no text.
 #[derive(Clone, Default)]
@@ -21,9 +16,7 @@ impl Members {
 
     pub(super) fn get(&self, key: &str) -> Option<Value> {
         let (_, value) = self.0.iter().find(|(known, _)| **known == *key)?;
-        // Not by `Value`'s own reader, to which some keys mean something.
-        let reader = Noting { depth: 0, values: &Cell::new(0), repeats: &RefCell::default() };
-        reader.deserialize(&mut serde_json::Deserializer::from_str(value.get())).ok()
+        serde_json::from_str(value.get()).ok()
     }
 
     /// A member that is there already keeps its place.

@@ -198,7 +198,7 @@ fn no_key_in_an_appearance_keeps_its_list_from_being_rewritten() {
     let avatar =
         parse(&format!(r#""packed_appearance":{{"x":{{"$serde_json::private::RawValue":0}},{listed}}}"#))
             .unwrap();
-    assert_eq!(avatar.appearance().unwrap().listed.len(), 1);
+    assert_eq!((avatar.appearance().unwrap().listed.len(), avatar.ambiguities().len()), (1, 1));
     let sent = AvatarData::parse(&avatar.wearing(Vec::new(), &[]).to_json()).unwrap();
     assert_eq!(sent.appearance().unwrap().listed, []);
 }
