@@ -8,6 +8,7 @@ use uuid::Uuid;
 
 use super::routes::{Place, Route};
 use crate::support::{
+    eventually,
     http::{Request, request},
     last_body, stock, traveller,
     wired::Wired,
@@ -31,6 +32,9 @@ impl Range {
         let (wired, far) = (Wired::start().await, stock(Kind::Robust));
         let mut resident = traveller(&wired.site.grid).await;
         resident.teleport(&wired.site.departure(&far, "Plaza")).await.unwrap();
+        // The far grid fetches the resident's script in its own time, and that would count as forwarded.
+        let is_fetched = || wired.site.grid.requests().iter().any(|it| it.call() == "GET /assets");
+        eventually("the script's fetch", async || is_fetched().then_some(())).await;
         let circuit = last_body(&far, "POST /foreignagent");
         Self { wired, far, resident, circuit }
     }
