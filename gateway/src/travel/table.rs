@@ -94,11 +94,14 @@ impl Table {
         self.index.lock().by_session.get(&session).cloned()
     }
 
-    /// Whether a newer trip of the same login has `trip`'s transit port. Its viewer would take the
-    /// older one's resent goodbye for that of the region in which it stands.
+    /// Whether a newer trip of the same login, or from the same address, has `trip`'s transit port.
+    /// Its viewer would take the older one's resent goodbye for that of the region in which it stands.
     pub(super) fn is_displaced(&self, trip: &Arc<OpenTrip>) -> bool {
-        self.latest(trip.login.session)
-            .is_some_and(|newer| !Arc::ptr_eq(&newer, trip) && newer.slot() == trip.slot())
+        let index = self.index.lock();
+        let by_address =
+            trip.slot().zip(trip.viewer.get().copied()).and_then(|key| index.by_viewer.get(&key));
+        let mut latest = index.by_session.get(&trip.login.session).into_iter().chain(by_address);
+        latest.any(|latest| !Arc::ptr_eq(latest, trip) && latest.slot() == trip.slot())
     }
 
     /// Holds the plan's cookie for this circuit. Of two that race for it, one gets it.
