@@ -29,7 +29,7 @@ pub fn saved_appearance(answer: &Element) -> Value {
     }
     json!({
         "serial": text("Serial").parse().unwrap_or(0),
-        "height": text("AvatarHeight").parse().unwrap_or(1.9),
+        "height": text("AvatarHeight").parse().ok().filter(|height: &f64| height.is_finite()).unwrap_or(1.9),
         "visualparams": sliders,
         "wearables": wearables,
         "attachments": attachments,

@@ -83,3 +83,9 @@ fn a_saved_look_keeps_its_shape_clothes_and_attachments() {
     assert_eq!(look["attachments"][1], json!({ "point": 2, "item": ADA, "asset": Uuid::nil() }));
     assert!(read("<AvatarType>0</AvatarType>").is_null());
 }
+
+#[test]
+fn a_saved_height_that_is_no_number_is_the_usual_one() {
+    let answer = b"<a><result><VisualParams>8</VisualParams><AvatarHeight>inf</AvatarHeight></result></a>";
+    assert_eq!(saved_appearance(&crate::xml::Element::parse(answer).unwrap())["height"], 1.9);
+}
