@@ -36,7 +36,11 @@ impl Shared {
         {
             let link = Link::new(&scene.port, peer, scene.last_sequence.clone());
             agent.state.send_modify(|state| state.link = Some(link));
-            scene.agents.lock().by_viewer.insert(peer, agent);
+            let earlier = scene.agents.lock().by_viewer.insert(peer, agent);
+            // A new viewer may have got the port of one that never acknowledged its goodbye.
+            if let Some(link) = earlier.and_then(|earlier| earlier.state.borrow().link.clone()) {
+                link.abandon();
+            }
         }
         let Some(agent) = scene.agents.lock().by_viewer.get(&peer).cloned() else { return };
         let (link, closed) = {
