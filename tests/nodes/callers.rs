@@ -80,6 +80,11 @@ async fn a_partner_invited_at_one_node_is_known_by_its_key_at_both_even_after_a_
     let Some(pair) = Pair::start(Kind::Robust).await else { return };
     let (Pair { a, b, .. }, partner) = (&pair, Site::start(Kind::Robust).await);
     let code = a.run(&["trust", "invite"]).1["code"].as_str().unwrap().to_owned();
+    let has_invite = || {
+        let mut keys = std::fs::read_dir(b.dir.path().join("keys")).unwrap().flatten();
+        keys.any(|file| file.file_name().to_string_lossy().ends_with(".invite"))
+    };
+    eventually("the invite to reach the other node", async || has_invite().then_some(())).await;
     pair.only(b);
     let (status, said) = partner.run(&["trust", "accept", &code]);
     assert_eq!(status, 0, "{said}");
@@ -98,6 +103,14 @@ async fn a_partner_invited_at_one_node_is_known_by_its_key_at_both_even_after_a_
         (hello.json()["partner"] == true).then_some(())
     };
     eventually("the partnership", async || knows(a).await.and(knows(b).await)).await;
+
+    // Its file has the new key a moment before its gateway does.
+    eventually("the partner's gateway to know the new key", async || {
+        let call = crate::support::http::request("GET", &partner.url("federation/hello"));
+        let hello = call.tls(showing(&b.read("keys/identity.key"), &theirs)).try_send().await.ok()?;
+        (hello.json()["partner"] == true).then_some(())
+    })
+    .await;
 
     // Such a cookie is good only with the partner's key, which the first node must vouch for.
     let found = look_up(a).tls(tls()).send().await.json();
