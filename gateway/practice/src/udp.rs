@@ -1,6 +1,7 @@
 //! A UDP port, and the bad network that a test may put around it.
 
 use std::{
+    collections::HashMap,
     io,
     net::{IpAddr, SocketAddr, UdpSocket},
     sync::Arc,
@@ -51,6 +52,8 @@ impl Weather {
 pub(crate) struct Port {
     socket: UdpSocket,
     weather: Mutex<Weather>,
+    /// The datagrams that are being held back, by peer.
+    held: Mutex<HashMap<SocketAddr, Scope>>,
     pub(crate) scope: Scope,
 }
 
@@ -58,7 +61,12 @@ impl Port {
     pub(crate) fn bind(ip: IpAddr, weather: Weather, scope: &Scope) -> io::Result<Arc<Self>> {
         let socket = UdpSocket::bind((ip, 0))?;
         socket.set_nonblocking(true)?;
-        Ok(Arc::new(Self { socket, weather: Mutex::new(weather), scope: scope.clone() }))
+        Ok(Arc::new(Self {
+            socket,
+            weather: Mutex::new(weather),
+            held: Mutex::default(),
+            scope: scope.clone(),
+        }))
     }
 
     pub(crate) fn address(&self) -> io::Result<SocketAddr> {
@@ -81,7 +89,7 @@ impl Port {
                     && let Some(Ok(packet)) = buffer.get(..length).map(Packet::decode)
                 {
                     let handle = handle.clone();
-                    port.through_weather(move || handle(packet, peer));
+                    port.through_weather(peer, move || handle(packet, peer));
                 }
             }
         });
@@ -91,20 +99,27 @@ impl Port {
     pub(crate) fn send(self: &Arc<Self>, packet: &Packet, peer: SocketAddr) {
         if !self.scope.is_stopped() {
             let (port, datagram) = (self.clone(), packet.encode());
-            self.through_weather(move || drop(port.socket.send_to(&datagram, peer)));
+            self.through_weather(peer, move || drop(port.socket.send_to(&datagram, peer)));
         }
     }
 
-    fn through_weather(&self, deliver: impl FnOnce() + Clone + Send + 'static) {
+    /// Loses what is still held back to or from `peer`.
+    ///
+    /// LLUDP cannot tell one stay's datagrams from the next's, so a late goodbye would end the new
+    /// stay. A real viewer is safe because no person is back within a datagram's lifetime.
+    pub(crate) fn let_time_pass(&self, peer: SocketAddr) {
+        self.held.lock().remove(&peer).inspect(Scope::stop);
+    }
+
+    fn through_weather(&self, peer: SocketAddr, deliver: impl FnOnce() + Clone + Send + 'static) {
         let delays = self.weather.lock().delays();
         for (deliver, delay) in std::iter::repeat_n(deliver, delays.len()).zip(delays) {
-            match delay.is_zero() {
-                true => deliver(),
-                false => self.scope.spawn(async move {
-                    tokio::time::sleep(delay).await;
-                    deliver();
-                }),
+            if delay.is_zero() {
+                deliver();
+                continue;
             }
+            let held = self.held.lock().entry(peer).or_default().clone();
+            self.scope.spawn(async move { held.run(tokio::time::sleep(delay)).await.map(|()| deliver()) });
         }
     }
 }
@@ -112,6 +127,21 @@ impl Port {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[tokio::test]
+    async fn what_is_held_back_does_not_outlast_its_stay() {
+        let weather = Weather { reordering: 1.0, ..Weather::default() };
+        let port = Port::bind([127, 0, 0, 1].into(), weather, &Scope::default()).unwrap();
+        let [left, other] = [1, 2].map(|number| SocketAddr::from(([127, 0, 0, 1], number)));
+        let (post, mut delivered) = tokio::sync::mpsc::unbounded_channel();
+        for peer in [left, other] {
+            let post = post.clone();
+            port.through_weather(peer, move || post.send(peer).unwrap());
+        }
+        port.let_time_pass(left);
+        drop(post);
+        assert_eq!([delivered.recv().await, delivered.recv().await], [Some(other), None]);
+    }
 
     #[test]
     fn weather_is_repeatable_and_keeps_its_odds() {

@@ -100,6 +100,7 @@ impl Viewer {
             if view.current().is_some_and(|current| current.covers(arrival.handle)) {
                 return view.disconnect("TeleportFinish names a place inside the current region");
             }
+            self.port.let_time_pass(arrival.address);
             // The same region at the same address keeps its circuit; any other in that place goes.
             let same =
                 |known: &&Known| (known.hop.handle, known.hop.address) == (arrival.handle, arrival.address);
