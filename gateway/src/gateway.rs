@@ -107,21 +107,21 @@ impl Gateway {
         })
     }
 
-    pub(crate) fn caller(&self, peer: Peer, headers: &HeaderMap) -> Caller {
+    /// The caller at `peer`, taken for none of the grid's own hosts.
+    pub(crate) fn outsider(&self, peer: Peer) -> Caller {
         let partner = peer.key.and_then(|key| {
             let policy = self.policy.load();
             policy.partner_with_key(&key.to_string(), SystemTime::now()).map(|partner| partner.url().clone())
         });
+        Caller { address: peer.address, own: false, partner, key: peer.key }
+    }
+
+    pub(crate) fn caller(&self, peer: Peer, headers: &HeaderMap) -> Caller {
         // Calls that leave the grid's own hosts on somebody else's word: ours for another grid, and
         // any script's `llHTTPRequest`, which stock knows by the same header.
         let borrowed = headers.get(header::VIA).is_some_and(|via| via == VIA)
             || headers.contains_key("x-secondlife-shard");
-        Caller {
-            address: peer.address,
-            own: !borrowed && self.own_addresses.load().contains(peer.address),
-            partner,
-            key: peer.key,
-        }
+        Caller { own: !borrowed && self.own_addresses.load().contains(peer.address), ..self.outsider(peer) }
     }
 }
 

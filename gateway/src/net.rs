@@ -10,13 +10,15 @@ pub(crate) mod listener;
 mod pool;
 pub(crate) mod proxy;
 pub(crate) mod reply;
+mod shelf;
 pub(crate) mod spool;
 
-use std::error::Error;
+use std::{error::Error, io};
 
 use bytes::Bytes;
 use http_body_util::{BodyExt, Either, Full, combinators::BoxBody};
 use hyper::body::Incoming;
+use tokio::io::{AsyncWrite, AsyncWriteExt};
 
 pub(crate) use self::pool::Reply;
 
@@ -35,4 +37,10 @@ pub(crate) fn streamed(
     body: impl hyper::body::Body<Data = Bytes, Error: Error + Send + Sync> + Send + Sync + 'static,
 ) -> Upload {
     Either::Left(body.map_err(Into::into).boxed())
+}
+
+/// Flushes too, since TLS may keep back what it has taken.
+async fn send(stream: &mut (impl AsyncWrite + Unpin), bytes: &[u8]) -> io::Result<()> {
+    stream.write_all(bytes).await?;
+    stream.flush().await
 }

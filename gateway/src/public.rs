@@ -11,6 +11,8 @@ mod sim;
 
 use std::sync::Arc;
 
+use http::{Method, Uri};
+
 use self::routes::Route;
 use crate::{
     consent, federation,
@@ -18,6 +20,7 @@ use crate::{
     net::{
         Body, Request, Response,
         listener::{Handler, Peer},
+        proxy::Upstream,
     },
     nodes::{self, relay},
     refusal::Refusal,
@@ -39,6 +42,18 @@ impl Handler for Public {
         let caller = self.0.caller(peer, request.headers());
         self.dispatch(&caller, request).await.unwrap_or_else(|refusal| refuse(&self.0, &refusal))
     }
+
+    fn passes_on(&self, peer: Peer, uri: &Uri) -> Option<&Upstream> {
+        let gateway = &self.0;
+
+        let is_open = match routes::find(&Method::GET, uri, &gateway.config.extra_routes)? {
+            Route::Read => true,
+            // Only the headers could show that a call is really from one of our own hosts.
+            Route::Asset => assets::may_fetch(gateway, &gateway.outsider(peer)),
+            _ => false,
+        };
+        is_open.then_some(&gateway.upstream)
+    }
 }
 
 impl Public {
@@ -49,7 +64,8 @@ impl Public {
         // The routes that do real work are boxed, so that passing an asset on stays a small future.
         match routes::find(request.method(), &uri, &gateway.config.extra_routes) {
             Some(Route::Read) => pass(request, 0).await,
-            Some(Route::Asset) => assets::fetch(gateway, caller, request).await,
+            Some(Route::Asset) if assets::may_fetch(gateway, caller) => pass(request, 0).await,
+            Some(Route::Asset) => Err(Refusal::NoExport),
             Some(Route::AssetUpload) => Box::pin(assets::upload(gateway, caller, request)).await,
             Some(Route::Form) => pass(request, MAX_FORM_BYTES).await,
             Some(Route::Inventory) => Box::pin(inventory::handle(gateway, caller, request)).await,
@@ -60,9 +76,7 @@ impl Public {
                 if let Some(holder) = relay::holder_of_path(gateway, &request, below) {
                     return Box::pin(holder.trip_call(gateway, caller, request)).await;
                 }
-                // These calls stay open, and the URI would hold on to a whole buffer meanwhile.
-                let below = &below.to_owned();
-                drop(uri);
+
                 Box::pin(travel::path::handle(gateway, caller, below, request)).await
             }
             Some(Route::Sim(name)) => Ok(Box::pin(sim::look_up(gateway, caller, name, request)).await),

@@ -177,6 +177,18 @@ async fn a_viewer_that_never_reaches_transit_stays_where_it_was() {
     site.settled().await;
 }
 
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_source_that_hangs_up_before_the_viewer_has_moved_ends_the_trip() {
+    let (site, far) = (Site::start(Kind::Robust).await, stock(Kind::Robust));
+    let (mut visitor, search) = (traveller(&far).await, site.grid.address("Docks"));
+    visitor.set_quirk(Quirk::NeverOpenCircuit(1));
+    let _trip = tokio::spawn(async move { visitor.teleport(&search).await });
+    eventually("the avatar", async || site.log().contains("vetted").then_some(())).await;
+    drop(far);
+    assert_eq!(site.recorded("arrival", "failed").await["code"], "source-gave-up");
+    site.settled().await;
+}
+
 #[cfg(unix)]
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn shutdown_finishes_the_trip_under_way() {

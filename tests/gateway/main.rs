@@ -9,6 +9,7 @@ mod commands;
 mod cookies;
 mod crowds;
 mod doors;
+mod express;
 mod failures;
 mod faults;
 mod floods;

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Once};
 
-use gridward_practice::{Error, Kind};
+use gridward_practice::{Error, Fault, Kind};
 use parking_lot::Mutex;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -63,6 +63,25 @@ async fn a_traveller_whose_node_dies_in_mid_trip_stays_and_leaves_by_the_other()
     assert_eq!(far.whereabouts(resident.avatar()).unwrap().wearing(), ["Hat", "Counter HUD"]);
     resident.teleport_home().await.unwrap();
     assert_eq!(pair.b.run(&["audit", "verify"]).0, 0);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_node_that_dies_while_another_has_the_viewer_leaves_the_source_no_copy() {
+    let (Some(mut pair), far) = (Pair::start(Kind::Robust).await, stock(Kind::Robust)) else { return };
+    let (mut resident, search) = (traveller(&pair.grid).await, pair.departure(&far, "Docks"));
+    // The trip is b's, and its calls go by way of a.
+    pair.only(&pair.a);
+    pair.only_on("departures", &pair.b);
+    far.set_fault("Docks", Fault::HangPut).unwrap();
+    let trip = tokio::spawn(async move { (resident.teleport(&search).await, resident) });
+    eventually("the second hop", async || far.requests().iter().any(|it| it.method == "PUT").then_some(()))
+        .await;
+    pair.only(&pair.b);
+    pair.a.kill();
+    drop(far);
+    let (hops, resident) = trip.await.unwrap();
+    assert_eq!(route(&hops.unwrap()), ["Transit", "Plaza"], "the source did not take the avatar back");
+    assert_eq!(pair.grid.whereabouts(resident.avatar()).unwrap().wearing(), ["Hat", "Counter HUD"]);
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]

@@ -104,6 +104,8 @@ pub struct Trip {
     phantom: Option<(Phantom, Hop)>,
     /// Set once the source has been let go and the trip is a rescue.
     setback: Option<Failure>,
+    has_entered: bool,
+
     /// The deadline for boarding, while a longer one runs for the avatar's data.
     suspended: Option<Instant>,
     actions: VecDeque<Action>,
@@ -117,6 +119,8 @@ impl Trip {
             deadline: now + if origin == Origin::Login { BOARDING_AT_LOGIN } else { BOARDING },
             phantom: through,
             setback: None,
+            has_entered: false,
+
             suspended: None,
             actions: VecDeque::new(),
         }
@@ -238,6 +242,12 @@ impl Trip {
         }
     }
 
+    /// Whether the viewer has confirmed that it entered the phantom. From then on
+    /// [`Action::AnswerSource`] can only be `true`, so a source may be told early.
+    pub fn has_entered(&self) -> bool {
+        self.has_entered
+    }
+
     /// The reply for a waiting event-queue poll, if there is one to give.
     pub fn poll_events(&mut self, now: Instant) -> Option<Llsd> {
         let events = self.phantom.as_mut()?.0.events.hand_over()?;
@@ -279,7 +289,10 @@ impl Trip {
         let acked = |packet: Option<u32>| packet.is_none_or(|packet| !phantom.circuit.is_pending(packet));
         match self.stage {
             // Any sooner, a late `AgentMovementComplete` of ours could pass for the target's.
-            Stage::Entering { packet } if acked(packet) => self.send_on(now),
+            Stage::Entering { packet } if acked(packet) => {
+                self.has_entered = true;
+                self.send_on(now);
+            }
             Stage::Closing { packet } if acked(packet) => self.stage = Stage::Done,
             _ => {}
         }

@@ -16,13 +16,7 @@ use http_body_util::{BodyExt, Limited};
 use quick_cache::sync::Cache;
 use rustls::ClientConfig;
 
-use super::{
-    Reply, Upload,
-    connector::Connector,
-    full, guard,
-    pool::{Pool, Server},
-    proxy,
-};
+use super::{Reply, Upload, connector::Connector, full, guard, pool::Pool, proxy, shelf::Server};
 use crate::config::Config;
 
 /// Marks a call whose target another grid chose. Should it come round to one of our own
@@ -198,7 +192,7 @@ impl Client {
         guard::resolve(url, self.connector().allowed.as_deref()).await
     }
 
-    fn connector(&self) -> &Connector {
+    pub(super) fn connector(&self) -> &Connector {
         &self.0.connector
     }
 }

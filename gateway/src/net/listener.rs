@@ -1,10 +1,11 @@
 //! Accepts connections, plain or TLS on the same port, and serves HTTP/1.1 on them.
 
 mod balancer;
+mod conversation;
+mod held;
 mod seats;
 
 use std::{
-    convert::Infallible,
     error::Error,
     io,
     net::IpAddr,
@@ -13,12 +14,10 @@ use std::{
 };
 
 use gridward_certs::Pin;
-use http_body_util::BodyExt;
-use hyper::{body::Body, server::conn::http1, service::service_fn};
-use hyper_util::rt::{TokioIo, TokioTimer};
+use http::Uri;
+use hyper::body::Body;
 use rustls::server::Acceptor;
 use tokio::{
-    io::{AsyncRead, AsyncWrite, AsyncWriteExt},
     net::{TcpListener, TcpStream},
     task::JoinSet,
     time::timeout,
@@ -26,19 +25,18 @@ use tokio::{
 use tokio_io_timeout::TimeoutStream;
 use tokio_rustls::LazyConfigAcceptor;
 
-pub(crate) use self::seats::Seats;
-use self::seats::{Guest, Seat};
-use super::Request;
+use self::{
+    conversation::converse,
+    seats::{Guest, Seat},
+};
+pub(crate) use self::{held::Held, seats::Seats};
+use super::{Request, proxy::Upstream};
 use crate::gateway::Gateway;
 
 /// For a connection's first byte, its TLS handshake, and each request's head.
 const HEAD_WAIT: Duration = Duration::from_secs(30);
 /// For a client that stops reading.
 const WRITE_WAIT: Duration = Duration::from_secs(60);
-/// For a refused client to finish sending. Closing before then would reset it, with the reason unread.
-const LINGER: Duration = Duration::from_secs(5);
-/// Bounds a request's head, and what one connection holds of a streamed body.
-const MAX_BUFFER_BYTES: usize = 64 << 10;
 /// Running out of file descriptors passes, and trying again at once would spin.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 /// The first byte of a TLS handshake. No HTTP method starts with it.
@@ -67,6 +65,11 @@ pub(crate) trait Handler: Clone + Send + Sync + 'static {
     type Body: Body<Data: Send, Error: Into<Box<dyn Error + Send + Sync>>> + Send + 'static;
 
     fn handle(self, peer: Peer, request: Request) -> impl Future<Output = http::Response<Self::Body>> + Send;
+
+    /// Where a `GET` of `uri` goes, if [`Self::handle`] would pass it on whatever its headers say.
+    fn passes_on(&self, _: Peer, _uri: &Uri) -> Option<&Upstream> {
+        None
+    }
 
     /// Whether a caller's key makes it one of the grid's own hosts, for which there is always room.
     fn vouches_for(&self, _: Peer) -> bool {
@@ -173,33 +176,4 @@ async fn behind_balancer(gateway: &Gateway, stream: &mut TcpStream, seat: &Seat)
 
 fn guest(gateway: &Gateway, address: IpAddr) -> Guest {
     if gateway.own_addresses.load().contains(address) { Guest::Own } else { Guest::Stranger(address) }
-}
-
-async fn converse(
-    mut stream: impl AsyncRead + AsyncWrite + Unpin,
-    peer: Peer,
-    seat: &Seat,
-    handler: impl Handler,
-) -> io::Result<()> {
-    let service = service_fn(move |request| {
-        let (busy, response) = (seat.busy(), handler.clone().handle(peer, request));
-        // The reply's body carries the mark, so that a long download does not pass for idleness.
-        let marked = move |error| {
-            let _ = &busy;
-            error
-        };
-        async { Ok::<_, Infallible>(response.await.map(|body| body.map_err(marked))) }
-    });
-    let served = http1::Builder::new()
-        .timer(TokioTimer::new())
-        .header_read_timeout(HEAD_WAIT)
-        .max_buf_size(MAX_BUFFER_BYTES)
-        .serve_connection(TokioIo::new(&mut stream), service)
-        .await;
-    let linger = async {
-        stream.shutdown().await?;
-        tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
-    };
-    let _ = timeout(LINGER, Box::pin(linger)).await;
-    served.map_err(io::Error::other)
 }

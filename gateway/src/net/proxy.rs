@@ -1,6 +1,9 @@
 //! Passes a request on to OpenSimulator, and its reply back.
 
-use std::{net::IpAddr, time::Duration};
+mod express;
+mod heads;
+
+use std::{net::IpAddr, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use gridward_wire::{GridUrl, Malformed};
@@ -8,17 +11,18 @@ use http::{HeaderMap, HeaderName, HeaderValue, Uri, Version, header, request::Pa
 use http_body_util::Either;
 use hyper::body::Body as _;
 
+use self::heads::is_withheld;
+pub(crate) use self::heads::{FORWARDED_FOR, Get, is_hop_by_hop};
 use super::{
     Reply, Request, Response, Upload, body,
     client::{CallError, Client},
+    connector::Stream,
     full,
-    pool::Server,
+    shelf::{Server, Shelf},
     spool::Spool,
     streamed,
 };
 use crate::refusal::Refusal;
-
-pub(crate) const FORWARDED_FOR: &str = "x-forwarded-for";
 
 /// For a reply's head. It covers the upload, and a long poll's minute.
 const REPLY_WAIT: Duration = Duration::from_secs(300);
@@ -31,13 +35,15 @@ pub(crate) struct Upstream {
     client: Client,
     server: Server,
     host: HeaderValue,
+    /// The express lane's idle connections.
+    spare: Arc<Shelf<Box<dyn Stream>>>,
 }
 
 impl Upstream {
     /// The server at `url`, which the world knows as `name`.
     pub(crate) fn new(client: Client, url: &GridUrl, name: &GridUrl) -> Result<Self, Malformed> {
         let host = name.authority().try_into().map_err(Malformed::new)?;
-        Ok(Self { client, server: url.clone().into(), host })
+        Ok(Self { client, server: url.clone().into(), host, spare: Shelf::new() })
     }
 
     /// Streams both bodies. `limit` bounds the request's.
@@ -91,14 +97,9 @@ impl Upstream {
     ) -> Result<http::Response<Reply>, Refusal> {
         head.uri = head.uri.into_parts().path_and_query.map(Uri::from).unwrap_or_default();
         head.version = Version::HTTP_11;
-        drop_headers(&mut head.headers, |name, value| {
-            // OpenSimulator rejects a request that has an empty header.
-            value.is_empty() || name == header::EXPECT || is_forwarding(name)
-        });
+        drop_headers(&mut head.headers, is_withheld);
         let caller = HeaderValue::try_from(forwarded_for(caller)).map_err(Malformed::new)?;
         head.headers.insert(const { HeaderName::from_static(FORWARDED_FOR) }, caller);
-        // OpenSimulator joins this header to the path before it routes (`HttpRequest.AddHeader`),
-        // so the caller's own could name any route.
         head.headers.insert(header::HOST, self.host.clone());
 
         let sent = tokio::time::timeout(
@@ -107,7 +108,7 @@ impl Upstream {
         )
         .await;
         let mut response = sent.unwrap_or(Err(CallError::Timeout)).map_err(Refusal::GridDown)?;
-        drop_headers(response.headers_mut(), |_, _| false);
+        drop_headers(response.headers_mut(), |name, _| is_hop_by_hop(name));
         Ok(response)
     }
 }
@@ -125,35 +126,20 @@ pub(crate) fn forwarded_for(address: IpAddr) -> String {
     }
 }
 
-fn relabel(headers: &mut HeaderMap, content_type: &'static str, length: usize) {
+/// Makes `headers` describe a body that has been read, and is sent on plain.
+pub(crate) fn relabel(headers: &mut HeaderMap, content_type: &'static str, length: usize) {
     headers.remove(header::CONTENT_ENCODING);
     headers.remove("x-content-encoding");
     headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
     headers.insert(header::CONTENT_LENGTH, length.into());
 }
 
-/// Drops what concerns only one connection, and whatever else is `unwanted`.
-fn drop_headers(headers: &mut HeaderMap, unwanted: impl Fn(&HeaderName, &HeaderValue) -> bool) {
-    let hop_by_hop = |name: &HeaderName| {
-        matches!(
-            name.as_str(),
-            "connection" | "keep-alive" | "transfer-encoding" | "te" | "trailer" | "upgrade"
-        ) || name.as_str().starts_with("proxy-")
-    };
-    let names: Vec<_> = headers
-        .iter()
-        .filter(|(name, value)| hop_by_hop(name) || unwanted(name, value))
-        .map(|(name, _)| name.clone())
-        .collect();
-    for name in names {
+/// `unwanted` is given each name, in lower case, and value.
+pub(crate) fn drop_headers(headers: &mut HeaderMap, unwanted: impl Fn(&[u8], &[u8]) -> bool) {
+    let found = headers.iter().filter(|(name, value)| unwanted(name.as_ref(), value.as_bytes()));
+    for name in Vec::from_iter(found.map(|(name, _)| name.clone())) {
         headers.remove(name);
     }
-}
-
-fn is_forwarding(name: &HeaderName) -> bool {
-    // The last two are pseudo-headers in which OpenSimulator tells its own handlers who called.
-    name.as_str().starts_with("x-forwarded-")
-        || matches!(name.as_str(), "forwarded" | "x-real-ip" | "remote_addr" | "remote_port")
 }
 
 #[cfg(test)]

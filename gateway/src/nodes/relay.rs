@@ -3,11 +3,8 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use gridward_wire::{
-    Malformed,
-    agent::{Answer, CircuitData},
-};
-use http::{HeaderValue, StatusCode, Version, header, request::Parts};
+use gridward_wire::{Malformed, agent::CircuitData};
+use http::{Version, request::Parts};
 use http_body_util::Either;
 use tokio::time::timeout;
 use uuid::Uuid;
@@ -18,23 +15,29 @@ use super::{
 };
 use crate::{
     gateway::{Caller, Gateway},
-    net::{Request, Response, Upload, body, client::CallError, full, reply, streamed},
+    net::{Request, Response, Upload, body, client::CallError, full, proxy, streamed},
     refusal::Refusal,
-    travel::{doors::Door, path::MAX_SMALL_BYTES},
+    travel::{
+        doors::{self, Door},
+        path::MAX_SMALL_BYTES,
+    },
 };
 
 /// Longer than any wait of the node that answers. It covers the upload of an avatar.
 const REPLY_WAIT: Duration = Duration::from_secs(300);
-const HOP_BY_HOP: [&str; 7] =
-    ["connection", "keep-alive", "transfer-encoding", "te", "trailer", "upgrade", "expect"];
 
 /// Another node, which holds what a call is about. `None` if that node has left.
 #[derive(Clone, Copy)]
 pub(crate) struct Holder(pub(crate) Option<Peer>);
 
+/// Whether another node has passed this call on.
+pub(crate) fn is_relayed(extensions: &http::Extensions) -> bool {
+    extensions.get::<Entrance>().is_some()
+}
+
 /// Whether a call may be passed on. One that has been never is again, so none can go round.
 pub(crate) fn may_pass(gateway: &Gateway, extensions: &http::Extensions) -> bool {
-    gateway.nodes.is_some() && extensions.get::<Entrance>().is_none()
+    gateway.nodes.is_some() && !is_relayed(extensions)
 }
 
 /// Who holds the trip or capability `id`, unless the call is to be served here.
@@ -81,7 +84,7 @@ impl Holder {
             self.send(gateway, caller, Entrance::Public, whole).await
         };
         match answer {
-            Err(refusal) if is_query => Ok(in_protocol(gateway, &refusal)),
+            Err(refusal) if is_query => Ok(in_protocol(gateway, refusal)),
             answer => answer,
         }
     }
@@ -97,7 +100,7 @@ impl Holder {
     ) -> Response {
         let entrance = if door == Door::Departures { Entrance::Departures } else { Entrance::Public };
         let answer = self.send(gateway, caller, entrance, rewritten(head, "application/json", body)).await;
-        answer.unwrap_or_else(|refusal| in_protocol(gateway, &refusal))
+        answer.unwrap_or_else(|refusal| in_protocol(gateway, refusal))
     }
 
     /// Passes on a call to the public listener whose body is unread.
@@ -133,7 +136,7 @@ impl Holder {
         let path = request.uri().path_and_query().map_or("/", |path| path.as_str());
         *request.uri_mut() = format!("http://{}{path}", peer.address).parse().map_err(Malformed::new)?;
         *request.version_mut() = Version::HTTP_11;
-        HOP_BY_HOP.into_iter().for_each(|name| drop(request.headers_mut().remove(name)));
+        proxy::drop_headers(request.headers_mut(), |name, _| proxy::is_hop_by_hop(name));
         // Replaces any that the caller wrote.
         let origin = Origin { entrance, address: caller.address, key: caller.key };
         request.headers_mut().insert(CALLER, origin.to_string().try_into().map_err(Malformed::new)?);
@@ -149,21 +152,17 @@ impl Holder {
             tracing::debug!("the node at {} {error}", peer.address);
             Refusal::NodeLost
         })?;
-        HOP_BY_HOP.into_iter().for_each(|name| drop(response.headers_mut().remove(name)));
+        proxy::drop_headers(response.headers_mut(), |name, _| proxy::is_hop_by_hop(name));
         Ok(response.map(Either::Left))
     }
 }
 
 fn rewritten(mut head: Parts, content_type: &'static str, body: Bytes) -> http::Request<Upload> {
-    for stale in ["content-length", "content-encoding", "x-content-encoding"] {
-        head.headers.remove(stale);
-    }
-    head.headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
+    proxy::relabel(&mut head.headers, content_type, body.len());
     http::Request::from_parts(head, full(body))
 }
 
-/// Only after status 200 does a simulator show the traveller our words.
-fn in_protocol(gateway: &Gateway, refusal: &Refusal) -> Response {
+fn in_protocol(gateway: &Gateway, refusal: Refusal) -> Response {
     gateway.journal.count(refusal.code());
-    reply::json(StatusCode::OK, Answer { success: false, reason: refusal.to_string() }.to_json())
+    doors::answer(Err(refusal))
 }

@@ -1,15 +1,18 @@
 //! `/assets`, from which other grids fetch what residents wear, and to which they upload what
 //! residents take.
 
+mod outline;
+
 use std::time::SystemTime;
 
 use gridward_trust::audit::{Entry, Kind};
-use gridward_wire::{Malformed, json::parse_id, xml::Element};
+use gridward_wire::xml::Element;
 use http::{Method, StatusCode};
 use http_body_util::Either;
 use serde_json::json;
 use uuid::Uuid;
 
+use self::outline::{Outline, describe};
 use super::rpc::may_contact;
 use crate::{
     gateway::{Caller, Gateway},
@@ -19,26 +22,11 @@ use crate::{
 
 /// OpenSimulator refuses a request of 100 MiB itself.
 const MAX_UPLOAD_BYTES: usize = 100 << 20;
-/// An upload has about a dozen elements, which is two dozen tags.
-const MAX_TAGS: usize = 256;
-/// What is left of a real upload is under 2 KB.
-const MAX_OUTLINE_BYTES: usize = 16 << 10;
 const XML: &str = "text/xml";
 
-/// An upload without the base64 that follows `<Data>`. That is text, so this parses as the whole would.
-#[derive(Default)]
-struct Outline {
-    text: Vec<u8>,
-    in_data: bool,
-}
-
-pub(super) async fn fetch(gateway: &Gateway, caller: &Caller, request: Request) -> Result<Response, Refusal> {
+pub(super) fn may_fetch(gateway: &Gateway, caller: &Caller) -> bool {
     let grid = gateway.hosts.grid_of(caller);
-    if !caller.own && !gateway.policy.load().exports_assets(grid.as_ref(), caller.address, SystemTime::now())
-    {
-        return Err(Refusal::NoExport);
-    }
-    gateway.upstream.stream(caller.address, request, 0).await
+    caller.own || gateway.policy.load().exports_assets(grid.as_ref(), caller.address, SystemTime::now())
 }
 
 pub(super) async fn upload(
@@ -70,7 +58,8 @@ pub(super) async fn upload(
 
     let (head, incoming) = request.into_parts();
     let mut outline = Outline::default();
-    let upload = Spool::receive(&gateway.dir, incoming, MAX_UPLOAD_BYTES, |piece| outline.add(piece)).await?;
+    let upload =
+        Spool::receive(&gateway.dir, incoming, MAX_UPLOAD_BYTES, |piece| Ok(outline.add(piece)?)).await?;
     let (id, name) = describe(&outline.text)?;
     drop(outline);
     if exists(gateway, id).await? {
@@ -94,45 +83,6 @@ pub(super) async fn upload(
     Ok(gateway.upstream.resend_spooled(caller.address, head, XML, upload).await?.map(Either::Left))
 }
 
-impl Outline {
-    fn add(&mut self, piece: &[u8]) -> Result<(), Refusal> {
-        for &byte in piece {
-            // Not `||`, whose jumps are mispredicted on every other byte of base64.
-            let is_base64 = byte.is_ascii_alphanumeric() | matches!(byte, b'+' | b'/' | b'=' | b'\r' | b'\n');
-            if !(self.in_data && is_base64) {
-                self.text.push(byte);
-                self.in_data = self.text.ends_with(b"<Data>");
-            }
-        }
-        if self.text.len() > MAX_OUTLINE_BYTES {
-            let cause = format_args!("an asset has at most {MAX_OUTLINE_BYTES} bytes besides its data");
-            return Err(Malformed::new(cause).into());
-        }
-        Ok(())
-    }
-}
-
-/// An upload's id and name. It says its id twice, and whichever comes last would win.
-fn describe(document: &[u8]) -> Result<(Uuid, String), Malformed> {
-    if document.iter().filter(|byte| **byte == b'<').count() > MAX_TAGS {
-        return Err(Malformed::new(format_args!("an asset has at most {MAX_TAGS} tags")));
-    }
-    let asset = Element::parse(document)?;
-    let mut ids = asset.children.iter().flat_map(|field| match field.name.as_str() {
-        "ID" => std::slice::from_ref(field),
-        "FullID" => &field.children,
-        _ => &[],
-    });
-    let id = ids.next().and_then(|id| parse_id(&id.text)).filter(|id| !id.is_nil());
-    let is_plain = asset.name == "AssetBase" && asset.children.iter().all(|field| !field.name.contains(':'));
-    match id {
-        Some(id) if is_plain && ids.all(|other| parse_id(&other.text) == Some(id)) => {
-            Ok((id, asset.child("Name").map(|name| name.text.clone()).unwrap_or_default()))
-        }
-        _ => Err(Malformed::new("not an asset with one id")),
-    }
-}
-
 async fn exists(gateway: &Gateway, id: Uuid) -> Result<bool, Refusal> {
     let own = gateway.grids.own();
     let list = format!("<ArrayOfString><string>{id}</string></ArrayOfString>");
@@ -140,19 +90,4 @@ async fn exists(gateway: &Gateway, id: Uuid) -> Result<bool, Refusal> {
     let answer = Element::parse(&own.client.fetch(call).await.map_err(Refusal::GridDown)?)
         .map_err(|error| own.failed(error))?;
     Ok(answer.child("boolean").is_some_and(|exists| exists.text == "true"))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_outline_leaves_out_the_data_and_no_part_of_a_tag() {
-        let tail = format!("</Data><Other{}/><ID>1</ID>", "\n".repeat(2000));
-        let mut outline = Outline::default();
-        for piece in format!("<Data>{}{tail}", "a/b+\r\n".repeat(10_000)).as_bytes().chunks(5) {
-            outline.add(piece).unwrap();
-        }
-        assert_eq!(String::from_utf8(outline.text).unwrap(), format!("<Data>{tail}"));
-    }
 }

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
-use gridward_transit::{Failure, Hop};
+use gridward_transit::{Failure, Hop, Origin};
 use gridward_trust::{
     audit::{Direction, Entry, Kind, Outcome},
     cookie::LIFETIME,
@@ -30,10 +30,7 @@ use crate::{
     consent,
     gateway::{Caller, Gateway},
     grids::{Grid, Relation},
-    net::{
-        body::parsed_size,
-        budget::{Room, Share},
-    },
+    net::budget::{Room, Share},
     nodes,
     refusal::Refusal,
     store::{Change, Login, StoreError},
@@ -57,9 +54,15 @@ pub(super) async fn run(
     trip: Arc<OpenTrip>,
     events: mpsc::Receiver<Event>,
 ) {
-    let about = about(&gateway, &trip, &circuit);
     // Boxed: what it needs while it runs is not held for the rest of the trip.
-    match Box::pin(admit(&gateway, &caller, door, circuit, &trip)).await {
+    let admitted = Box::pin(async {
+        let about = about(&gateway, &trip, &circuit);
+        // Under an id of its own: the cookie is not spent, and may yet carry a real trip.
+        admit(&gateway, &caller, door, circuit, &trip).await.inspect_err(|refusal| {
+            gateway.journal.refused(&caller, refusal, Entry { trip: Some(Uuid::new_v4()), ..about });
+        })
+    });
+    match admitted.await {
         Ok((journey, hop, recorded)) => {
             gateway.travel.plans.remove(&journey.id());
             trip.created.send_replace(Some(Ok(())));
@@ -69,11 +72,7 @@ pub(super) async fn run(
                 tokio::time::sleep(LIFETIME).await;
             }
         }
-        Err(refusal) => {
-            // Under an id of its own: the cookie is not spent, and may yet carry a real trip.
-            gateway.journal.refused(&caller, &refusal, Entry { trip: Some(Uuid::new_v4()), ..about });
-            trip.created.send_replace(Some(Err(refusal)));
-        }
+        Err(refusal) => _ = trip.created.send_replace(Some(Err(refusal))),
     }
     gateway.travel.trips.remove(&trip);
 }
@@ -84,7 +83,7 @@ async fn admit(
     door: Door,
     mut circuit: CircuitData,
     trip: &Arc<OpenTrip>,
-) -> Result<(Journey, Hop, bool), Refusal> {
+) -> Result<(Arc<Journey>, Hop, bool), Refusal> {
     let (direction, target) = (trip.plan.claims.direction, &trip.plan.target);
     // Another call may have spent the cookie and left again since the door looked.
     if gateway.store.is_spent(trip.plan.claims.trip).await? {
@@ -121,22 +120,26 @@ async fn admit(
         circuit.drop_appearance();
     }
     // Until now the room was that of the call that brought it.
-    let mut room = Room::new(Share::Known);
-    let has_room = room.fit_unpacked(parsed_size(&circuit.to_json()));
-    let journey = Journey {
+    let (text, mut room) = (circuit.to_json(), Room::new(Share::Known));
+    let has_room = room.fit_unpacked(text.len());
+    let is_login = circuit.source().is_none() && direction != Direction::Homecoming;
+    let journey = Arc::new(Journey {
         gateway: gateway.clone(),
         trip: trip.clone(),
-        circuit,
+        origin: if is_login { Origin::Login } else { Origin::Teleport },
+        name: circuit.name(),
+        home: circuit.home().clone(),
+        circuit: text.as_slice().into(),
         _room: room,
         admission,
         resident,
         snapshot,
-    };
+    });
     if let Err(refusal) = has_room {
         super::rescue::close_agent(&journey, target).await;
         return Err(refusal);
     }
-    match gateway.store.commit(SystemTime::now(), changes(&journey, door)).await {
+    match gateway.store.commit(SystemTime::now(), changes(&journey, &circuit, door)).await {
         Ok(()) => Ok((journey, hop, true)),
         Err(error) if direction == Direction::Homecoming && error != StoreError::AlreadySpent => {
             tracing::error!(trip = %journey.id(), %error, "letting a resident come home unrecorded");
@@ -303,8 +306,8 @@ async fn send_abroad(
 }
 
 /// Everything that must be on disk before the source is told yes.
-fn changes(journey: &Journey, door: Door) -> Vec<Change> {
-    let Journey { gateway, trip, circuit, admission, resident, .. } = journey;
+fn changes(journey: &Journey, circuit: &CircuitData, door: Door) -> Vec<Change> {
+    let Journey { gateway, trip, admission, resident, .. } = journey;
     let (claims, session) = (&trip.plan.claims, trip.login.session);
     let way = if claims.berth.is_some() { "transit" } else { "direct" };
     let lookup = json!({ "region_id": claims.region, "way": way, "partner": claims.asker });

@@ -27,7 +27,7 @@ use uuid::Uuid;
 use super::{
     access,
     doors::{self, Door},
-    driver::Event,
+    driver::{Event, Source},
     journey,
     luggage::Parcel,
     offer::{self, Offer, Wish},
@@ -150,7 +150,8 @@ impl Boarding {
             }
         };
         let (answer, answered) = oneshot::channel();
-        trip.events.send(Event::Avatar(parcel, answer)).await.map_err(|_| Refusal::NoTrip)?;
+        let source = Source { answer, is_relayed: false };
+        trip.events.send(Event::Avatar(Box::new((parcel, source)))).await.map_err(|_| Refusal::NoTrip)?;
 
         let (store, entry) = (gateway.store.clone(), self.entry(Kind::Vetting));
         let not_taken = Refusal::Target(format!("{} did not take the avatar.", self.target().region.name));

@@ -122,7 +122,7 @@ pub(super) async fn begin(
 
 /// A refusal goes with status 200: after any other, a simulator repeats the call and then shows
 /// the traveller its own words instead of ours.
-pub(super) fn answer(result: Result<(), Refusal>) -> Response {
+pub(crate) fn answer(result: Result<(), Refusal>) -> Response {
     let reason = result.as_ref().map_or_else(Refusal::to_string, |()| "Authorized".into());
     reply::json(StatusCode::OK, Answer { success: result.is_ok(), reason }.to_json())
 }

@@ -22,13 +22,13 @@ use super::{
 };
 use crate::refusal::Refusal;
 
-/// What the listeners tell a trip.
+/// What the listeners tell a trip. Large parts are boxed, since its channel keeps room for 32.
 pub(super) enum Event {
-    Packet(Packet),
+    Packet(Box<Packet>),
     /// The source's PUT has begun.
     Upload,
-    /// The source's PUT, and where its answer goes.
-    Avatar(Parcel, oneshot::Sender<Result<bool, Refusal>>),
+    /// The source's PUT has come.
+    Avatar(Box<(Parcel, Source)>),
     /// The viewer asks for the real region's seed.
     Seed,
     /// An event-queue poll, and who waits for its answer.
@@ -36,6 +36,13 @@ pub(super) enum Event {
     /// From the target that was given this id.
     Release(Uuid),
     Abort(Failure),
+}
+
+/// A source that waits to hear whether its avatar was taken.
+pub(super) struct Source {
+    pub(super) answer: oneshot::Sender<Result<bool, Refusal>>,
+    /// Whether it waits at another node, whose death it would take for a refusal.
+    pub(super) is_relayed: bool,
 }
 
 /// The result of the one slow thing that a trip does at a time.
@@ -56,7 +63,7 @@ struct Driver {
     /// The last target being closed, which must be over before the login goes anywhere else.
     closing: Option<JoinHandle<()>>,
     rescue: Rescue,
-    source: Option<oneshot::Sender<Result<bool, Refusal>>>,
+    source: Option<Source>,
     poller: Option<oneshot::Sender<Llsd>>,
     /// Why the first target failed, or the avatar was refused.
     cause: Option<Refusal>,
@@ -65,8 +72,8 @@ struct Driver {
 }
 
 /// Returns when the trip is over and its circuit closed.
-pub(super) async fn drive(journey: Journey, hop: Hop, mut events: mpsc::Receiver<Event>) {
-    let mut driver = Driver::new(Arc::new(journey), hop);
+pub(super) async fn drive(journey: Arc<Journey>, hop: Hop, mut events: mpsc::Receiver<Event>) {
+    let mut driver = Driver::new(journey, hop);
     loop {
         driver.flush().await;
         let Some(deadline) = driver.trip.poll_timeout() else { break };
@@ -76,9 +83,16 @@ pub(super) async fn drive(journey: Journey, hop: Hop, mut events: mpsc::Receiver
                 None => std::future::pending().await,
             }
         };
+        let hang_up = async {
+            match &mut driver.source {
+                Some(source) => source.answer.closed().await,
+                None => std::future::pending().await,
+            }
+        };
         tokio::select! {
             Some(event) = events.recv() => driver.handle(event),
             done = job => driver.finish(done),
+                        () = hang_up => driver.lose_source(),
             () = tokio::time::sleep_until(deadline.into()) => driver.trip.handle_timeout(Instant::now()),
         }
     }
@@ -87,13 +101,13 @@ pub(super) async fn drive(journey: Journey, hop: Hop, mut events: mpsc::Receiver
         let _ = closing.await;
     }
     if let Some(notice) = driver.luggage.and_then(|luggage| luggage.notice).filter(|_| driver.arrived) {
-        customs::tell_traveller(&driver.journey, &notice).await;
+        Box::pin(customs::tell_traveller(&driver.journey, &notice)).await;
     }
 }
 
 impl Driver {
     fn new(journey: Arc<Journey>, hop: Hop) -> Self {
-        let (open, origin) = (&journey.trip, journey.origin());
+        let (open, origin) = (&journey.trip, journey.origin);
         let phantom = open
             .plan
             .claims
@@ -125,9 +139,11 @@ impl Driver {
     fn handle(&mut self, event: Event) {
         let now = Instant::now();
         match event {
-            Event::Packet(packet) => self.trip.handle_packet(now, packet),
+            Event::Packet(packet) => self.trip.handle_packet(now, *packet),
             Event::Upload => self.trip.handle_upload(now),
-            Event::Avatar(parcel, source) => {
+            Event::Avatar(put) => {
+                let (parcel, source) = *put;
+
                 self.source = Some(source);
                 let (journey, leg) = (self.journey.clone(), self.leg.clone());
                 self.start(async move {
@@ -136,7 +152,7 @@ impl Driver {
                 });
             }
             // The target waits only 30 s for a viewer after our PUT, and a login can take longer.
-            Event::Seed if self.journey.origin() == Origin::Login && self.luggage.is_none() => {
+            Event::Seed if self.journey.origin == Origin::Login && self.luggage.is_none() => {
                 self.board_login()
             }
             Event::Seed => {}
@@ -161,9 +177,8 @@ impl Driver {
                 self.trip.handle_avatar(now);
             }
             Done::Received(Err(refusal)) => {
-                if let Some(source) = self.source.take() {
-                    let _ = source.send(Err(refusal.clone()));
-                }
+                self.answer_source(Err(refusal.clone()));
+
                 self.cause = Some(refusal);
                 self.trip.handle_abort(now, Failure::AvatarRefused);
             }
@@ -183,8 +198,12 @@ impl Driver {
     async fn flush(&mut self) {
         // First, so that a trip is on record before its circuit closes.
         while let Some(action) = self.trip.poll_action() {
-            self.perform(action).await;
+            Box::pin(self.perform(action)).await;
         }
+        if self.trip.has_entered() && self.source.as_ref().is_some_and(|source| source.is_relayed) {
+            self.answer_source(Ok(true));
+        }
+
         let open = &self.journey.trip;
         let travel = &self.journey.gateway.travel;
         let socket = open.slot().and_then(|slot| travel.sockets.get()?.get(usize::from(slot)));
@@ -229,11 +248,7 @@ impl Driver {
                     Done::Searched(rescue, found.map(Box::new))
                 });
             }
-            Action::AnswerSource(taken) => {
-                if let Some(source) = self.source.take() {
-                    let _ = source.send(Ok(taken));
-                }
-            }
+            Action::AnswerSource(taken) => self.answer_source(Ok(taken)),
             Action::ReleaseSource => {
                 if let Some(callback) = self.luggage.as_ref().and_then(|luggage| luggage.callback.clone()) {
                     tokio::spawn(async move { callback.release(&journey).await });
@@ -248,6 +263,18 @@ impl Driver {
                 journey.conclude(outcome, self.cause.as_ref().map(Refusal::to_string).as_deref()).await;
             }
         }
+    }
+
+    fn answer_source(&mut self, answer: Result<bool, Refusal>) {
+        if let Some(source) = self.source.take() {
+            let _ = source.answer.send(answer);
+        }
+    }
+
+    /// A source whose PUT breaks off keeps the avatar, so the viewer must stay too if it still can.
+    fn lose_source(&mut self) {
+        self.source = None;
+        self.trip.handle_abort(Instant::now(), Failure::SourceGaveUp);
     }
 
     fn board_login(&mut self) {

@@ -17,14 +17,18 @@ use crate::{
     grids::Target,
     net::budget::Room,
     nodes,
+    refusal::Refusal,
     store::{self, Change, StoreError},
 };
 
 pub(super) struct Journey {
     pub(super) gateway: Arc<Gateway>,
     pub(super) trip: Arc<OpenTrip>,
-    /// As it was sent on, but with an appearance only at a login.
-    pub(super) circuit: CircuitData,
+    pub(super) origin: Origin,
+    pub(super) name: String,
+    pub(super) home: GridUrl,
+    /// As it was sent on, but with an appearance only at a login. As text it takes a fifth of the room.
+    pub(super) circuit: Box<[u8]>,
     pub(super) _room: Room,
     pub(super) admission: Admission,
     /// A resident's login as it stood when the trip began; `None` for a visitor.
@@ -46,9 +50,8 @@ impl Journey {
         &self.trip.plan.target
     }
 
-    pub(super) fn origin(&self) -> Origin {
-        let is_login = self.circuit.source().is_none() && self.direction() != Direction::Homecoming;
-        if is_login { Origin::Login } else { Origin::Teleport }
+    pub(super) fn circuit(&self) -> Result<CircuitData, Refusal> {
+        Ok(CircuitData::parse(&self.circuit)?)
     }
 
     /// The URL of something below this trip's path.
@@ -112,8 +115,7 @@ impl Journey {
 
     fn directory_change(&self) -> Change {
         let (login, region) = (self.trip.login, self.target().region.name.clone());
-        let visitor =
-            self.resident.is_none().then(|| (login.avatar, self.circuit.name(), self.circuit.home().clone()));
+        let visitor = self.resident.is_none().then(|| (login.avatar, self.name.clone(), self.home.clone()));
         match visitor {
             Some(_) if self.direction() == Direction::Departure => Change::Leave { session: login.session },
             visitor => Change::Arrive { session: login.session, visitor, region },

@@ -56,7 +56,7 @@ impl Luggage {
         let packed = match &self.sent {
             Some(sent) if leg.refuge_position.is_none() => sent.cleared.clone(),
             Some(sent) => pack(journey, leg, sent.original.clone().open(None).await?.0).await?,
-            None => pack(journey, leg, at_login(journey)).await?,
+            None => pack(journey, leg, at_login(journey)?).await?,
         };
         leg.target.deliver(journey.trip.login.avatar, packed).await
     }
@@ -84,9 +84,15 @@ pub(super) async fn pack(journey: &Journey, leg: &Leg, avatar: AvatarData) -> Re
 }
 
 /// The target waits for avatar data even at a login (`ScenePresence`).
-fn at_login(journey: &Journey) -> AvatarData {
-    let (login, circuit) = (journey.trip.login, &journey.circuit);
-    AvatarData::at_login(login.avatar, login.session, journey.id(), circuit.appearance(), circuit.position())
+fn at_login(journey: &Journey) -> Result<AvatarData, Refusal> {
+    let (login, circuit) = (journey.trip.login, journey.circuit()?);
+    Ok(AvatarData::at_login(
+        login.avatar,
+        login.session,
+        journey.id(),
+        circuit.appearance(),
+        circuit.position(),
+    ))
 }
 
 impl Parcel {

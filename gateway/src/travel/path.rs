@@ -15,10 +15,19 @@ use http::{Method, StatusCode};
 use tokio::sync::oneshot;
 use uuid::Uuid;
 
-use super::{access, doors, driver::Event, luggage::Parcel, offer::trip_path, table::OpenTrip, url_text};
+use super::{
+    access, doors,
+    driver::{Event, Source},
+    luggage::Parcel,
+    offer::trip_path,
+    table::OpenTrip,
+    url_text,
+};
 use crate::{
     gateway::{Caller, Gateway},
-    net::{Request, Response, body, budget::Share, client::Call, reply},
+    net::{Request, Response, body, budget::Share, client::Call, listener::Held, reply},
+    nodes::relay,
+    public,
     refusal::Refusal,
 };
 
@@ -31,7 +40,7 @@ const SEED_WAIT: Duration = Duration::from_secs(30);
 
 /// `below` is the path after `/t/`.
 pub(crate) async fn handle(
-    gateway: &Gateway,
+    gateway: &Arc<Gateway>,
     caller: &Caller,
     below: &str,
     request: Request,
@@ -42,13 +51,13 @@ pub(crate) async fn handle(
     let id = |text: &str| parse_id(text).ok_or(Refusal::NoRoute);
     let trip = || gateway.travel.trips.get(claims.clone()?.trip).ok_or(Refusal::NoTrip);
 
-    // The short calls are boxed, so that the ones that stay open are small.
+    // The short calls are boxed, so that a poll, which stays open, is small.
     match (request.method().as_str(), segments.as_slice()) {
         ("QUERYACCESS", ["agent", avatar, region]) => {
             Box::pin(query_access(gateway, caller, claims, id(avatar)?, id(region)?, request)).await
         }
         ("PUT", ["agent", avatar]) => {
-            let taken = take_avatar(gateway, caller, claims.clone(), id(avatar)?, request).await;
+            let taken = Box::pin(take_avatar(gateway, caller, claims.clone(), id(avatar)?, request)).await;
             taken.inspect_err(|refusal| {
                 gateway.journal.refused(caller, refusal, unbound(gateway, claims.ok()))
             })
@@ -97,7 +106,7 @@ async fn query_access(
 }
 
 async fn take_avatar(
-    gateway: &Gateway,
+    gateway: &Arc<Gateway>,
     caller: &Caller,
     claims: Result<Claims, Rejection>,
     avatar: Uuid,
@@ -122,16 +131,25 @@ async fn take_avatar(
     trip.created.send_replace(Some(Err(Rejection::Replayed.into())));
 
     tell(&trip, Event::Upload).await?;
-    // The head goes now: it holds on to a whole buffer, and this call stays open for the trip.
+    let is_relayed = relay::is_relayed(request.extensions());
+
     let (gzipped, incoming) = (body::is_gzipped(request.headers()), request.into_body());
     let bytes = match body::read_avatar(incoming, gzipped).await {
         Ok(bytes) => bytes,
         Err(refusal) => return tell(&trip, Event::Abort(Failure::AvatarRefused)).await.and(Err(refusal)),
     };
     let (answer, answered) = oneshot::channel();
-    tell(&trip, Event::Avatar(Parcel { bytes, gzipped }, answer)).await?;
-    let taken = answered.await.unwrap_or(Ok(false))?;
-    Ok(reply::json(StatusCode::OK, if taken { "True" } else { "False" }))
+    tell(&trip, Event::Avatar(Box::new((Parcel { bytes, gzipped }, Source { answer, is_relayed })))).await?;
+    let (gateway, caller) = (gateway.clone(), caller.clone());
+    Ok(Held::until(async move {
+        match answered.await.unwrap_or(Ok(false)) {
+            Ok(taken) => reply::json(StatusCode::OK, if taken { "True" } else { "False" }),
+            Err(refusal) => {
+                gateway.journal.refused(&caller, &refusal, unbound(&gateway, Some(trip.plan.claims.clone())));
+                public::refuse(&gateway, &refusal)
+            }
+        }
+    }))
 }
 
 async fn seed_capability(

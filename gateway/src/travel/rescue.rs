@@ -77,7 +77,8 @@ pub(super) async fn close_agent(journey: &Journey, target: &Target) {
     let _ = target.close_agent(journey.trip.login).await;
     if let Some(robust) = journey.gateway.grids.robust().filter(|_| target.grid.relation == Relation::Own) {
         let visitor = journey.direction() == Direction::Arrival;
-        if let Err(refusal) = robust.clear_presence(&journey.circuit, target.region.id, visitor).await {
+        let cleared = async { robust.clear_presence(&journey.circuit()?, target.region.id, visitor).await };
+        if let Err(refusal) = cleared.await {
             journey.note("presence-not-cleared", Some(refusal.to_string()));
         }
     }
@@ -87,9 +88,7 @@ pub(super) async fn close_agent(journey: &Journey, target: &Target) {
 pub(super) async fn log_out(journey: &Journey) {
     let (gateway, login) = (&journey.gateway, journey.trip.login);
     let params = Struct::default().with("userID", login.avatar).with("sessionID", login.session);
-    if let Err(refusal) =
-        async { gateway.grids.at(journey.circuit.home())?.rpc("logout_agent", params).await }.await
-    {
+    if let Err(refusal) = async { gateway.grids.at(&journey.home)?.rpc("logout_agent", params).await }.await {
         journey.note("home-not-told", Some(refusal.to_string()));
     }
     if journey.resident.is_some() {
@@ -100,7 +99,7 @@ pub(super) async fn log_out(journey: &Journey) {
 }
 
 async fn source(journey: &Journey) -> Result<(Target, [f32; 3]), Refusal> {
-    let source = journey.circuit.source().and_then(|source| Some((source.grid?, source.region)));
+    let source = journey.circuit()?.source().and_then(|source| Some((source.grid?, source.region)));
     let (grid, region) = source.ok_or_else(|| Refusal::Target("There is no source region.".into()))?;
     Ok((journey.gateway.grids.stranger(&grid).get_region(region, Some(traveller(journey))).await?, LANDING))
 }
@@ -134,7 +133,7 @@ async fn launch(journey: &Journey, (target, position): (Target, [f32; 3])) -> Re
     }
     let (avatar, home) = traveller(journey);
     target.query_access(avatar, &AccessQuery::new(home, position)).await?;
-    let mut circuit = journey.circuit.clone();
+    let mut circuit = journey.circuit()?;
     circuit.renew(Uuid::new_v4(), position);
     circuit.set_destination(&target.region);
     circuit.set_gatekeeper(&target.grid.url);
@@ -159,5 +158,5 @@ fn is_clear(journey: &Journey, target: &Target) -> bool {
 }
 
 fn traveller(journey: &Journey) -> (Uuid, &gridward_wire::GridUrl) {
-    (journey.trip.login.avatar, journey.circuit.home())
+    (journey.trip.login.avatar, &journey.home)
 }

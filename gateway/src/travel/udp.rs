@@ -25,7 +25,7 @@ pub(crate) async fn serve(gateway: Arc<Gateway>, slot: u8) {
             continue;
         };
         if let Some(trip) = gateway.travel.trips.route(slot, from, Phantom::knock(&packet)) {
-            let _ = trip.events.try_send(Event::Packet(packet));
+            let _ = trip.events.try_send(Event::Packet(Box::new(packet)));
         }
     }
 }

@@ -1,5 +1,9 @@
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::{
+    sync::atomic::{AtomicUsize, Ordering},
+    time::Instant,
+};
 
+use gridward_wire::GridUrl;
 use http_body_util::BodyExt;
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
@@ -7,7 +11,7 @@ use tokio::{
 };
 
 use super::*;
-use crate::net::full;
+use crate::net::{full, shelf::MAX_IDLE};
 
 /// A server that answers each request with the bytes that `script` has for its path. It closes the
 /// connection after a path that ends in `/close`.
@@ -123,7 +127,7 @@ async fn a_reply_cut_short_is_an_error_and_its_request_is_not_repeated() {
 async fn a_connection_is_closed_once_it_has_idled_too_long() {
     let server = Scripted::start(replies).await;
     server.get("/small").await.unwrap();
-    assert_eq!(server.pool.close_stale(Instant::now() + MAX_IDLE / 2), 1);
-    assert_eq!(server.pool.close_stale(Instant::now() + MAX_IDLE), 0);
+    assert_eq!(server.pool.idle.close_stale(Instant::now() + MAX_IDLE / 2), 1);
+    assert_eq!(server.pool.idle.close_stale(Instant::now() + MAX_IDLE), 0);
     server.until_closed(1).await;
 }
