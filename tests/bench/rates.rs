@@ -17,8 +17,9 @@ use crate::{
 const SMALL: &str = "assets/00000000-0000-4000-8000-000000000001";
 const LARGE: &str = "assets/00000000-0000-4000-8000-000000000002";
 const LOOKUP: &str = "sim/Docks?agent=22222222-2222-4222-8222-222222222222&home=http://home.test:8002/";
-/// Runs of three seconds each, taken in turn. The median one is reported.
-const ROUNDS: usize = 5;
+/// Runs of each, taken in turn. Many short ones share a host's ups and downs best.
+const ROUNDS: usize = 31;
+const ROUND_SECONDS: f64 = 1.0;
 
 pub(crate) async fn run() {
     let (ip, folder) = (address(), tempfile::tempdir().unwrap());
@@ -61,36 +62,40 @@ pub(crate) async fn run() {
     compare("lookups over TLS", &lookup, &format!("https://{ip}:8443/lookup"));
     let (before, mut done) = (megabytes(&site, "VmRSS"), 0.0);
     while done < 1e6 {
-        done += wrk(&lookup).rate * 3.0;
+        done += wrk(&lookup).rate * ROUND_SECONDS;
     }
     println!("{done:.0} more lookups: {before:.1} MB before, {:.1} MB after", megabytes(&site, "VmRSS"));
 }
 
 struct Run {
     rate: f64,
-    p99: String,
+    p99_ms: f64,
 }
 
 fn compare(work: &str, ours: &str, theirs: &str) {
-    let mut rounds: Vec<_> = (0..ROUNDS).map(|_| (wrk(ours), wrk(theirs))).collect();
-    rounds.sort_by(|a, b| (a.0.rate / a.1.rate).total_cmp(&(b.0.rate / b.1.rate)));
-    let (ours, theirs) = &rounds[ROUNDS / 2];
-    println!(
-        "{work}: {:.0} a second (p99 {}), nginx {:.0} (p99 {}): {:.2} times",
-        ours.rate,
-        ours.p99,
-        theirs.rate,
-        theirs.p99,
-        ours.rate / theirs.rate
-    );
+    let rounds: Vec<_> = (0..ROUNDS).map(|_| [wrk(ours), wrk(theirs)]).collect();
+    let quartiles = |figure: &dyn Fn(&[Run; 2]) -> f64| {
+        let mut figures: Vec<_> = rounds.iter().map(figure).collect();
+        figures.sort_by(f64::total_cmp);
+        [1, 2, 3].map(|quarter| figures[quarter * ROUNDS / 4])
+    };
+    let [ours, theirs] = [0, 1].map(|side| {
+        let (rate, p99) = (quartiles(&|runs| runs[side].rate)[1], quartiles(&|runs| runs[side].p99_ms)[1]);
+        format!("{rate:.0} a second (p99 {p99:.2} ms)")
+    });
+    let [low, ratio, high] = quartiles(&|[ours, theirs]| ours.rate / theirs.rate);
+    println!("{work}: {ours}, nginx {theirs}: {ratio:.2} times (quartiles {low:.2} and {high:.2})");
 }
 
 fn wrk(url: &str) -> Run {
-    let output = Command::new("wrk").args(["-t1", "-c32", "-d3s", "--latency", url]).output().unwrap();
+    let duration = format!("-d{ROUND_SECONDS}s");
+    let output = Command::new("wrk").args(["-t1", "-c32", &duration, "--latency", url]).output().unwrap();
     let report = String::from_utf8(output.stdout).unwrap();
     assert!(!report.contains("Non-2xx") && !report.contains("Socket errors"), "{report}");
     let after = |label| report.lines().find_map(|line| line.trim().strip_prefix(label)).unwrap().trim();
-    Run { rate: after("Requests/sec:").parse().unwrap(), p99: after("99%").to_owned() }
+    let in_ms = |(unit, ms): (&str, f64)| Some(after("99%").strip_suffix(unit)?.parse::<f64>().ok()? * ms);
+    let p99_ms = [("us", 1e-3), ("ms", 1.0), ("s", 1e3)].into_iter().find_map(in_ms).unwrap();
+    Run { rate: after("Requests/sec:").parse().unwrap(), p99_ms }
 }
 
 struct Nginx(Child);
