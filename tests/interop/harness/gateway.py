@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import shutil
 import subprocess
 import time
 import urllib.request
@@ -24,15 +25,16 @@ SEAL_OFFSET = 10000
 class Gateway:
     """Departures and admin take the ports 2 and 5 above the public one, and transit 6 and 7."""
 
-    def __init__(self, grid: Grid) -> None:
+    def __init__(self, grid: Grid, name: str | None = None) -> None:
         self.grid = grid
-        self.folder = grid.world / f"{grid.name}-gateway"
+        self.folder = grid.world / (name or f"{grid.name}-gateway")
+
         self.process = Process(grid.world, self.folder.name, grid.host.group)
         self.sealed = grid.inner_port == grid.port
         self.listen_port = grid.port + SEAL_OFFSET if self.sealed else grid.port
         self.departures_port = grid.port + 2
         self.admin_port = grid.port + 5
-        self._key_file = grid.world / f"{grid.name}-gateway.json"
+        self._key_file = self.folder.with_suffix(".json")
         self._policy: dict[str, str] = {}
 
     def start(self, known: list[Grid], seal: list[Simulator] | None = None) -> None:
@@ -51,6 +53,10 @@ class Gateway:
         changed = [self._write("gridward.toml", config), self._write_policy()]
         if any(changed) or not self.process.running():
             self.restart()
+
+    def copy_keys(self, other: "Gateway") -> None:
+        shutil.copytree(other.folder / "keys", self.folder / "keys")
+        shutil.copy(other._key_file, self._key_file)
 
     def restart(self) -> None:
         self.process.stop()

@@ -7,6 +7,7 @@
 | gamma | standalone | none     | http://gamma.test:9200 |
 | delta | standalone | sealed   | http://delta.test:9300 |
 | omega | Robust     | none     | http://omega.test:8402 |
+| sigma | Robust     | 2 nodes  | http://sigma.test:8502 |
 
 Every grid's home region, its Plaza, is at 1000,1000, and its Docks is somewhere of its own. A
 simulator keeps a link until it restarts, so some regions are set aside: Fields is never linked
@@ -39,12 +40,12 @@ class World:
             folder, "delta", 5, 9300, [*_regions("Delta", 5000), *_neighbours("Delta", 5200)]
         )
         self.omega = RobustGrid(folder, "omega", 6, 8402, _regions("Omega", 6000))
+        self.sigma = RobustGrid(folder, "sigma", 7, 8502, _regions("Sigma", 7000), inner=18502)
         self.spare = Simulator(
             folder, "alpha-spare", self.alpha.host, 9010, [Region("Alpha Spare", 2500, 2500), east]
         )
-        self.grids: dict[str, Grid] = {
-            grid.name: grid for grid in (self.alpha, self.beta, self.gamma, self.delta, self.omega)
-        }
+        grids = (self.alpha, self.beta, self.gamma, self.delta, self.omega, self.sigma)
+        self.grids: dict[str, Grid] = {grid.name: grid for grid in grids}
         self.fronted = (self.alpha, self.beta, self.delta)
 
     def others(self, grid: Grid) -> list[Grid]:
