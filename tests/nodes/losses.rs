@@ -127,7 +127,7 @@ async fn a_stopping_node_fails_its_check_finishes_its_trip_and_is_not_missed() {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
-async fn without_the_database_nodes_fail_their_check_and_refuse_edits_until_it_is_back() {
+async fn without_the_database_nodes_refuse_edits_and_still_pass_logins_until_it_is_back() {
     let (Some(pair), far) = (Pair::start(Kind::Robust).await, stock(Kind::Robust)) else { return };
     let policy = pair.a.read("policy.toml");
     let name = &pair.database.name;
@@ -137,11 +137,15 @@ async fn without_the_database_nodes_fail_their_check_and_refuse_edits_until_it_i
     let (status, said) = pair.a.run(&["trust", "set", "spam.example:8002", "blocked"]);
     assert!(status == 2 && said.to_string().contains("nothing was changed"), "{said}");
     assert_eq!(pair.a.read("policy.toml"), policy);
+    pair.finds(&pair.b, "DOWN").await;
+    let mut resident = traveller(&pair.grid).await;
 
     on_server(&format!("ALTER DATABASE {name} ALLOW_CONNECTIONS true"));
     pair.finds(&pair.a, "UP").await;
     pair.finds(&pair.b, "UP").await;
     traveller(&far).await.teleport(&pair.grid.address("Docks")).await.unwrap();
+    resident.teleport(&pair.departure(&far, "Docks")).await.unwrap();
+    resident.teleport_home().await.unwrap();
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
