@@ -58,8 +58,11 @@ pub(crate) const ALL: [(&str, Damage); 24] = [
 impl Damage {
     /// A body that is only passed on can be wrong only in its size and framing.
     pub(crate) fn applies_to(&self, route: &Route) -> bool {
-        route.reads != Reads::Nothing
-            || matches!(self, Self::DeclaresTooMuch | Self::ChunksTooMuch | Self::BrokenChunk | Self::HangsUp)
+        match (route.reads, self) {
+            (_, Self::DeclaresTooMuch | Self::ChunksTooMuch | Self::BrokenChunk | Self::HangsUp) => true,
+            (Reads::Nothing, _) | (Reads::IfAny, Self::Body(b"")) => false,
+            _ => true,
+        }
     }
 
     /// `request` with this body. What fills a route stops at `most` bytes.

@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use gridward_certs::{Identity, partner_client};
 use gridward_practice::{Grid, Kind, Listener, Traveller};
 use serde_json::{Value, json};
 use uuid::Uuid;
@@ -25,6 +26,7 @@ pub(crate) struct Range {
     /// While they are abroad, uploads are read.
     resident: Traveller,
     circuit: Value,
+    partner: rustls::ClientConfig,
 }
 
 impl Range {
@@ -36,7 +38,15 @@ impl Range {
         let is_fetched = || wired.site.grid.requests().iter().any(|it| it.call() == "GET /assets");
         eventually("the script's fetch", async || is_fetched().then_some(())).await;
         let circuit = last_body(&far, "POST /foreignagent");
-        Self { wired, far, resident, circuit }
+        let key = Identity::generate().unwrap();
+        let entry = format!(
+            "[grids.partner]\nurl = \"partner.test:8002\"\nlevel = \"partner\"\nkeys = [\"{}\"]",
+            key.pin()
+        );
+        wired.site.trust(&entry).await;
+        let partner =
+            partner_client(&key.certificate("x").unwrap(), vec![wired.site.key().parse().unwrap()]).unwrap();
+        Self { wired, far, resident, circuit, partner }
     }
 
     /// A request for `route` that lacks only its body, and the visitor whose trip it belongs to.
@@ -87,6 +97,7 @@ impl Range {
         let (site, call) = (&self.wired.site, request(method, url).header("X-Test", MARK));
         match place {
             Place::PublicTls => call.tls(gridward_certs::stranger_client(false).unwrap()),
+            Place::Partner => call.tls(self.partner.clone()),
             Place::Departures => call.from(site.ip),
             Place::Operator => call.header("Authorization", &format!("Bearer {}", site.admin_token())),
             _ => call,

@@ -21,6 +21,9 @@ pub(crate) struct Route {
 pub(crate) enum Place {
     Public,
     PublicTls,
+    /// The same, with a partner's key.
+    Partner,
+
     Departures,
     Sealed,
     Admin,
@@ -42,6 +45,8 @@ pub(crate) enum Reads {
     /// Plain bodies too.
     Gzip,
     Plain,
+    /// Plain, and it may be left out.
+    IfAny,
     Nothing,
 }
 
@@ -83,6 +88,11 @@ pub(crate) fn all() -> Vec<Route> {
         (Place::Operator, "POST trust/change", FORM, 4 * MIB, Reads::Plain),
         (Place::Operator, "POST trust/import", FORM, 4 * MIB, Reads::Plain),
         (Place::Operator, "POST trust/undo", FORM, 4 * MIB, Reads::Plain),
+        (Place::Operator, "POST trust/partners/invite", FORM, 4 * MIB, Reads::IfAny),
+        (Place::Operator, "POST trust/partners/accept", FORM, 4 * MIB, Reads::Plain),
+        (Place::Operator, "POST doctor", FORM, 4 * MIB, Reads::IfAny),
+        (Place::Operator, "POST avatars/ID/kick", FORM, 4 * MIB, Reads::Plain),
+        (Place::Partner, "POST federation/probe", JSON, 16 * KIB, Reads::Plain),
     ];
     let rows = public(Place::Public).into_iter().chain(public(Place::PublicTls)).chain(others);
     rows.map(|(place, line, content_type, limit, reads)| Route { place, line, content_type, limit, reads })

@@ -11,6 +11,7 @@ use super::{
 use crate::doctor::{self, Doctor, Outcome, Report};
 
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 pub(super) struct Patient {
     /// Blank for this grid.
     #[serde(default)]

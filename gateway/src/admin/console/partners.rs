@@ -20,12 +20,19 @@ use crate::{
 const INVITE_LIFETIME: Duration = Duration::from_hours(1);
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
-pub(super) struct Pairing {
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Invitation {
     #[serde(deserialize_with = "typed")]
     nickname: Option<String>,
     #[serde(deserialize_with = "typed")]
     url: Option<GridUrl>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Acceptance {
+    #[serde(default, deserialize_with = "typed")]
+    nickname: Option<String>,
     code: String,
 }
 
@@ -33,7 +40,7 @@ pub(super) async fn page(desk: Desk) -> Markup {
     show(&desk, Ok(html! {}))
 }
 
-pub(super) async fn invite(desk: Desk, Form(Pairing { nickname, url, .. }): Form<Pairing>) -> Markup {
+pub(super) async fn invite(desk: Desk, Form(Invitation { nickname, url }): Form<Invitation>) -> Markup {
     let make = async move |desk: Desk| {
         let whom = url.as_ref().map(GridUrl::to_string).or(nickname.clone());
         let gateway = desk.gateway.clone();
@@ -54,7 +61,7 @@ pub(super) async fn invite(desk: Desk, Form(Pairing { nickname, url, .. }): Form
     show(&desk, desk.clone().see_through(make).await)
 }
 
-pub(super) async fn accept(desk: Desk, Form(Pairing { nickname, code, .. }): Form<Pairing>) -> Markup {
+pub(super) async fn accept(desk: Desk, Form(Acceptance { nickname, code }): Form<Acceptance>) -> Markup {
     let pair = async move |desk: Desk| {
         let (gateway, code) = (&desk.gateway, code.parse::<Code>().map_err(Problem::bad)?);
         let paired = invite::accept(&gateway.dir, &gateway.config, &gateway.grids, &code, nickname).await??;
