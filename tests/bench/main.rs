@@ -26,7 +26,7 @@ async fn main() {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
     let runs = |part: &str| wanted.is_empty() || wanted.iter().any(|name| name == part);
     if runs("trips") {
-        tokio::task::spawn_blocking(trips::run).await.unwrap();
+        trips::run().await;
     }
     if runs("rates") {
         rates::run().await;
@@ -54,9 +54,9 @@ fn megabytes(site: &Site, line: &str) -> f64 {
     kilobytes.trim_matches(|c: char| !c.is_ascii_digit()).parse::<f64>().unwrap() * 1024.0 / 1e6
 }
 
-/// The processor time that the gateway has used, in the kernel's ticks of 10 ms.
-fn processor_time(site: &Site) -> Duration {
-    let stat = fs::read_to_string(format!("/proc/{}/stat", site.pid())).unwrap();
+/// The processor time that a process has used, in the kernel's ticks of 10 ms.
+fn processor_time(pid: u32) -> Duration {
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
     let ticks: u64 = stat.split(' ').skip(13).take(2).map(|field| field.parse::<u64>().unwrap()).sum();
     Duration::from_millis(ticks * 10)
 }

@@ -19,8 +19,13 @@ const ROUND_TRIPS_EACH: usize = 100;
 /// traveller's trip they are then waiting for the gateway: its work, its disk and its wake-ups.
 static STANDSTILL: Mutex<(Duration, Option<Instant>)> = Mutex::new((Duration::ZERO, None));
 
+pub(crate) async fn run() {
+    tokio::task::spawn_blocking(one_at_a_time).await.unwrap();
+    in_a_crowd().await;
+}
+
 /// Puts every grid and viewer on one thread, and watches it.
-pub(crate) fn run() {
+fn one_at_a_time() {
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(1)
         .enable_all()
@@ -46,7 +51,7 @@ async fn measure() {
             Commuter::through(&site, &far, end).await,
         ]);
     }
-    let used = processor_time(&site);
+    let used = processor_time(site.pid());
     let in_turn = async move {
         for _ in 0..TIMED_ROUND_TRIPS {
             for commuter in commuters.as_flattened_mut() {
@@ -69,27 +74,37 @@ async fn measure() {
     }
     println!(
         "gateway processor time a trip: {:.2?}",
-        (processor_time(&site) - used) / (4 * TIMED_ROUND_TRIPS as u32)
+        (processor_time(site.pid()) - used) / (4 * TIMED_ROUND_TRIPS as u32)
     );
+}
 
-    let mut crowd = Vec::new();
-    for _ in 0..CROWD {
-        crowd.push(Commuter::through(&site, &far, End::CircuitsClosed).await);
-    }
-    let (began, used) = (Instant::now(), processor_time(&site));
-    let commute = async |mut commuter: Commuter| {
-        for _ in 0..ROUND_TRIPS_EACH {
-            commuter.round_trip().await;
+/// With no gateway, the rate is the most that grids and viewers allow on this machine.
+async fn in_a_crowd() {
+    let (site, plain, far) = (Site::start(Kind::Robust).await, stock(Kind::Robust), stock(Kind::Robust));
+    let ways = [
+        ("through transit", &site.grid, site.departure(&far, "Docks")),
+        ("direct", &plain, far.address("Docks")),
+    ];
+    for (way, home, away) in ways {
+        let mut crowd = Vec::new();
+        for _ in 0..CROWD {
+            crowd.push(Commuter::new(home, away.clone(), End::CircuitsClosed).await);
         }
-    };
-    crowd.into_iter().map(commute).collect::<tokio::task::JoinSet<_>>().join_all().await;
-    let (trips, took) = (2 * CROWD * ROUND_TRIPS_EACH, began.elapsed());
-    println!(
-        "{trips} trips by {CROWD} travellers: {:.0} a second, the gateway using {:.0}% of one core and {:.1} MB afterwards",
-        trips as f64 / took.as_secs_f64(),
-        100.0 * (processor_time(&site) - used).div_duration_f64(took),
-        megabytes(&site, "VmRSS"),
-    );
+        let used = || [site.pid(), std::process::id()].map(processor_time);
+        let (began, before, trips) = (Instant::now(), used(), 2 * CROWD * ROUND_TRIPS_EACH);
+        let commute = async |mut commuter: Commuter| {
+            for _ in 0..ROUND_TRIPS_EACH {
+                commuter.round_trip().await;
+            }
+        };
+        crowd.into_iter().map(commute).collect::<tokio::task::JoinSet<_>>().join_all().await;
+        let [gateway, others] = [0, 1].map(|whose| (used()[whose] - before[whose]) / trips as u32);
+        println!(
+            "{trips} trips {way} by {CROWD} travellers: {:.0} a second; \
+             processor time a trip: the gateway {gateway:.2?}, grids and viewer {others:.2?}",
+            trips as f64 / began.elapsed().as_secs_f64(),
+        );
+    }
 }
 
 /// Until when a trip is timed, from its map search.
