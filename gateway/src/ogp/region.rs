@@ -122,13 +122,13 @@ impl Berth {
         let arrival = self.boarding.hand_over(gateway, cargo, self.who.position, vetted.findings).await?;
         self.grant_derez(gateway, DEREZ_LIFETIME)?;
         let (gateway, trip) = (gateway.clone(), self.boarding.id());
-        let arrival =
-            async move { arrival.await.inspect_err(|_| gateway.ogp.revoke(Purpose::new(trip, DEREZ))) };
+        // A task of its own, so that the findings are recorded even if the caller hangs up.
+        let arrival = tokio::spawn(async move {
+            arrival.await.inspect_err(|_| gateway.ogp.revoke(Purpose::new(trip, DEREZ)))
+        });
+        // A stock region answers only once the viewer is in, and the viewer waits for our answer.
         if self.boarding.can_derez() {
-            arrival.await?;
-        } else {
-            // A stock region answers only once the viewer is in, and the viewer waits for our answer.
-            tokio::spawn(arrival);
+            arrival.await.map_err(|_| Refusal::ShuttingDown)??;
         }
         Ok(Landing::at(self.who.position))
     }
