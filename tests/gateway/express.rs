@@ -7,15 +7,21 @@ use parking_lot::Mutex;
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
     net::{TcpListener, TcpStream},
+    sync::Semaphore,
 };
 
 use crate::support::{
     Site, address,
+    clock::serve_with_faketime,
+    eventually,
     http::{connect, request},
 };
 
 const ASSET: &str = "assets/22222222-2222-4222-8222-222222222222";
 const LARGE_BYTES: usize = 3 << 20;
+
+/// Lets the grid do what it does on an idle connection.
+static AFTERWARDS: Semaphore = Semaphore::const_new(0);
 
 /// Each head that the grid has read, with the number of its connection.
 type Heard = Arc<Mutex<Vec<(usize, String)>>>;
@@ -23,7 +29,7 @@ type Heard = Arc<Mutex<Vec<(usize, String)>>>;
 /// None has a date, so a reply that has one came by the full path.
 fn script(name: &str) -> String {
     let reply = match name {
-        "plain" => {
+        "plain" | "then-closes" | "then-speaks" => {
             "200 OK\r\nContent-Length: 5\r\nX-Kept: a\r\nKeep-Alive:timeout=30\r\nConnection: Keep-Alive\r\n\r\nhello"
         }
         "missing" => "404 NotFound\r\nContent-Length: 0\r\nConnection: close\r\n\r\n",
@@ -36,6 +42,7 @@ fn script(name: &str) -> String {
         "signed-length" => "200 OK\r\nContent-Length: +5\r\n\r\nhello",
         "surplus" => "200 OK\r\nContent-Length: 2\r\n\r\nhiHTTP/1.1 200 OK\r\nContent-Length: 1\r\n\r\n!",
         "short" => "200 OK\r\nContent-Length: 9\r\nConnection: close\r\n\r\nhello",
+        "silence" => return String::new(),
         _ => "nonsense\r\n\r\n",
     };
     format!("HTTP/1.1 {reply}")
@@ -56,10 +63,19 @@ async fn start() -> (Site, Heard) {
 async fn answer(mut stream: BufReader<TcpStream>, number: usize, heard: Heard) -> Option<()> {
     loop {
         let head = read_head(&mut stream).await?;
-        let reply = script(head.split(' ').nth(1)?.split_once('?')?.1);
+        let name = head.split(' ').nth(1)?.split_once('?')?.1.to_owned();
+        let reply = script(&name);
         heard.lock().push((number, head));
         stream.write_all(reply.as_bytes()).await.ok()?;
         (!reply.contains("Connection: close")).then_some(())?;
+        if name.starts_with("then-") {
+            AFTERWARDS.acquire().await.ok()?.forget();
+            match name.as_str() {
+                "then-closes" => stream.shutdown().await.ok()?,
+                _ => stream.write_all(script("missing").as_bytes()).await.ok()?,
+            }
+            heard.lock().push((number, "done".into()));
+        }
     }
 }
 
@@ -97,7 +113,7 @@ impl Caller {
         let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")).unwrap();
         let mut body = vec![0; length.parse().unwrap()];
         self.0.read_exact(&mut body).await.unwrap();
-        (head[9..12].parse().unwrap(), !head.contains("date:"), body.len())
+        (head.split(' ').nth(1).unwrap().parse().unwrap(), !head.contains("date:"), body.len())
     }
 
     async fn ask(&mut self, text: &str) -> (u16, bool, usize) {
@@ -184,4 +200,38 @@ async fn a_new_policy_reaches_an_open_connection() {
     assert_eq!(caller.ask(&get("plain")).await, (200, true, 5));
     site.trust("[levels.untrusted]\nexport_assets = false\n").await;
     assert_eq!(caller.ask(&get("plain")).await.0, 403);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_connection_on_which_the_grid_has_stirred_while_idle_serves_nobody_again() {
+    let (site, heard) = start().await;
+    let mut caller = Caller::new(&site).await;
+    for name in ["then-closes", "then-speaks"] {
+        assert_eq!(caller.ask(&get(name)).await, (200, true, 5));
+        AFTERWARDS.add_permits(1);
+        eventually(name, async || heard.lock().pop_if(|(_, last)| last == "done")).await;
+        // By its answer to this, the gateway has taken in all that came before.
+        request("GET", &site.url("accounts")).send().await;
+    }
+    assert_eq!(caller.ask(&get("plain")).await, (200, true, 5));
+    assert_eq!(Vec::from_iter(heard.lock().iter().map(|(number, _)| *number)), [0, 1, 2]);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_large_reply_passes_whole_over_tls() {
+    let (site, _) = start().await;
+    let call = request("GET", &site.url(&format!("{ASSET}?large")));
+    let reply = call.tls(gridward_certs::stranger_client(false).unwrap()).send().await;
+    assert_eq!((reply.head.contains("date:"), reply.text.len()), (false, LARGE_BYTES));
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_grid_that_never_answers_is_asked_once_and_then_given_up() {
+    let (mut site, heard) = start().await;
+    let Some(mut serve) = serve_with_faketime(&site) else { return eprintln!("skipped: no libfaketime") };
+    serve.env("FAKETIME", "+0 x20").env("FAKETIME_DONT_FAKE_MONOTONIC", "0");
+    site.restart_as(serve).await;
+    let reply = request("GET", &site.url(&format!("{ASSET}?silence"))).send().await;
+    assert!(reply.status == 502 && reply.text.contains("did not answer in time"), "{reply:?}");
+    assert_eq!(heard.lock().iter().filter(|(_, head)| head.contains("silence")).count(), 1);
 }

@@ -126,7 +126,6 @@ async fn a_kill_at_any_moment_loses_no_acknowledged_trip_snapshot_or_spent_cooki
         let database = rusqlite::Connection::open(site.dir.path().join("gridward.db")).unwrap();
         for (traveller, hops) in crowd {
             // A viewer is let into a phantom only after its admission and its snapshot are on disk.
-
             let mut seen = std::collections::HashSet::new();
             let phantoms: Vec<_> =
                 hops.iter().filter(|hop| hop.seed.contains("/t/") && seen.insert(hop.id)).collect();
@@ -146,9 +145,7 @@ async fn a_kill_at_any_moment_loses_no_acknowledged_trip_snapshot_or_spent_cooki
                 acknowledged += 1;
             }
             // Out and home alternate, so after an odd number the last one was a departure.
-            if let (Some(departure), 1) = (phantoms.last(), phantoms.len() % 2)
-                && far.whereabouts(traveller.avatar()).is_some()
-            {
+            if let (Some(departure), 1) = (phantoms.last(), phantoms.len() % 2) {
                 assert!(
                     database
                         .prepare("SELECT 1 FROM snapshots WHERE trip = ?")

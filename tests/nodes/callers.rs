@@ -63,6 +63,17 @@ async fn a_call_that_is_passed_on_keeps_its_address_and_no_outsider_can_name_ano
     assert_eq!(call().tls(showing(&identity, &node_key)).send().await.status, 403);
     assert_eq!(call().tls(showing(&node_key, &node_key)).send().await.json()["your_ip"], json!(ip));
 
+    let word = || request("POST", &format!("http://{}:8008/", a.ip)).tls(showing(&node_key, &node_key));
+    for (call, status) in [
+        (word().body("application/json", "{\"cut"), 400),
+        (word().body("application/json", "[".repeat(1 << 20)), 400),
+        (word().header("Content-Length", "3000000"), 413),
+        (word().header("Gridward-Caller", "public nowhere"), 400),
+        (word().header("Content-Length", "-1"), 400),
+    ] {
+        assert_eq!(call.send().await.status, status);
+    }
+
     // A call that has been passed on once goes no further.
     let found = look_up(b).send().await.json();
     let url = format!(

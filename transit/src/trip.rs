@@ -104,7 +104,7 @@ pub struct Trip {
     phantom: Option<(Phantom, Hop)>,
     /// Set once the source has been let go and the trip is a rescue.
     setback: Option<Failure>,
-    has_entered: bool,
+    has_left_source: bool,
 
     /// The deadline for boarding, while a longer one runs for the avatar's data.
     suspended: Option<Instant>,
@@ -119,7 +119,7 @@ impl Trip {
             deadline: now + if origin == Origin::Login { BOARDING_AT_LOGIN } else { BOARDING },
             phantom: through,
             setback: None,
-            has_entered: false,
+            has_left_source: false,
 
             suspended: None,
             actions: VecDeque::new(),
@@ -242,10 +242,10 @@ impl Trip {
         }
     }
 
-    /// Whether the viewer has confirmed that it entered the phantom. From then on
-    /// [`Action::AnswerSource`] can only be `true`, so a source may be told early.
-    pub fn has_entered(&self) -> bool {
-        self.has_entered
+    /// Whether the viewer has been let into the phantom. From then on [`Action::AnswerSource`] can
+    /// only be `true`, so a source may be told early.
+    pub fn has_left_source(&self) -> bool {
+        self.has_left_source
     }
 
     /// The reply for a waiting event-queue poll, if there is one to give.
@@ -278,6 +278,7 @@ impl Trip {
             _ if !(viewer && avatar) => self.stage = Stage::Boarding { viewer, avatar },
             Some((phantom, _)) => {
                 let packet = phantom.admit(now);
+                self.has_left_source = true;
                 self.enter(now, Stage::Entering { packet }, ENTERING);
             }
             None => self.deliver(now),
@@ -289,10 +290,7 @@ impl Trip {
         let acked = |packet: Option<u32>| packet.is_none_or(|packet| !phantom.circuit.is_pending(packet));
         match self.stage {
             // Any sooner, a late `AgentMovementComplete` of ours could pass for the target's.
-            Stage::Entering { packet } if acked(packet) => {
-                self.has_entered = true;
-                self.send_on(now);
-            }
+            Stage::Entering { packet } if acked(packet) => self.send_on(now),
             Stage::Closing { packet } if acked(packet) => self.stage = Stage::Done,
             _ => {}
         }

@@ -25,7 +25,7 @@ use super::{
 use crate::refusal::Refusal;
 
 /// For a reply's head. It covers the upload, and a long poll's minute.
-const REPLY_WAIT: Duration = Duration::from_secs(300);
+pub(super) const REPLY_WAIT: Duration = Duration::from_secs(300);
 
 /// A body up to this size is passed on only once it is whole, so a slow sender never reaches the grid.
 const MAX_HELD_BYTES: u64 = 8 << 20;

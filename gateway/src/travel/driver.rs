@@ -92,7 +92,7 @@ pub(super) async fn drive(journey: Arc<Journey>, hop: Hop, mut events: mpsc::Rec
         tokio::select! {
             Some(event) = events.recv() => driver.handle(event),
             done = job => driver.finish(done),
-                        () = hang_up => driver.lose_source(),
+            () = hang_up => driver.lose_source(),
             () = tokio::time::sleep_until(deadline.into()) => driver.trip.handle_timeout(Instant::now()),
         }
     }
@@ -200,7 +200,7 @@ impl Driver {
         while let Some(action) = self.trip.poll_action() {
             Box::pin(self.perform(action)).await;
         }
-        if self.trip.has_entered() && self.source.as_ref().is_some_and(|source| source.is_relayed) {
+        if self.trip.has_left_source() && self.source.as_ref().is_some_and(|source| source.is_relayed) {
             self.answer_source(Ok(true));
         }
 

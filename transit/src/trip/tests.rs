@@ -102,11 +102,12 @@ fn the_viewer_is_not_let_in_before_the_avatar_is_in_hand() {
     let mut scene = Scene::new();
     scene.say(Message::CompleteAgentMovement(LOGIN));
     assert!(matches!(scene.hear()[..], [Message::RegionHandshake { .. }]));
+    assert!(!scene.trip.has_left_source());
     scene.trip.handle_avatar(scene.now);
+    assert!(scene.trip.has_left_source());
     assert_eq!(scene.trip.poll_events(scene.now), None, "the way on waits for the acknowledgement");
-    assert!(!scene.trip.has_entered());
     assert!(matches!(scene.hear()[..], [Message::AgentMovementComplete { .. }]));
-    assert!(scene.trip.has_entered() && scene.trip.poll_events(scene.now).is_some());
+    assert!(scene.trip.poll_events(scene.now).is_some());
 }
 
 #[test]

@@ -11,12 +11,18 @@ use http_body_util::BodyExt;
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::{
-    io::{AsyncBufRead, AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader},
+    io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader},
     time::{Instant, Sleep, sleep, timeout},
 };
 
-use super::{HEAD_WAIT, Handler, Held, Peer, seats::Seat};
-use crate::net::proxy::{Get, forwarded_for};
+use super::{HEAD_WAIT, Handler, Held, Peer, held::hang_up, seats::Seat};
+use crate::{
+    net::{
+        client::CallError,
+        proxy::{Get, REPLY_WAIT, forwarded_for},
+    },
+    refusal::Refusal,
+};
 
 /// For a refused client to finish sending. Closing before then would reset it, with the reason unread.
 const LINGER: Duration = Duration::from_secs(5);
@@ -35,6 +41,7 @@ pub(super) async fn converse(
     let mut stream = BufReader::with_capacity(EXPRESS_HEAD_BYTES, stream);
     let held = match Box::pin(express(&mut stream, peer, seat, &handler)).await? {
         Next::Close => Ok(None),
+        Next::GiveUp => Ok(Some(Held::new(async { Refusal::GridDown(CallError::Timeout).to_response() }))),
         Next::InFull => Box::pin(in_full(&mut stream, peer, seat, handler)).await,
     };
     let mut stream = stream.into_inner();
@@ -54,10 +61,12 @@ enum Next {
     Close,
     /// The request that the lane would not take is still unread.
     InFull,
+    /// The grid has not answered.
+    GiveUp,
 }
 
 async fn express(
-    stream: &mut (impl AsyncBufRead + AsyncWrite + Unpin),
+    stream: &mut BufReader<impl AsyncRead + AsyncWrite + Unpin>,
     peer: Peer,
     seat: &Seat,
     handler: &impl Handler,
@@ -72,9 +81,17 @@ async fn express(
         let Some(get) = Get::read(head) else { return Ok(Next::InFull) };
         let Some(upstream) = handler.passes_on(peer, &get.uri) else { return Ok(Next::InFull) };
         let (length, is_last, _busy) = (head.len(), get.is_last, seat.busy());
-        let fetched = upstream.fetch(caller.get_or_insert_with(|| forwarded_for(peer.address)), get);
-        // A slow grid is left to hyper, which notices when the caller gives up.
-        let Some(reply) = in_time(alarm.as_mut(), fetched).await.flatten() else { return Ok(Next::InFull) };
+        let mut fetch = pin!(upstream.fetch(caller.get_or_insert_with(|| forwarded_for(peer.address)), get));
+        let fetched = match in_time(alarm.as_mut(), &mut fetch).await {
+            Some(fetched) => fetched,
+            // Only with a slow grid is it worth watching whether the caller gives up.
+            None => tokio::select! {
+                fetched = fetch => fetched,
+                () = hang_up(stream.get_mut()) => return Ok(Next::Close),
+                () = Box::pin(sleep(REPLY_WAIT - HEAD_WAIT)) => return Ok(Next::GiveUp),
+            },
+        };
+        let Some(reply) = fetched else { return Ok(Next::InFull) };
         stream.consume(length);
         reply.pass_to(stream).await?;
         if is_last {

@@ -21,18 +21,26 @@ impl Held {
     /// For a request that has been read to its end. `answer` is dropped if the caller hangs up.
     pub(crate) fn until(answer: impl Future<Output = Response> + Send + 'static) -> Response {
         let mut stand_in = reply::text(StatusCode::INTERNAL_SERVER_ERROR, "");
-        stand_in.extensions_mut().insert(Self(answer.then(written_out).boxed().shared()));
+        stand_in.extensions_mut().insert(Self::new(answer));
         stand_in
+    }
+
+    pub(super) fn new(answer: impl Future<Output = Response> + Send + 'static) -> Self {
+        Self(answer.then(written_out).boxed().shared())
     }
 
     /// Gives the answer as the connection's last.
     pub(super) async fn answer(self, stream: &mut (impl AsyncRead + AsyncWrite + Unpin)) -> io::Result<()> {
-        let hang_up = async { while stream.read_u8().await.is_ok() {} };
         tokio::select! {
             answer = self.0 => send(stream, &answer).await,
-            () = hang_up => Ok(()),
+            () = hang_up(stream) => Ok(()),
         }
     }
+}
+
+/// Returns when a caller who should be waiting in silence closes its connection, or speaks.
+pub(super) async fn hang_up(stream: &mut (impl AsyncRead + Unpin)) {
+    let _ = stream.read_u8().await;
 }
 
 async fn written_out(answer: Response) -> Bytes {

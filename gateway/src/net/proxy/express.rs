@@ -1,7 +1,7 @@
 //! The express lane: a plain `GET` and its reply, copied between two sockets.
 //!
 //! Most of a grid's traffic is asset fetches, and making a request and a response of each takes
-//! as long as the kernel takes to carry it. The lane has no rules and no refusals of its own. At
+//! as long as the kernel takes to carry it. The lane has no rules of its own. At
 //! anything unusual it steps aside before the caller has heard a byte, and hyper serves the same
 //! request and the rest of the connection. So the grid may see one `GET` twice.
 

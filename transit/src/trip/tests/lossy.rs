@@ -169,8 +169,8 @@ proptest! {
             [Outcome::Stayed(_)] => Place::Source,
             ref other => panic!("{other:?}"),
         };
-                prop_assert_eq!(world.viewer, expected);
-        prop_assert!(!(world.trip.has_entered() && world.source_has_avatar));
+        prop_assert_eq!(world.viewer, expected);
+        prop_assert_eq!(world.trip.has_left_source(), !world.source_has_avatar);
         prop_assert_eq!(world.source_has_avatar, expected == Place::Source);
     }
 }
