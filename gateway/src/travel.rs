@@ -13,6 +13,7 @@
 pub(crate) mod access;
 mod admission;
 pub(crate) mod boarding;
+mod comparison;
 mod customs;
 pub(crate) mod doors;
 mod driver;

@@ -10,14 +10,13 @@ use gridward_trust::{
 };
 use gridward_wire::{avatar::AvatarData, gzip, xmlrpc::Struct};
 use serde_json::{Value, json};
-
 use uuid::Uuid;
 
 use super::{
+    comparison,
     journey::Journey,
     luggage::{self, Callback, Luggage, Parcel, Sent},
     rescue::Leg,
-    vouching,
     workbench::work_on,
 };
 use crate::{
@@ -107,11 +106,7 @@ async fn rez_resident(
     after: AvatarData,
 ) -> Result<(Option<Vetted>, Vec<Change>), Refusal> {
     let gateway = &journey.gateway;
-    // A store that cannot be read must not strand anyone; it only makes the check stricter.
-    let mode = match gateway.store.always_vet(login.avatar).await {
-        Ok(false) => gateway.policy.load().vetting_after(&login.visited, SystemTime::now()),
-        Ok(true) | Err(_) => Mode::Restore,
-    };
+    let mode = comparison::mode_after(gateway, login.avatar, &login.visited).await;
     if mode == Mode::Off {
         return Ok((None, Vec::new()));
     }
@@ -132,20 +127,7 @@ async fn rez_resident(
         tracing::error!(trip = %journey.id(), %error, "cannot read the snapshot; vetting without it");
         None
     });
-    let wanted = vetting::wanted_items(before.as_ref(), &after);
-    // An item that the home was asked about comes with a whole object to read.
-    let size = if wanted.is_empty() {
-        after.size().max(before.as_ref().map_or(0, AvatarData::size))
-    } else {
-        usize::MAX
-    };
-    let inventory = vouching::ask(gateway, login.avatar, wanted).await;
-    let (worn, vetted) = work_on(size, move || {
-        let worn =
-            json!({ "before": before.as_ref().map(vetting::manifest), "after": vetting::manifest(&after) });
-        (worn, vetting::homecoming(before.as_ref(), after, &inventory, mode))
-    })
-    .await?;
+    let (vetted, worn) = comparison::compare(gateway, login.avatar, before, after, mode).await?;
     Ok(put_on_record(journey, vetted, mode, worn))
 }
 
@@ -171,7 +153,7 @@ fn put_on_record(
     worn: Value,
 ) -> (Option<Vetted>, Vec<Change>) {
     let detail = json!({ "verdict": vetted.report.verdict, "mode": mode, "findings": vetted.report.findings, "worn": worn });
-    let verdict = json!(vetted.report.verdict).as_str().map(str::to_owned);
+    let verdict = Some(vetted.report.verdict.to_string());
     tracing::info!(trip = %journey.id(), verdict, held = vetted.held.len(), "vetted");
     journey.gateway.metrics.vetted(vetted.report.verdict, vetted.held.len());
     let (trip, avatar) = (journey.id(), journey.trip.login.avatar);

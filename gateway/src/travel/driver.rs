@@ -143,7 +143,6 @@ impl Driver {
             Event::Upload => self.trip.handle_upload(now),
             Event::Avatar(put) => {
                 let (parcel, source) = *put;
-
                 self.source = Some(source);
                 let (journey, leg) = (self.journey.clone(), self.leg.clone());
                 self.start(async move {
@@ -178,7 +177,6 @@ impl Driver {
             }
             Done::Received(Err(refusal)) => {
                 self.answer_source(Err(refusal.clone()));
-
                 self.cause = Some(refusal);
                 self.trip.handle_abort(now, Failure::AvatarRefused);
             }

@@ -22,7 +22,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::{admission, customs, journey, luggage::Parcel, url_text, vouching, work};
+use super::{admission, comparison, customs, journey, luggage::Parcel, url_text, work};
 use crate::{
     gateway::{Caller, Gateway},
     net::budget::{Room, Share},
@@ -189,15 +189,9 @@ impl<'a> Passage<'a> {
         // A region that sends no avatar has lost it, and a spectator cannot have gained one.
         let (mut agent_data, mut lists) = (before.agent_data.clone(), Value::Null);
         if let Some(worn) = read(&after).await?.filter(|_| after.entities.has_avatar()) {
-            let (left, seen) = (read(before).await?, worn.clone());
-            let (wanted, left) = work(move || (vetting::wanted_items(left.as_ref(), &seen), left)).await?;
-            let inventory = vouching::ask(self.gateway, avatar, wanted).await;
-            let compare = move || {
-                let lists = json!({ "before": left.as_ref().map(vetting::manifest), "after": vetting::manifest(&worn) });
-                let vetted = vetting::homecoming(left.as_ref(), worn, &inventory, mode);
-                (gzip::deflate(&vetted.avatar.to_json()), lists, vetted)
-            };
-            let (packed, compared, vetted) = work(compare).await?;
+            let left = read(before).await?;
+            let (vetted, compared) = comparison::compare(self.gateway, avatar, left, worn, mode).await?;
+            let packed = work(move || gzip::deflate(&vetted.avatar.to_json())).await?;
             lists = compared;
             findings.extend(vetted.report.findings.iter().map(|finding| json!(finding)));
             (agent_data, verdict, notice, held) =
@@ -277,11 +271,8 @@ impl Drop for Passage<'_> {
 
 /// How strictly a resident's things are vetted, after where this login has been.
 pub(crate) async fn vetting_of(gateway: &Gateway, login: Login) -> Result<Mode, Refusal> {
-    if gateway.store.always_vet(login.avatar).await? {
-        return Ok(Mode::Restore);
-    }
     let visited = gateway.store.login(login.session).await?.map(|login| login.visited);
-    Ok(gateway.policy.load().vetting_after(&visited.unwrap_or_default(), SystemTime::now()))
+    Ok(comparison::mode_after(gateway, login.avatar, &visited.unwrap_or_default()).await)
 }
 
 /// The avatar in `cargo`, which must be that of `login`: a region believes the data, not the path.
