@@ -9,6 +9,7 @@
 //!
 //! A gateway on its own has no [`Nodes`], and every function here then returns at once.
 
+mod origin;
 mod port;
 pub(crate) mod relay;
 pub(crate) mod roster;

@@ -1,12 +1,14 @@
 //! The listener for other nodes. A caller proves in TLS that it holds `keys/node.key`.
 
-use std::{fmt, net::IpAddr, sync::Arc};
+use std::sync::Arc;
 
-use gridward_certs::Pin;
 use gridward_wire::Malformed;
 use http::StatusCode;
 
-use super::word;
+use super::{
+    origin::{CALLER, Entrance, Origin},
+    word,
+};
 use crate::{
     departures::Departures,
     gateway::Gateway,
@@ -19,27 +21,11 @@ use crate::{
     refusal::Refusal,
 };
 
-/// Holds the [`Origin`] of a call that is passed on. No other listener reads it.
-pub(super) const CALLER: &str = "gridward-caller";
 /// The longest holds a token, which came in an XML-RPC call.
 const MAX_WORD_BYTES: usize = 2 << 20;
 
 #[derive(Clone)]
 pub(crate) struct Port(pub(crate) Arc<Gateway>);
-
-/// The listener at which a call reached the first node. Its request carries this as an extension.
-#[derive(Debug, Clone, Copy)]
-pub(super) enum Entrance {
-    Public,
-    Departures,
-}
-
-/// What the first node knows of the caller. This one draws its own conclusions.
-pub(super) struct Origin {
-    pub(super) entrance: Entrance,
-    pub(super) address: IpAddr,
-    pub(super) key: Option<Pin>,
-}
 
 impl Handler for Port {
     type Body = Body;
@@ -75,28 +61,4 @@ async fn dispatch(gateway: &Arc<Gateway>, peer: Peer, mut request: Request) -> R
 
 fn is_node(gateway: &Gateway, peer: Peer) -> bool {
     gateway.nodes.as_ref().is_some_and(|nodes| peer.key == Some(nodes.key))
-}
-
-impl Origin {
-    fn parse(text: &str) -> Option<Self> {
-        let mut words = text.split(' ');
-        let entrance = match words.next()? {
-            "public" => Entrance::Public,
-            "departures" => Entrance::Departures,
-            _ => return None,
-        };
-        let address = words.next()?.parse().ok()?;
-        Some(Self { entrance, address, key: words.next().map(str::parse).transpose().ok()? })
-    }
-}
-
-impl fmt::Display for Origin {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let entrance = match self.entrance {
-            Entrance::Public => "public",
-            Entrance::Departures => "departures",
-        };
-        write!(f, "{entrance} {}", self.address)?;
-        self.key.map_or(Ok(()), |key| write!(f, " {key}"))
-    }
 }

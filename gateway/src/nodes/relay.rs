@@ -10,7 +10,7 @@ use tokio::time::timeout;
 use uuid::Uuid;
 
 use super::{
-    port::{CALLER, Entrance, Origin},
+    origin::{CALLER, Entrance, Origin},
     roster::Peer,
 };
 use crate::{
