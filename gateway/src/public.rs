@@ -45,7 +45,6 @@ impl Handler for Public {
 
     fn passes_on(&self, peer: Peer, uri: &Uri) -> Option<&Upstream> {
         let gateway = &self.0;
-
         let is_open = match routes::find(&Method::GET, uri, &gateway.config.extra_routes)? {
             Route::Read => true,
             // Only the headers could show that a call is really from one of our own hosts.
@@ -53,6 +52,10 @@ impl Handler for Public {
             _ => false,
         };
         is_open.then_some(&gateway.upstream)
+    }
+
+    fn refuse(&self, refusal: &Refusal) -> Response {
+        refuse(&self.0, refusal)
     }
 }
 
@@ -76,7 +79,6 @@ impl Public {
                 if let Some(holder) = relay::holder_of_path(gateway, &request, below) {
                     return Box::pin(holder.trip_call(gateway, caller, request)).await;
                 }
-
                 Box::pin(travel::path::handle(gateway, caller, below, request)).await
             }
             Some(Route::Sim(name)) => Ok(Box::pin(sim::look_up(gateway, caller, name, request)).await),

@@ -1,6 +1,6 @@
 //! The express lane, held against the full path in front of a grid that answers by script.
 
-use std::{net::Ipv4Addr, sync::Arc};
+use std::{net::Ipv4Addr, sync::Arc, time::Duration};
 
 use gridward_practice::Kind;
 use parking_lot::Mutex;
@@ -8,6 +8,7 @@ use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
     net::{TcpListener, TcpStream},
     sync::Semaphore,
+    time::sleep,
 };
 
 use crate::support::{
@@ -19,6 +20,10 @@ use crate::support::{
 
 const ASSET: &str = "assets/22222222-2222-4222-8222-222222222222";
 const LARGE_BYTES: usize = 3 << 20;
+/// After this long, OpenSimulator hangs up on a request that it has not answered.
+const OPENSIM_PATIENCE: Duration = Duration::from_secs(180);
+/// Of the gateway's clock, where a test would otherwise take minutes.
+const CLOCK_SPEED: u32 = 20;
 
 /// Lets the grid do what it does on an idle connection.
 static AFTERWARDS: Semaphore = Semaphore::const_new(0);
@@ -42,7 +47,7 @@ fn script(name: &str) -> String {
         "signed-length" => "200 OK\r\nContent-Length: +5\r\n\r\nhello",
         "surplus" => "200 OK\r\nContent-Length: 2\r\n\r\nhiHTTP/1.1 200 OK\r\nContent-Length: 1\r\n\r\n!",
         "short" => "200 OK\r\nContent-Length: 9\r\nConnection: close\r\n\r\nhello",
-        "silence" => return String::new(),
+        "silence" | "stuck" => return String::new(),
         _ => "nonsense\r\n\r\n",
     };
     format!("HTTP/1.1 {reply}")
@@ -68,6 +73,10 @@ async fn answer(mut stream: BufReader<TcpStream>, number: usize, heard: Heard) -
         heard.lock().push((number, head));
         stream.write_all(reply.as_bytes()).await.ok()?;
         (!reply.contains("Connection: close")).then_some(())?;
+        if name == "stuck" {
+            sleep(OPENSIM_PATIENCE / CLOCK_SPEED).await;
+            return None;
+        }
         if name.starts_with("then-") {
             AFTERWARDS.acquire().await.ok()?.forget();
             match name.as_str() {
@@ -229,9 +238,16 @@ async fn a_large_reply_passes_whole_over_tls() {
 async fn a_grid_that_never_answers_is_asked_once_and_then_given_up() {
     let (mut site, heard) = start().await;
     let Some(mut serve) = serve_with_faketime(&site) else { return eprintln!("skipped: no libfaketime") };
-    serve.env("FAKETIME", "+0 x20").env("FAKETIME_DONT_FAKE_MONOTONIC", "0");
+    serve.env("FAKETIME", format!("+0 x{CLOCK_SPEED}")).env("FAKETIME_DONT_FAKE_MONOTONIC", "0");
     site.restart_as(serve).await;
-    let reply = request("GET", &site.url(&format!("{ASSET}?silence"))).send().await;
-    assert!(reply.status == 502 && reply.text.contains("did not answer in time"), "{reply:?}");
-    assert_eq!(heard.lock().iter().filter(|(_, head)| head.contains("silence")).count(), 1);
+    let ask = async |name: &str| {
+        let reply = request("GET", &site.url(&format!("{ASSET}?{name}"))).send().await;
+        assert!(reply.status == 502 && reply.text.contains("did not answer in time"), "{name}: {reply:?}");
+        assert_eq!(heard.lock().iter().filter(|(_, head)| head.contains(name)).count(), 1, "{name}");
+    };
+    tokio::join!(ask("silence"), ask("stuck"));
+    let metrics = request("GET", &site.admin_url("metrics")).from(site.ip);
+    let metrics =
+        metrics.header("Authorization", &format!("Bearer {}", site.admin_token())).send().await.text;
+    assert!(metrics.contains("gridward_refusals_total{code=\"grid-down\"} 2\n"), "{metrics}");
 }

@@ -52,8 +52,11 @@ async fn private_routes_never_reach_the_grid() {
         "presence",
         "CAPS/ID0000/",
     ] {
+        let url = site.url(&path.replace("ID", AVATAR));
+        // Only a GET without a body is offered to the express lane.
+        assert_eq!(request("GET", &url).send().await.status, 404, "{path}");
         for method in ["GET", "POST", "PUT", "DELETE", "QUERYACCESS"] {
-            let reply = request(method, &site.url(&path.replace("ID", AVATAR))).json(&json!({})).send().await;
+            let reply = request(method, &url).json(&json!({})).send().await;
             assert!((400..500).contains(&reply.status), "{method} {path}: {reply:?}");
         }
     }

@@ -30,8 +30,8 @@ use self::{
     seats::{Guest, Seat},
 };
 pub(crate) use self::{held::Held, seats::Seats};
-use super::{Request, proxy::Upstream};
-use crate::gateway::Gateway;
+use super::{Request, Response, proxy::Upstream};
+use crate::{gateway::Gateway, refusal::Refusal};
 
 /// For a connection's first byte, its TLS handshake, and each request's head.
 const HEAD_WAIT: Duration = Duration::from_secs(30);
@@ -69,6 +69,11 @@ pub(crate) trait Handler: Clone + Send + Sync + 'static {
     /// Where a `GET` of `uri` goes, if [`Self::handle`] would pass it on whatever its headers say.
     fn passes_on(&self, _: Peer, _uri: &Uri) -> Option<&Upstream> {
         None
+    }
+
+    /// The answer to a request that the express lane took and could not serve.
+    fn refuse(&self, refusal: &Refusal) -> Response {
+        refusal.to_response()
     }
 
     /// Whether a caller's key makes it one of the grid's own hosts, for which there is always room.

@@ -11,7 +11,6 @@ use std::{
 use bytes::Bytes;
 use gridward_wire::text::printable;
 use hyper::body::{Body, Frame, Incoming, SizeHint};
-
 use tokio::time::{Sleep, sleep};
 
 use super::{

@@ -12,7 +12,10 @@ use http_body_util::Either;
 use hyper::body::Body as _;
 
 use self::heads::is_withheld;
-pub(crate) use self::heads::{FORWARDED_FOR, Get, is_hop_by_hop};
+pub(crate) use self::{
+    express::Miss,
+    heads::{FORWARDED_FOR, Get, is_hop_by_hop},
+};
 use super::{
     Reply, Request, Response, Upload, body,
     client::{CallError, Client},

@@ -1,6 +1,7 @@
 //! The requests of one connection: by the express lane while it takes them, and then by hyper.
 
 use std::{
+    future::ready,
     io,
     pin::{Pin, pin},
     sync::OnceLock,
@@ -19,7 +20,7 @@ use super::{HEAD_WAIT, Handler, Held, Peer, held::hang_up, seats::Seat};
 use crate::{
     net::{
         client::CallError,
-        proxy::{Get, REPLY_WAIT, forwarded_for},
+        proxy::{Get, Miss, REPLY_WAIT, forwarded_for},
     },
     refusal::Refusal,
 };
@@ -41,7 +42,7 @@ pub(super) async fn converse(
     let mut stream = BufReader::with_capacity(EXPRESS_HEAD_BYTES, stream);
     let held = match Box::pin(express(&mut stream, peer, seat, &handler)).await? {
         Next::Close => Ok(None),
-        Next::GiveUp => Ok(Some(Held::new(async { Refusal::GridDown(CallError::Timeout).to_response() }))),
+        Next::GiveUp => Ok(Some(Held::new(ready(handler.refuse(&Refusal::GridDown(CallError::Timeout)))))),
         Next::InFull => Box::pin(in_full(&mut stream, peer, seat, handler)).await,
     };
     let mut stream = stream.into_inner();
@@ -86,12 +87,16 @@ async fn express(
             Some(fetched) => fetched,
             // Only with a slow grid is it worth watching whether the caller gives up.
             None => tokio::select! {
-                fetched = fetch => fetched,
+                fetched = fetch => match fetched {
+                    // A stuck OpenSimulator hangs up after three minutes, and would take as long again.
+                    Err(Miss::Unanswered) => return Ok(Next::GiveUp),
+                    fetched => fetched,
+                },
                 () = hang_up(stream.get_mut()) => return Ok(Next::Close),
                 () = Box::pin(sleep(REPLY_WAIT - HEAD_WAIT)) => return Ok(Next::GiveUp),
             },
         };
-        let Some(reply) = fetched else { return Ok(Next::InFull) };
+        let Ok(reply) = fetched else { return Ok(Next::InFull) };
         stream.consume(length);
         reply.pass_to(stream).await?;
         if is_last {

@@ -33,18 +33,28 @@ pub(crate) struct Fetched<'a> {
     start: Start,
 }
 
+/// Why the lane has no reply to pass on.
+pub(crate) enum Miss {
+    Unanswered,
+    Unusual,
+}
+
 impl Upstream {
-    /// `caller` is as [`super::forwarded_for`] spells it. `None` if the full path must ask again.
-    pub(crate) async fn fetch(&self, caller: &str, get: Get) -> Option<Fetched<'_>> {
+    /// `caller` is as [`super::forwarded_for`] spells it.
+    pub(crate) async fn fetch(&self, caller: &str, get: Get) -> Result<Fetched<'_>, Miss> {
         let (is_last, head) = (get.is_last, get.into_head(caller, self.host.as_bytes()));
+        let (connection, reply) = self.ask(&head).await.ok_or(Miss::Unanswered)?;
+        Ok(Fetched { upstream: self, connection, start: Start::read(&reply, is_last).ok_or(Miss::Unusual)? })
+    }
+
+    async fn ask(&self, head: &[u8]) -> Option<(Box<dyn Stream>, Vec<u8>)> {
         let mut connection = match self.spare.take(&self.server, is_quiet) {
             Some(kept) => kept,
             None => Box::pin(self.client.connector().connect(self.server.url())).await.ok()?,
         };
-        send(&mut connection, &head).await.ok()?;
+        send(&mut connection, head).await.ok()?;
         let mut reply = Vec::with_capacity(FIRST_PIECE_BYTES);
-        connection.read_buf(&mut reply).await.ok()?;
-        Some(Fetched { upstream: self, connection, start: Start::read(&reply, is_last)? })
+        (connection.read_buf(&mut reply).await.ok()? > 0).then_some((connection, reply))
     }
 }
 
