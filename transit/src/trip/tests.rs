@@ -155,6 +155,14 @@ fn a_superseded_trip_leaves_the_newer_agent_alone() {
 }
 
 #[test]
+fn a_source_that_gives_up_cannot_call_back_a_viewer_in_transit() {
+    let mut scene = Scene::in_transit();
+    scene.trip.handle_abort(scene.now, Failure::SourceGaveUp);
+    assert_eq!(scene.follow(), "target");
+    assert_eq!(scene.actions(), [Deliver]);
+}
+
+#[test]
 fn a_failed_second_hop_goes_on_to_each_refuge_in_turn() {
     let mut scene = Scene::in_transit();
     scene.follow();
