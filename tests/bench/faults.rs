@@ -19,6 +19,13 @@ use crate::{
 /// The limit in the table is for avatar data once inflated.
 const MAX_PLAIN_AVATAR_BYTES: usize = 24 << 20;
 
+/// Which process takes each request.
+enum Gateway {
+    Same,
+    /// Memory that the allocator has kept from earlier requests would hide what this one takes.
+    Fresh,
+}
+
 struct Cost {
     case: String,
     time: Duration,
@@ -27,22 +34,16 @@ struct Cost {
 }
 
 pub(crate) async fn run() {
-    let (range, most) = (Range::open().await, setting("GRIDWARD_FILL_KB", 1 << 20) << 10);
-    let (site, mut costs) = (&range.wired.site, Vec::new());
-    let at_first = megabytes(site, "VmRSS");
-    for route in routes::all() {
-        for (name, damage) in damage::ALL.iter().filter(|(_, damage)| damage.applies_to(&route)) {
-            let (call, _visitor) = range.aim(&route).await;
-            costs.push(
-                measure(&range, format!("{name} to {route}"), damage.inflict(call, &route, most)).await,
-            );
-        }
-    }
+    let (mut range, most) = (Range::open().await, setting("GRIDWARD_FILL_KB", 1 << 20) << 10);
+    let at_first = megabytes(&range.wired.site, "VmRSS");
+    let costs = whole_table(&mut range, most, Gateway::Same).await;
     let peak = costs.iter().map(|cost| cost.peak).fold(0.0, f64::max);
     println!(
-        "{} broken requests refused, none forwarded: {at_first:.1} MB before, {peak:.1} MB at most",
+        "{} broken requests refused, none forwarded; back to back: {at_first:.1} MB before, {peak:.1} MB at most",
         costs.len()
     );
+
+    let mut costs = whole_table(&mut range, most, Gateway::Fresh).await;
     costs.sort_by_key(|cost| cost.time);
     for Cost { case, time, .. } in costs.iter().rev().take(3) {
         println!("  slowest: {time:.0?}, {case}");
@@ -56,6 +57,7 @@ pub(crate) async fn run() {
     for route in
         routes::all().iter().filter(|route| route.limit > 16 << 20 && route.reads != routes::Reads::Nothing)
     {
+        range.wired.site.restart().await;
         let (call, _visitor) = range.aim(route).await;
         let limit = if route.line.starts_with("PUT agent") { MAX_PLAIN_AVATAR_BYTES } else { route.limit };
         let beginning: &[u8] = match route.content_type {
@@ -70,6 +72,21 @@ pub(crate) async fn run() {
             measure(&range, case, call.body(route.content_type, body)).await;
         println!("  {case}: {time:.0?}, {growth:.1} MB");
     }
+}
+
+async fn whole_table(range: &mut Range, most: usize, gateway: Gateway) -> Vec<Cost> {
+    let mut costs = Vec::new();
+    for route in routes::all() {
+        for (name, damage) in damage::ALL.iter().filter(|(_, damage)| damage.applies_to(&route)) {
+            if let Gateway::Fresh = gateway {
+                range.wired.site.restart().await;
+            }
+            let (call, _visitor) = range.aim(&route).await;
+            costs
+                .push(measure(range, format!("{name} to {route}"), damage.inflict(call, &route, most)).await);
+        }
+    }
+    costs
 }
 
 /// The time runs from connecting until the connection has closed.
