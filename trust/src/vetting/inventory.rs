@@ -2,8 +2,11 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use gridward_wire::avatar::AvatarData;
+use gridward_wire::avatar::{Attachment, AvatarData, Edits, Object};
+use ring::digest::{SHA256, digest};
 use uuid::Uuid;
+
+use super::screening::Readable;
 
 /// A simulator wears 38 attachments and lists the same 38. Each look-up holds the teleport up.
 pub(super) const MAX_WANTED: usize = 100;
@@ -34,6 +37,7 @@ pub enum Item {
 }
 
 /// How far the inventory goes in vouching for an item.
+#[derive(Clone, Copy)]
 pub(super) enum Standing<'a> {
     Owned {
         object: Option<&'a str>,
@@ -79,6 +83,41 @@ impl Inventory {
             Some(Item::Present { object, .. }) => Standing::Owned { object: object.as_deref() },
         }
     }
+}
+
+impl<'a> Standing<'a> {
+    /// The object that the resident's own item holds, if that can be read.
+    pub(super) fn asset(self) -> Option<Object<'a>> {
+        let Self::Owned { object } = self else { return None };
+        Object::parse_asset(object?).ok()
+    }
+}
+
+/// `asset`, to be worn in the place of `held`. `None` if someone else saved it: its permissions are
+/// then the previous owner's, which only rezzing it narrows.
+pub(super) fn as_worn(asset: &Object, held: &Readable, agent: Uuid) -> Option<Attachment> {
+    if asset.prims().any(|prim| prim.fields.id("OwnerID") != agent) {
+        return None;
+    }
+    let object = asset.worn_like(&held.object, fresh_ids(asset, held.item))?;
+    Some(held.entry.revised(Some(object), &[], false))
+}
+
+/// New ids for every prim and content. Another grid could have chosen those of a prim or script at
+/// home, and an asset has those of the object that it was copied from. Nobody can choose their hashes.
+pub(super) fn fresh_ids<'a>(object: &Object<'a>, item: Uuid) -> Edits<'a> {
+    let fresh = |id: Uuid| {
+        let hash = digest(&SHA256, [item.into_bytes(), id.into_bytes()].as_flattened());
+        uuid::Builder::from_random_bytes(hash.as_ref().first_chunk().copied().unwrap_or_default()).into_uuid()
+    };
+    let mut edits = Edits::default();
+    for prim in object.prims() {
+        edits.renumber(prim, fresh(prim.id));
+        for content in &prim.contents {
+            edits.set(content.fields.get("ItemID"), fresh(content.id));
+        }
+    }
+    edits
 }
 
 fn worn(avatar: &AvatarData) -> BTreeSet<Uuid> {

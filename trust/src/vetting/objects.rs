@@ -23,6 +23,7 @@ pub(super) enum Baseline {
     /// The inventory asset of something that was not worn when the avatar left.
     Asset,
     /// The inventory asset of something that may have been worn, and changed, since it was saved.
+    /// Only what could bring a script in counts against it.
     LaggingAsset,
 }
 
@@ -209,11 +210,12 @@ impl<'a> Walk<'a> {
     }
 
     fn note(&mut self, finding: Finding) {
+        let lag_explains = self.baseline == Baseline::LaggingAsset && !may_run_code(&finding);
         self.found.findings.push(match (self.baseline, finding.class) {
             (Baseline::Snapshot, _) => finding,
             (_, Class::Ordinary | Class::Lost) => return,
-            (baseline, Class::Suspicious) => Finding {
-                class: if baseline == Baseline::Asset { Class::Suspicious } else { Class::Ordinary },
+            (_, Class::Suspicious) => Finding {
+                class: if lag_explains { Class::Ordinary } else { Class::Suspicious },
                 text: format!("{}, compared with the copy in the home inventory", finding.text),
                 ..finding
             },
@@ -263,6 +265,14 @@ impl Display for Place<'_> {
 /// A script, or an object that a script could rez with scripts of its own.
 pub(super) fn can_run(content: &Content) -> bool {
     content.is_script() || content.is_object()
+}
+
+/// Whether a suspicious finding is of a script that the known copy lacks, or of one that may take money.
+fn may_run_code(finding: &Finding) -> bool {
+    let kind = finding.kind.as_str();
+    kind.starts_with("script-")
+        || kind.starts_with("content-")
+        || matches!(kind, "prim-added" | "debit-granted")
 }
 
 fn noun(content: &Content) -> &'static str {

@@ -5,14 +5,14 @@ use std::{
     collections::{HashMap, HashSet},
 };
 
-use gridward_wire::avatar::{Appearance, Attachment, AvatarData, Edits, Listed, Object};
-use ring::digest::{SHA256, digest};
+use gridward_wire::avatar::{Appearance, Attachment, AvatarData, Listed};
 use uuid::Uuid;
 
 use super::{
     Held, Inventory, Vetted,
-    inventory::{MAX_WANTED, Standing},
-    looks, notice,
+    inventory::{self, MAX_WANTED, Standing},
+    looks,
+    notice::{self, Mends},
     objects::{self, Baseline, Comparison},
     report::{Class, Finding, Findings, Verdict},
     screening::{self, Readable, Taken},
@@ -41,7 +41,7 @@ pub(super) fn vet(
         worn: Vec::new(),
         held: Vec::new(),
         came: HashSet::new(),
-        put_back: Vec::new(),
+        mends: Mends::default(),
         resumed: HashSet::new(),
     };
     screening::ambiguities(after, &mut review.findings);
@@ -54,21 +54,21 @@ pub(super) fn vet(
     }
     let listed = review.appearance(had.as_ref(), has.as_ref());
 
-    let Review { findings, worn, held, put_back, resumed, restoring, .. } = review;
+    let Review { findings, worn, held, mends, resumed, restoring, .. } = review;
     let avatar = match before {
         Some(before) if restoring => after.resuming(before, |script| resumed.contains(&script)),
         None if restoring => after.without_privileges(),
         _ => after.clone(),
     };
     let report = findings.into_report(if before.is_some() { Verdict::Clean } else { Verdict::NoBaseline });
-    let notice = notice::for_resident(&report, &held, &put_back, restoring);
+    let notice = notice::for_resident(&report, &held, &mends, restoring);
     Vetted { avatar: avatar.wearing(worn, &listed), report, held, notice }
 }
 
 struct Review<'a> {
     agent: Uuid,
     has_snapshot: bool,
-    /// With no snapshot, what could not be checked passes, unless it came in a flood that
+    /// With no snapshot, what could not be checked is not suspicious, unless it came in a flood that
     /// prevented the checking.
     lenient: bool,
     restoring: bool,
@@ -82,8 +82,7 @@ struct Review<'a> {
     held: Vec<Held>,
     /// The items of the attachments that came, whatever became of them.
     came: HashSet<Uuid>,
-    /// The names of the attachments worn from the snapshot.
-    put_back: Vec<String>,
+    mends: Mends,
     /// The scripts that go on from their state at departure.
     resumed: HashSet<Uuid>,
 }
@@ -165,6 +164,7 @@ impl Review<'_> {
         let rezzed_again = known.is_some_and(|known| known.root().id != worn.object.root().id);
         let impostor = (self.taken.clash(worn))
             .or_else(|| (known.is_none() || rezzed_again).then(|| self.disguise(worn)).flatten());
+        let is_newcomer = impostor.is_none() && left.is_none();
         let restored = match (impostor, &left) {
             (Some(finding), _) => {
                 findings.push(finding);
@@ -175,9 +175,14 @@ impl Review<'_> {
         };
         worn.check_states(known, findings);
 
-        match findings.first(Class::Suspicious) {
+        // A newcomer has nothing to lose but its place, when its scripts could not be checked.
+        let unchecked = findings.first(Class::Lost).filter(|_| is_newcomer);
+        match findings.first(Class::Suspicious).or(unchecked) {
             Some(finding) if self.restoring => {
                 self.held.push(Held::new(worn.entry, worn.name.clone(), finding));
+                if is_newcomer && !self.has_snapshot {
+                    self.fall_back_on_inventory(worn);
+                }
                 Fate::HeldBack
             }
             _ => {
@@ -221,17 +226,22 @@ impl Review<'_> {
     /// An attachment that only the inventory can vouch for. It is never saved over its item.
     fn newcomer(&self, worn: &Readable, findings: &mut Findings) -> Option<Attachment> {
         let can_run = worn.object.contents().any(objects::can_run);
-        let doubt = match self.inventory.standing(worn.item, self.agent) {
-            Standing::Refuted(reason) => Some(reason),
-            Standing::Unknown => (!self.lenient).then_some("nothing at home vouches for it"),
-            Standing::Owned { object } => match object.and_then(|xml| Object::parse_asset(xml).ok()) {
-                Some(asset) => {
-                    let baseline = if self.has_snapshot { Baseline::Asset } else { Baseline::LaggingAsset };
-                    findings.append(objects::compare(&asset, &[], worn, baseline).findings);
-                    None
-                }
-                None => (self.has_snapshot && can_run).then_some("its scripts could not be checked at home"),
-            },
+        let standing = self.inventory.standing(worn.item, self.agent);
+        let doubt = match (standing.asset(), standing) {
+            (Some(asset), _) => {
+                let baseline = if self.has_snapshot { Baseline::Asset } else { Baseline::LaggingAsset };
+                findings.append(objects::compare(&asset, &[], worn, baseline).findings);
+                None
+            }
+            (_, Standing::Refuted(reason)) => Some(reason),
+            (_, Standing::Unknown) if !self.lenient => Some("nothing at home vouches for it"),
+            _ if !can_run => None,
+            _ if self.has_snapshot => Some("its scripts could not be checked at home"),
+            _ => {
+                let what = "has scripts that could not be checked at home";
+                findings.push(worn.finding(Class::Lost, "attachment-unchecked", what).after(&worn.name));
+                None
+            }
         };
         let scripts = match worn.object.scripts().count() {
             0 => String::new(),
@@ -245,8 +255,22 @@ impl Review<'_> {
             let what = "was put on from the home inventory";
             findings.push(worn.finding(Class::Ordinary, "attachment-added", what).after(&worn.name));
         }
-        let object = (self.restoring && self.has_snapshot).then(|| renumbered(&worn.object)).flatten();
-        self.restoring.then(|| worn.entry.revised(object, &[], false))
+        let object = || worn.object.edited(inventory::fresh_ids(&worn.object, worn.item));
+        self.restoring.then(|| worn.entry.revised(object(), &[], false))
+    }
+
+    /// Wears the inventory's version of something held back, where there is no snapshot to wear.
+    fn fall_back_on_inventory(&mut self, held: &Readable) {
+        let standing = self.inventory.standing(held.item, self.agent);
+        match standing.asset().and_then(|asset| inventory::as_worn(&asset, held, self.agent)) {
+            Some(stored) => {
+                self.taken.add(held);
+                self.worn.push(stored);
+                self.mends.from_inventory.push(held.name.clone());
+            }
+            None if matches!(standing, Standing::Refuted(_)) => {}
+            None => self.mends.taken_off.push(held.name.clone()),
+        }
     }
 
     /// Accounts for what did not come back. Returns what the next login is to rez.
@@ -301,7 +325,7 @@ impl Review<'_> {
             }
             self.resumed.extend(entry.states().unwrap_or_default().iter().map(|state| state.script));
             self.worn.push(entry.clone());
-            self.put_back.push(name);
+            self.mends.put_back.push(name);
             put_back.insert(item);
         }
         put_back
@@ -336,21 +360,4 @@ impl Review<'_> {
         self.findings.push(Finding::new(Class::Suspicious, "listing-added", path, text).after(asset));
         (!self.restoring).then_some(*listed)
     }
-}
-
-/// Another grid chose this object's ids, and could have chosen those of a prim or script at home.
-/// Nobody can choose their hashes.
-fn renumbered(object: &Object) -> Option<String> {
-    let fresh = |id: Uuid| {
-        let bytes = digest(&SHA256, id.as_bytes()).as_ref().first_chunk().copied().unwrap_or_default();
-        uuid::Builder::from_random_bytes(bytes).into_uuid()
-    };
-    let mut edits = Edits::default();
-    for prim in object.prims() {
-        edits.renumber(prim, fresh(prim.id));
-        for content in &prim.contents {
-            edits.set(content.fields.get("ItemID"), fresh(content.id));
-        }
-    }
-    object.edited(edits)
 }

@@ -189,7 +189,7 @@ fn the_inventory_vouches_for_its_own_copy_but_not_for_foreign_ids_or_state() {
 }
 
 #[test]
-fn a_script_that_the_asset_lacks_is_held_only_when_the_asset_cannot_be_lagging() {
+fn a_script_that_the_asset_lacks_is_held_and_without_a_snapshot_the_asset_is_worn() {
     let (home, thing, mut abroad) = dressed_abroad();
     script(&mut abroad, 0).set("AssetID", id(66, 0));
     abroad.things[0].states.clear();
@@ -199,12 +199,62 @@ fn a_script_that_the_asset_lacks_is_held_only_when_the_asset_cannot_be_lagging()
     assert_eq!(kinds(&vetted.report, Class::Suspicious), ["script-replaced"]);
     assert!(vetted.avatar.attachments().is_empty() && vetted.avatar.appearance().unwrap().listed.is_empty());
 
+    abroad.things[0].prims[0].set("Shape/State", 5).set("GroupPosition/X", 0.25);
     let vetted = restore(None, &abroad, &inventory);
+    assert_eq!(kinds(&vetted.report, Class::Suspicious), ["script-replaced"]);
+    assert_eq!(serde_json::from_slice::<Value>(&vetted.held[0].object).unwrap(), abroad.things[0].entry());
+    let [worn] = vetted.avatar.attachments() else { panic!() };
+    let object = worn.object().unwrap();
+    let scripts = Vec::from_iter(object.scripts().map(|script| script.asset().to_string()));
+    assert_eq!((scripts, object.prims().count()), (vec![thing.states[0].asset.clone()], 3));
+    assert_eq!((worn.item(), object.attachment_point()), (Ok(thing.item), Some(5)));
+    assert!(object.root().fields.get("GroupPosition").unwrap().to_string().starts_with("<0.25,"));
+    assert!(!worn.modified() && worn.states().unwrap().is_empty());
+    assert!(!forwarded(&vetted).to_string().contains(&thing.states[0].script), "the asset's own ids");
+    assert_eq!(vetted.avatar.appearance(), avatar(&abroad).appearance());
+    assert!(vetted.notice.unwrap().ends_with("Worn as your inventory has it: 'Thing 0'."));
+}
+
+#[test]
+fn without_a_snapshot_a_script_in_a_new_prim_is_held_and_other_lag_is_ordinary() {
+    let (_, thing, mut abroad) = dressed_abroad();
+    let inventory = knowing(&thing, stored(&thing));
+    abroad.things[0].prims[0].set("EveryoneMask", 0x8000).set("NextOwnerMask", i32::MAX);
+    let vetted = restore(None, &abroad, &inventory);
+    assert_eq!((vetted.report.verdict, vetted.held.len()), (Verdict::NoBaseline, 0));
+
+    abroad.things[0].prims.push(Thing::new(7, 1).prims.remove(0));
+    let vetted = restore(None, &abroad, &inventory);
+    assert_eq!(kinds(&vetted.report, Class::Suspicious), ["prim-added"]);
+    assert_eq!(vetted.avatar.attachments()[0].object().unwrap().scripts().count(), 1);
+}
+
+#[test]
+fn an_asset_that_its_previous_owner_saved_is_not_worn_with_their_permissions() {
+    let (_, mut thing, mut abroad) = dressed_abroad();
+    thing.prims[0].set("OwnerID", id(5, 5));
+    script(&mut abroad, 0).set("AssetID", id(66, 0));
+    let vetted = restore(None, &abroad, &knowing(&thing, stored(&thing)));
+    assert_eq!((vetted.avatar.attachments(), vetted.held.len()), (&[][..], 1));
+    assert!(vetted.notice.unwrap().ends_with("Please wear it again from your inventory."));
+}
+
+#[test]
+fn without_a_snapshot_scripts_that_cannot_be_checked_come_off_without_alarm() {
+    let mut abroad = Outfit::new(2, 1);
+    abroad.things[1].states.clear();
+    abroad.things[1].prims[0].children.retain(|field| field.name != "TaskInventory");
+    let vetted = restore(None, &abroad, &Inventory::default());
     assert_eq!(
-        (vetted.report.verdict, kinds(&vetted.report, Class::Ordinary)),
-        (Verdict::NoBaseline, vec!["script-replaced"])
+        (vetted.report.verdict, kinds(&vetted.report, Class::Lost)),
+        (Verdict::NoBaseline, vec!["attachment-unchecked"])
     );
-    assert!(!vetted.avatar.attachments()[0].modified());
+    let worn = Vec::from_iter(vetted.avatar.attachments().iter().map(|worn| worn.item().unwrap()));
+    assert_eq!((worn, vetted.held[0].item), (vec![abroad.things[1].item], abroad.things[0].item));
+    assert_eq!(
+        vetted.notice.unwrap(),
+        "Taken off, since it could not be checked: 'Thing 0'. Please wear it again from your inventory."
+    );
 }
 
 #[test]
@@ -236,8 +286,8 @@ fn each_inventory_answer_has_its_outcome() {
         (knowing(&thing, Item::Absent), [1, 1]),
         (knowing(&thing, present(id(66, 0))), [1, 1]),
         (from_outside, [1, 1]),
-        (knowing(&thing, present(avatar(&home).agent())), [1, 0]),
-        (knowing(&thing, Item::Unchecked), [1, 0]),
+        (knowing(&thing, present(avatar(&home).agent())), [1, 1]),
+        (knowing(&thing, Item::Unchecked), [1, 1]),
         (knowing(&thing, stored(&thing)), [0, 0]),
     ] {
         assert_eq!([Some(&home), None].map(|before| restore(before, &abroad, &inventory).held.len()), held);
@@ -246,7 +296,8 @@ fn each_inventory_answer_has_its_outcome() {
 
 #[test]
 fn without_a_snapshot_the_verdict_is_never_clean_and_scripts_start_afresh() {
-    let vetted = restore(None, &Outfit::new(1, 1), &Inventory::default());
+    let outfit = Outfit::new(1, 1);
+    let vetted = restore(None, &outfit, &knowing(&outfit.things[0], stored(&outfit.things[0])));
     assert_eq!(
         serde_json::to_value(&vetted.report).unwrap(),
         json!({ "verdict": "no baseline", "findings": [] })

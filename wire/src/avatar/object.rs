@@ -20,6 +20,8 @@ pub struct Object<'a> {
     children: Vec<Prim<'a>>,
     /// The whole element, and the text inside it.
     keyframes: Option<(&'a str, &'a str)>,
+    /// An asset's `GroupScriptStates` element.
+    saved_states: Option<&'a str>,
     linkset_data: Option<&'a str>,
     start_string: Option<&'a str>,
 }
@@ -153,6 +155,17 @@ impl<'a> Object<'a> {
         format!("<scene>{group}</scene>\n")
     }
 
+    /// An asset as a simulator would hand it over, worn where `place` is, with `edits` made. It has
+    /// no saved script state and no keyframes.
+    pub fn worn_like(&self, place: &Object, mut edits: Edits<'a>) -> Option<String> {
+        let (root, there) = (&self.root, &place.root);
+        edits.set(Some(root.shape.get("State")?), place.attachment_point()?);
+        edits.set(root.fields.get("GroupPosition"), there.fields.get("GroupPosition")?.raw);
+        let unwanted = self.keyframes.map(|(element, _)| element).into_iter().chain(self.saved_states);
+        edits.0.extend(unwanted.map(|element| (element, String::new())));
+        Some(self.edited(edits).unwrap_or_else(|| self.xml.to_owned()))
+    }
+
     fn read(xml: &'a str, is_asset: bool) -> Result<Self, Malformed> {
         let (mut reader, group) = Reader::document(xml)?;
         if group.name != "SceneObjectGroup" {
@@ -161,6 +174,7 @@ impl<'a> Object<'a> {
         let first = reader.child(&group)?.ok_or_else(|| Malformed::new("the object has no prims"))?;
         let root = Prim::read_wrapped(&mut reader, &first, "RootPart")?;
         let (mut children, mut keyframes, mut linkset_data, mut start_string) = (None, None, None, None);
+        let mut saved_states = None;
         loop {
             let start = reader;
             let Some(tag) = reader.child(&group)? else { break };
@@ -177,13 +191,16 @@ impl<'a> Object<'a> {
                 }
                 "lnkstdt" if linkset_data.is_none() => linkset_data = Some(reader.leaf(&tag)?),
                 "StartStr" if start_string.is_none() => start_string = Some(reader.leaf(&tag)?),
-                "GroupScriptStates" if is_asset => _ = reader.skip(&tag, |_| Ok(()))?,
+                "GroupScriptStates" if is_asset && saved_states.is_none() => {
+                    reader.skip(&tag, |_| Ok(()))?;
+                    saved_states = Some(reader.since(start));
+                }
                 _ => _ = unreserved(&tag).and_then(|()| reader.skip(&tag, unreserved))?,
             }
         }
         reader.finish()?;
         let children = children.unwrap_or_default();
-        let object = Self { xml, root, children, keyframes, linkset_data, start_string };
+        let object = Self { xml, root, children, keyframes, saved_states, linkset_data, start_string };
         distinct(object.prims().map(|prim| prim.id), "prims")?;
         Ok(object)
     }
