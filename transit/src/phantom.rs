@@ -1,6 +1,6 @@
 //! The region that one viewer sees between two real ones.
 
-use std::time::Instant;
+use std::time::{Duration, Instant, SystemTime};
 
 use gridward_wire::{
     agent::Login,
@@ -14,11 +14,20 @@ use crate::{circuit::Circuit, event_queue::EventQueue};
 /// The middle of the region, above the water.
 const POSITION: [f32; 3] = [128.0, 128.0, 30.0];
 
+/// Viewers that drop a `TeleportFinish` until the last teleport is over (`process_teleport_finish`).
+const ONE_TELEPORT_AT_A_TIME: [&str; 1] = ["Cool VL Viewer"];
+/// Such a viewer shows its arrival for 2 s (`TELEPORT_ARRIVAL_DELAY`), counted from its next frame.
+const ARRIVAL_DELAY: Duration = Duration::from_millis(2500);
+
 /// A transit region with one guest. It has no land, no objects and no neighbours.
 pub struct Phantom {
     login: Login,
     id: Uuid,
     footprint: Footprint,
+    /// One moment by both clocks.
+    opened: (Instant, SystemTime),
+    /// How long the viewer must stay before it can be sent on; `None` if it can go at any time.
+    pub(crate) least_stay: Option<Duration>,
     greeted: bool,
     pub(crate) circuit: Circuit,
     pub(crate) events: EventQueue,
@@ -36,12 +45,23 @@ impl Phantom {
     /// The name that the viewer shows in passing.
     pub const NAME: &str = "Transit";
 
-    /// A phantom with this region id and place, expecting `login`.
-    pub fn new(login: Login, id: Uuid, footprint: Footprint) -> Self {
+    /// A phantom with this region id and place, expecting `login` in the `viewer` of that name.
+    pub fn new(
+        now: (Instant, SystemTime),
+        login: Login,
+        viewer: &str,
+        id: Uuid,
+        footprint: Footprint,
+    ) -> Self {
         Self {
             login,
             id,
             footprint,
+            opened: now,
+            least_stay: ONE_TELEPORT_AT_A_TIME
+                .iter()
+                .any(|name| viewer.contains(name))
+                .then_some(ARRIVAL_DELAY),
             greeted: false,
             circuit: Circuit::default(),
             events: EventQueue::default(),
@@ -80,9 +100,19 @@ impl Phantom {
     pub(crate) fn admit(&mut self, now: Instant) -> Option<u32> {
         let Login { avatar, session, .. } = self.login;
         let (handle, version) = (self.footprint.handle(), "Gridward".into());
+        // Cool VL Viewer ignores an arrival that is stamped earlier than its last.
+        let since_1970 = self.opened.1.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+        let timestamp = (since_1970 + now.duration_since(self.opened.0)).as_secs() as u32;
         self.send(
             now,
-            Message::AgentMovementComplete { avatar, session, position: POSITION, handle, version },
+            Message::AgentMovementComplete {
+                avatar,
+                session,
+                position: POSITION,
+                handle,
+                timestamp,
+                version,
+            },
         )
     }
 

@@ -1,9 +1,9 @@
 //! One trip, from the moment its agent exists in the target region until nothing is left open.
 //!
 //! ```text
-//! Boarding ─▶ Entering ─▶ Sending ─▶ Delivering ─▶ Arriving ─▶ Closing ─▶ Done
-//!                            ▲            │
-//!                            └─ Rescuing ◀┘
+//! Boarding ─▶ Entering ─▶ (Pausing) ─▶ Sending ─▶ Delivering ─▶ Arriving ─▶ Closing ─▶ Done
+//!                                         ▲            │
+//!                                         └─ Rescuing ◀┘
 //! ```
 //!
 //! Boarding is the only stage in which the source can keep the avatar, so the viewer is let into
@@ -84,6 +84,7 @@ pub enum Action {
 enum Stage {
     Boarding { viewer: bool, avatar: bool },
     Entering { packet: Option<u32> },
+    Pausing,
     Sending { handed_over: bool },
     Delivering,
     Arriving,
@@ -134,9 +135,10 @@ impl Trip {
             (Some(Wish::Enter), Stage::Boarding { avatar, .. }) => self.board(now, true, avatar),
             (Some(Wish::Cancel | Wish::Leave), Stage::Boarding { .. }) => self.stay(now, Failure::Cancelled),
             // Once the viewer has the second `TeleportFinish` it is too late, as on any grid.
-            (Some(Wish::Cancel), Stage::Entering { .. } | Stage::Sending { handed_over: false })
-                if self.setback.is_none() =>
-            {
+            (
+                Some(Wish::Cancel),
+                Stage::Entering { .. } | Stage::Pausing | Stage::Sending { handed_over: false },
+            ) if self.setback.is_none() => {
                 self.rescue(now, Failure::Cancelled);
             }
             (Some(Wish::LogOut), Stage::Boarding { .. }) => {
@@ -232,7 +234,7 @@ impl Trip {
             Stage::Boarding { .. } => self.stay(now, Failure::AvatarNeverCame),
             // The viewer may have entered and only its acknowledgements been lost. Going on is
             // right either way, since it takes a `TeleportFinish` in any state.
-            Stage::Entering { .. } => self.send_on(now),
+            Stage::Entering { .. } | Stage::Pausing => self.send_on(now),
             Stage::Sending { handed_over: true } => self.deliver(now),
             Stage::Sending { handed_over: false } => self.end_login(now, Failure::ViewerStuck),
             Stage::Delivering => self.handle_delivery(now, false),
@@ -290,7 +292,10 @@ impl Trip {
         let acked = |packet: Option<u32>| packet.is_none_or(|packet| !phantom.circuit.is_pending(packet));
         match self.stage {
             // Any sooner, a late `AgentMovementComplete` of ours could pass for the target's.
-            Stage::Entering { packet } if acked(packet) => self.send_on(now),
+            Stage::Entering { packet } if acked(packet) => match phantom.least_stay {
+                Some(stay) => self.enter(now, Stage::Pausing, stay),
+                None => self.send_on(now),
+            },
             Stage::Closing { packet } if acked(packet) => self.stage = Stage::Done,
             _ => {}
         }
@@ -333,6 +338,10 @@ impl Trip {
     fn rescue(&mut self, now: Instant, failure: Failure) {
         if self.setback.is_none() {
             self.tell(now, &format!("{failure} Taking you back."));
+        }
+        // A viewer that takes one teleport at a time must first hear that the last one is over.
+        if self.phantom.as_ref().is_some_and(|(phantom, _)| phantom.least_stay.is_some()) {
+            self.send(now, |login| Message::teleport_failed(login.avatar, &failure.to_string()));
         }
         self.abandon_hop(failure);
         self.actions.push_back(Action::FindRefuge);

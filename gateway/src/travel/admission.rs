@@ -129,6 +129,7 @@ async fn admit(
         origin: if is_login { Origin::Login } else { Origin::Teleport },
         name: circuit.name(),
         home: circuit.home().clone(),
+        viewer: circuit.viewer(),
         circuit: text.as_slice().into(),
         _room: room,
         admission,

@@ -3,7 +3,7 @@
 use std::{
     pin::Pin,
     sync::{Arc, atomic::Ordering},
-    time::Instant,
+    time::{Instant, SystemTime},
 };
 
 use gridward_transit::{Action, Failure, Hop, Origin, Outcome, Phantom, Trip};
@@ -108,11 +108,10 @@ pub(super) async fn drive(journey: Arc<Journey>, hop: Hop, mut events: mpsc::Rec
 impl Driver {
     fn new(journey: Arc<Journey>, hop: Hop) -> Self {
         let (open, origin) = (&journey.trip, journey.origin);
-        let phantom = open
-            .plan
-            .claims
-            .berth
-            .map(|at| Phantom::new(open.login, journey.id(), Footprint::cell(at.x, at.y)));
+        let phantom = open.plan.claims.berth.map(|at| {
+            let now = (Instant::now(), SystemTime::now());
+            Phantom::new(now, open.login, &journey.viewer, journey.id(), Footprint::cell(at.x, at.y))
+        });
         let through_transit = phantom.is_some();
         let mut driver = Self {
             trip: Trip::new(Instant::now(), origin, phantom.map(|phantom| (phantom, hop))),

@@ -27,6 +27,7 @@ pub(super) struct Journey {
     pub(super) origin: Origin,
     pub(super) name: String,
     pub(super) home: GridUrl,
+    pub(super) viewer: String,
     /// As it was sent on, but with an appearance only at a login. As text it takes a fifth of the room.
     pub(super) circuit: Box<[u8]>,
     pub(super) _room: Room,

@@ -18,7 +18,12 @@ fn hop(seed: &str) -> Hop {
 }
 
 fn through_phantom(now: Instant) -> Trip {
-    let phantom = Phantom::new(LOGIN, Uuid::from_u128(4), Footprint::cell(256_000, 1024));
+    in_viewer(now, "Firestorm-Releasex64 7.2.5")
+}
+
+fn in_viewer(now: Instant, viewer: &str) -> Trip {
+    let clocks = (now, std::time::UNIX_EPOCH + Duration::from_secs(1_800_000_000));
+    let phantom = Phantom::new(clocks, LOGIN, viewer, Uuid::from_u128(4), Footprint::cell(256_000, 1024));
     Trip::new(now, Origin::Teleport, Some((phantom, hop("target"))))
 }
 
@@ -247,4 +252,28 @@ fn on_the_direct_way_the_targets_answer_is_the_sources() {
         scene.actions(),
         [Deliver, CloseTarget, Conclude(Outcome::Stayed(Failure::TargetFailed)), AnswerSource(false)]
     );
+}
+
+#[test]
+fn cool_vl_viewer_gets_the_time_of_day_and_finishes_one_teleport_before_the_next() {
+    let began = Instant::now();
+    let mut scene =
+        Scene { trip: in_viewer(began, "Cool VL Viewer 1.32.0.5"), now: began + Duration::from_secs(3) };
+    scene.say(Message::CompleteAgentMovement(LOGIN));
+    scene.trip.handle_avatar(scene.now);
+    let heard = scene.hear();
+    assert!(matches!(heard.last(), Some(Message::AgentMovementComplete { timestamp: 1_800_000_003, .. })));
+
+    scene.now += Duration::from_secs(2);
+    scene.trip.handle_timeout(scene.now);
+    assert_eq!(scene.trip.poll_events(scene.now), None);
+    scene.now += Duration::from_millis(500);
+    scene.trip.handle_timeout(scene.now);
+    let (seed, id) = seed_and_id(&scene.trip.poll_events(scene.now).unwrap());
+    assert_eq!(seed, "target");
+
+    scene.trip.handle_poll(scene.now, Some(id));
+    scene.trip.handle_delivery(scene.now, false);
+    let failed = Message::teleport_failed(LOGIN.avatar, &Failure::TargetFailed.to_string());
+    assert_eq!(scene.hear().last(), Some(&failed));
 }

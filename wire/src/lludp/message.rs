@@ -17,6 +17,7 @@ mod number {
     pub(super) const ALERT_MESSAGE: u32 = low(134);
     pub(super) const REGION_HANDSHAKE: u32 = low(148);
     pub(super) const DISABLE_SIMULATOR: u32 = low(152);
+    pub(super) const TELEPORT_FAILED: u32 = low(74);
     pub(super) const KICK_USER: u32 = low(163);
     pub(super) const COMPLETE_AGENT_MOVEMENT: u32 = low(249);
     pub(super) const AGENT_MOVEMENT_COMPLETE: u32 = low(250);
@@ -51,6 +52,8 @@ pub enum Message {
         session: Uuid,
         position: [f32; 3],
         handle: u64,
+        /// Seconds since 1970.
+        timestamp: u32,
         version: String,
     },
     TeleportCancel {
@@ -89,6 +92,12 @@ pub enum Message {
 }
 
 impl Message {
+    /// A `TeleportFailed`, which ends the teleport that a viewer is waiting for.
+    pub fn teleport_failed(avatar: Uuid, reason: &str) -> Self {
+        let Writer(body) = Writer(Vec::new()).put(avatar).short_text(reason).put([0]);
+        Self::Other { number: number::TELEPORT_FAILED, body }
+    }
+
     pub(super) fn decode(bytes: &[u8]) -> Option<Self> {
         let mut body = Reader(bytes);
         let width = match bytes {
@@ -115,7 +124,8 @@ impl Message {
                 session: body.id()?,
                 position: [body.u32()?, body.u32()?, body.u32()?].map(f32::from_bits),
                 handle: u64::from_le_bytes(body.skip(12)?.array()?),
-                version: body.skip(4)?.text::<2>()?,
+                timestamp: body.u32()?,
+                version: body.text::<2>()?,
             },
             number::TELEPORT_CANCEL => Self::TeleportCancel { avatar: body.id()?, session: body.id()? },
             number::LOGOUT_REQUEST => Self::LogoutRequest { avatar: body.id()?, session: body.id()? },
@@ -158,14 +168,14 @@ impl Message {
                 .put([0; 4 + 4 + 3]) // CPU class and ratio; colo, SKU, product
                 .put([1, 0, 0, 0, 0, 0, 0, 0, 0]) // one block: extended flags,
                 .put(REGION_PROTOCOLS.to_le_bytes()),
-            Self::AgentMovementComplete { avatar, session, position, handle, version } => {
+            Self::AgentMovementComplete { avatar, session, position, handle, timestamp, version } => {
                 start(number::AGENT_MOVEMENT_COMPLETE)
                     .put(avatar)
                     .put(session)
                     .put(position.map(f32::to_le_bytes).as_flattened())
                     .put([1.0, 0.0, 0.0].map(f32::to_le_bytes).as_flattened()) // looking east
                     .put(handle.to_le_bytes())
-                    .put([0; 4]) // timestamp
+                    .put(timestamp.to_le_bytes())
                     .long_text(version)
             }
             Self::TeleportCancel { avatar, session } => {

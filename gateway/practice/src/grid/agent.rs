@@ -176,6 +176,7 @@ impl Shared {
             session,
             position: parse_vector(agent.circuit.text("start_pos")).unwrap_or(HOME_POSITION),
             handle: agent.site.region.handle(),
+            timestamp: std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as u32,
             version: "Practice grid".to_owned(),
         };
         let mut heard = None;

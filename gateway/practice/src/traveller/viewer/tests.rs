@@ -42,6 +42,7 @@ impl Rig {
         self.hear(
             from,
             Message::AgentMovementComplete {
+                timestamp: 0,
                 avatar,
                 session,
                 position: [0.0; 3],
