@@ -29,7 +29,7 @@ async fn a_code_makes_partners_of_both_and_one_undo_takes_it_back() {
         let entry = entry(site, other);
         assert_eq!((&entry["in"], &entry["out"]), (&json!("partner"), &json!("partner")));
         assert_eq!(entry["keys"], json!([other.key()]));
-        assert_eq!(entry["aliases"], json!([other.departures_url()]));
+        assert_eq!(entry["aliases"], json!([]));
     }
     let mut resident = traveller(&alpha.grid).await;
     let hops = resident.teleport(&format!("{}:8004:partner Plaza", alpha.ip)).await.unwrap();
@@ -122,7 +122,7 @@ async fn a_code_gives_nobody_another_grids_url() {
     impostor.restart().await;
     let (_, paired) = alpha.run(&["trust", "accept", &invite(&impostor, &[])]);
     assert!(paired["notes"][0].as_str().unwrap().contains("is not taken as an alias"), "{paired}");
-    assert_eq!(entry(&alpha, &impostor)["aliases"], json!([impostor.departures_url()]));
+    assert_eq!(entry(&alpha, &impostor)["aliases"], json!([]));
 }
 
 #[tokio::test(flavor = "multi_thread")]

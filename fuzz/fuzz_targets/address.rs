@@ -1,22 +1,11 @@
-//! Addresses, grid URLs, the names that carry them to departures, and forms.
+//! Addresses, grid URLs and forms.
 #![no_main]
 
-use std::sync::LazyLock;
-
 use gridward_fuzz::{accepted, assert_printable, recorded};
-use gridward_trust::policy::{Policy, TEMPLATE};
 use gridward_wire::{Address, GridUrl, form::Form};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
-#[path = "../../gateway/src/departures/naming.rs"]
-#[allow(dead_code)]
-mod naming;
-
 gridward_fuzz::target!(seeds, check);
-
-static POLICY: LazyLock<Policy> = LazyLock::new(|| {
-    Policy::parse(&format!("{TEMPLATE}[grids.beta]\nurl = 'beta.example:9100'\nlevel = 'trusted'")).unwrap()
-});
 
 fn seeds() -> Vec<String> {
     let addresses = [
@@ -24,7 +13,6 @@ fn seeds() -> Vec<String> {
         "<hop://user@g.example:8002/Caf%C3%A9/1/2.5/3>",
         "secondlife:///app/teleport/http|!!g.example|80+St. Ives (1,2,3)",
         "https://[2001:db8::1]:8002/region/Name/1/2/3?title=x",
-        "g~example=443s St=2E Ives",
     ];
     addresses.map(str::to_owned).into_iter().chain(recorded(&["METHOD="])).collect()
 }
@@ -36,10 +24,9 @@ fn check(input: &[u8]) -> bool {
         check_grid(grid);
     });
     let address = accepted(text.parse()).inspect(check_address);
-    let name = naming::read(&text, &POLICY).inspect(|address| check_grid(&address.grid));
     let form = accepted(Form::parse(input))
         .inspect(|form| assert_eq!(Form::parse(form.to_body().as_bytes()).as_ref(), Ok(form)));
-    split.is_some() || address.is_some() || name.is_some() || form.is_some()
+    split.is_some() || address.is_some() || form.is_some()
 }
 
 /// It reads back, and the HTTP client calls the host that the policy judged.
@@ -55,11 +42,6 @@ fn check_address(address: &Address) {
     check_grid(&address.grid);
     assert_printable(&address.to_string());
     assert!(address.position.iter().flatten().all(|metres| metres.is_finite()));
-
-    let name = naming::write(address, &POLICY);
-    assert!(!name.contains(['.', ',', ':', ';', '\\', '/']), "a map search refuses {name:?}");
-    let carried = naming::read(&name, &POLICY).unwrap();
-    assert_eq!((&carried.grid, &carried.region), (&address.grid, &address.region));
 
     // As a viewer copies it. Separators before a name are dropped, and long links are refused.
     let is_plain = |name: &&String| name.len() < 500 && !name.starts_with([':', '|']);

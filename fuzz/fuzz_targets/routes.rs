@@ -46,7 +46,7 @@ fn seeds() -> Vec<&'static [u8]> {
         b"POST /wifi/login?a=b",
         b"PROXY TCP6 ::ffff:192.0.2.7 ::1 5000 8002\r\nGET",
         b"\r\n\r\n\0\r\nQUIT\n\x21\x11\0\x10\xc0\0\x02\x07\x0a\0\0\x01\x01\x01\x02\x02\x04\0\x01\0GET",
-        b"departures 2001:db8::7",
+        b"public 2001:db8::7",
         b"public 192.0.2.7 sha256:0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef",
     ]
 }

@@ -53,7 +53,7 @@ struct Cli {
 enum Command {
     /// Watch a traveller cross between two practice grids, on this machine alone
     Demo(demo::Args),
-    /// Write keys, a config and a policy for a grid
+    /// Write keys, a config, a policy and the simulators' hook. Run again, it writes only the hook
     Init(init::Args),
     /// Run the gateway
     Serve(serve::Args),

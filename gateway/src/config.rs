@@ -14,7 +14,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::{
     files,
-    net::client::local_url,
+    net::{client::local_url, guard},
     store::{DatabaseUrl, Retention, hide_passwords},
     webhook::Webhook,
 };
@@ -147,8 +147,12 @@ impl Config {
         self.public_url == *url || self.aliases.contains(url)
     }
 
+    /// Where the grid's simulators find the departures listener.
     pub(crate) fn departures_url(&self) -> GridUrl {
-        self.public_url.at(self.listen.departures.port(), false)
+        let listener = self.listen.departures;
+        let is_shared = self.node.is_some() || !self.balancers.0.is_empty();
+        let own = local_url(listener).ok().filter(|_| !is_shared && !listener.ip().is_unspecified());
+        own.unwrap_or_else(|| self.public_url.at(listener.port(), false))
     }
 
     /// Where viewers find the transit region that listens on `port`.
@@ -157,9 +161,12 @@ impl Config {
         host.unwrap_or(&self.public_url).at(port, false)
     }
 
+    /// Whether `url` names the departures listener itself.
     pub(crate) fn is_departures(&self, url: &GridUrl) -> bool {
+        let listener = self.listen.departures;
         let mut names = std::iter::once(&self.public_url).chain(&self.aliases);
-        url.port() == self.listen.departures.port() && names.any(|name| name.host() == url.host())
+        url.port() == listener.port() && names.any(|name| name.host() == url.host())
+            || url.ip().is_some_and(|address| guard::reaches((address, url.port()).into(), listener))
     }
 
     fn check(&self) -> anyhow::Result<()> {
@@ -175,7 +182,7 @@ impl Config {
         );
         ensure!(
             ![public.port(), self.public_url.port()].contains(&departures.port()),
-            "listen.departures needs a port of its own, because a grid cannot link to its own URL"
+            "listen.departures needs a port of its own"
         );
         let reaches_us = |url: &GridUrl| {
             let local = url.host() == "localhost" || url.ip().is_some_and(|ip| ip.is_loopback());

@@ -95,8 +95,10 @@ impl Site {
             gridward_trust::policy::TEMPLATE.as_bytes(),
         )?;
         keys::create(dir.path())?;
+        crate::hook::install(dir.path(), &Config::load(dir.path())?)?;
 
         let grid = builder.public_url(public_url).with_ogp().start()?;
+        grid.set_hook(Some(local_url(listen.departures)?));
         let running = Running::start(dir.path(), Config::load(dir.path())?, sockets).await?;
         Ok(Self { name, regions, guest: grid.add_resident("Test", "Guest"), grid, running, dir })
     }
@@ -105,9 +107,8 @@ impl Site {
     /// Strangers stay admitted, and even a partner's avatar data is vetted.
     async fn treat(&self, other: &Self, level: &str) -> anyhow::Result<()> {
         let (name, url, key) = (other.name, other.grid.url(), keys::identity(other.dir.path())?.pin());
-        let departures = other.running.gateway.config.departures_url();
         let entry = format!(
-            "\n[grids.{name}]\nurl = \"{url}\"\naliases = [\"{departures}\"]\nlevel = \"{level}\"\nkeys = [\"{key}\"]\n\
+            "\n[grids.{name}]\nurl = \"{url}\"\nlevel = \"{level}\"\nkeys = [\"{key}\"]\n\
              vetting = \"restore\"\n"
         );
         let policy = &self.running.gateway.policy;
@@ -120,11 +121,6 @@ impl Site {
             }
         };
         tokio::time::timeout(RELOAD_WAIT, noticed).await.context("the gateway did not take up its new policy")
-    }
-
-    /// The map search that leaves this grid through transit.
-    fn departure(&self, to: &Self, region: &str) -> String {
-        format!("{}:{} {region}", self.running.gateway.config.departures_url().authority(), to.name)
     }
 
     async fn describe(&self) -> anyhow::Result<Value> {

@@ -51,6 +51,15 @@ pub(crate) fn write_private(path: &Path, bytes: &[u8]) -> Result<()> {
     write().with_context(|| format!("cannot write {}", path.display()))
 }
 
+/// Replaces a file in one step. Anyone who can enter its folder can read it.
+pub(crate) fn write_public(path: &Path, bytes: &[u8]) -> Result<()> {
+    #[cfg(unix)]
+    let mode = Some(std::os::unix::fs::PermissionsExt::from_mode(0o644));
+    #[cfg(not(unix))]
+    let mode = None;
+    swap_in(path, bytes, folder_of(path), mode).with_context(|| format!("cannot write {}", path.display()))
+}
+
 /// Replaces a file in one step, through a symbolic link, and with the old one's owner and mode.
 pub(crate) fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
     let Ok(real) = path.canonicalize() else { return write_private(path, bytes) };

@@ -36,6 +36,9 @@ use crate::{
     travel::Travel,
 };
 
+/// A simulator puts this header on every `llHTTPRequest`.
+pub(crate) const FROM_SCRIPT: &str = "x-secondlife-shard";
+
 pub(crate) struct Gateway {
     pub(crate) dir: PathBuf,
     pub(crate) config: Arc<Config>,
@@ -119,8 +122,8 @@ impl Gateway {
     pub(crate) fn caller(&self, peer: Peer, headers: &HeaderMap) -> Caller {
         // Calls that leave the grid's own hosts on somebody else's word: ours for another grid, and
         // any script's `llHTTPRequest`, which stock knows by the same header.
-        let borrowed = headers.get(header::VIA).is_some_and(|via| via == VIA)
-            || headers.contains_key("x-secondlife-shard");
+        let borrowed =
+            headers.get(header::VIA).is_some_and(|via| via == VIA) || headers.contains_key(FROM_SCRIPT);
         Caller { own: !borrowed && self.own_addresses.load().contains(peer.address), ..self.outsider(peer) }
     }
 }

@@ -53,6 +53,15 @@ pub(crate) enum Relation {
     Stranger,
 }
 
+/// How a stranger's TLS certificate is judged.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Certificates {
+    /// As the config says.
+    Checked,
+    /// Not at all, for a simulator that is set to take any. Its trips must not start to fail.
+    Any,
+}
+
 impl Grids {
     pub(crate) fn new(dir: &Path, config: Arc<Config>, policy: Arc<ArcSwap<Policy>>) -> anyhow::Result<Self> {
         let clients = ArcSwap::from_pointee(clients(dir, &config)?);
@@ -91,11 +100,17 @@ impl Grids {
 
     /// `url` in the best way that it can be called.
     pub(crate) fn at(&self, url: &GridUrl) -> Result<Grid, Refusal> {
+        self.at_with(url, Certificates::Checked)
+    }
+
+    pub(crate) fn at_with(&self, url: &GridUrl, certificates: Certificates) -> Result<Grid, Refusal> {
         if self.config.is_us(url) {
             return Ok(self.own());
         }
         let policy = self.policy.load();
-        let Some(partner) = policy.partner_at(url, SystemTime::now()) else { return Ok(self.stranger(url)) };
+        let Some(partner) = policy.partner_at(url, SystemTime::now()) else {
+            return Ok(self.stranger_with(url, certificates));
+        };
         let pins = partner.keys().iter().flat_map(|pin| pin.parse()).collect();
         let client =
             self.clients.load().pinned(pins).map_err(|error| Refusal::Unreachable(url.clone(), error))?;
@@ -114,7 +129,16 @@ impl Grids {
 
     /// `url` by its public door, even if it is a partner's or our own.
     pub(crate) fn stranger(&self, url: &GridUrl) -> Grid {
-        Grid { url: url.clone(), client: self.clients.load().far.clone(), relation: Relation::Stranger }
+        self.stranger_with(url, Certificates::Checked)
+    }
+
+    pub(crate) fn stranger_with(&self, url: &GridUrl, certificates: Certificates) -> Grid {
+        let clients = self.clients.load();
+        let client = match certificates {
+            Certificates::Checked => &clients.far,
+            Certificates::Any => &clients.far_unchecked,
+        };
+        Grid { url: url.clone(), client: client.clone(), relation: Relation::Stranger }
     }
 }
 

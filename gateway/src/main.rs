@@ -15,6 +15,7 @@ mod federation;
 mod files;
 mod gateway;
 mod grids;
+mod hook;
 mod hosts;
 mod journal;
 mod keys;

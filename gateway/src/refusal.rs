@@ -39,6 +39,12 @@ pub(crate) enum Refusal {
     Identity(String),
     #[error("Only this grid's own simulators may make this call.")]
     NotOurSimulator,
+    #[error("A script's request may not use this proxy.")]
+    FromScript,
+    #[error("This proxy opens no tunnels. Send the request itself, with an https URL.")]
+    NoTunnel,
+    #[error("This is a proxy, and not a grid. Search the map for the far grid's own address.")]
+    NotAGrid,
     #[error("Only a partner, known by its key, may make this call.")]
     NotAPartner,
     #[error("This grid does not take that write: {0}.")]
@@ -138,6 +144,9 @@ impl Refusal {
             Self::ResidentAsVisitor => forbidden("resident-as-visitor"),
             Self::Identity(_) => forbidden("identity"),
             Self::NotOurSimulator => forbidden("not-our-simulator"),
+            Self::FromScript => forbidden("from-script"),
+            Self::NoTunnel => ("no-tunnel", StatusCode::METHOD_NOT_ALLOWED),
+            Self::NotAGrid => ("not-a-grid", StatusCode::NOT_FOUND),
             Self::NotAPartner => forbidden("not-a-partner"),
             Self::Write(_) => forbidden("outside-write"),
             Self::NoExport => forbidden("no-export"),
@@ -151,6 +160,9 @@ impl Refusal {
             Self::Ogp(fault) => fault.sort(),
             Self::UnknownRegion(_) => ("unknown-region", StatusCode::NOT_FOUND),
             Self::Target(_) => forbidden("target-refused"),
+            Self::Unreachable(_, error @ (CallError::Private(_) | CallError::OwnAdminPort)) => {
+                forbidden(error.code())
+            }
             Self::Unreachable(_, error) => (error.code(), StatusCode::BAD_GATEWAY),
             Self::GridDown(_) => ("grid-down", StatusCode::BAD_GATEWAY),
             Self::Store(_) => ("store", StatusCode::SERVICE_UNAVAILABLE),

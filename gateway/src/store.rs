@@ -7,6 +7,7 @@
 
 mod backup;
 mod change;
+mod coverage;
 mod directory;
 mod error;
 mod forget;
@@ -36,6 +37,7 @@ use gridward_trust::audit::Entry;
 #[allow(unused_imports, reason = "some are only ever reached as the result of a method")]
 pub(crate) use self::{
     change::Change,
+    coverage::Coverage,
     directory::{Field, Stay},
     error::StoreError,
     forget::Erased,

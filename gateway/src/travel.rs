@@ -2,7 +2,7 @@
 //!
 //! | Call | Module |
 //! |---|---|
-//! | `get_region`, `get_home_region`, `GET /sim/` | [`offer`] issues a cookie |
+//! | `get_region`, `get_home_region`, `GET /sim/` | [`offer`] issues a cookie; [`outbound`] asks the far grid first |
 //! | `QUERYACCESS` | [`access`] checks it and makes a plan |
 //! | `/homeagent/`, `/foreignagent/` | [`doors`] picks the plan; [`admission`] creates the agent |
 //! | seed, event queue, `PUT`, `DELETE`, UDP | [`path`] and [`udp`] feed the [`driver`] |
@@ -23,6 +23,7 @@ mod journey;
 mod launches;
 mod luggage;
 pub(crate) mod offer;
+pub(crate) mod outbound;
 pub(crate) mod passage;
 pub(crate) mod path;
 mod rescue;
@@ -43,10 +44,12 @@ use uuid::Uuid;
 
 pub(crate) use self::workbench::work;
 use self::{admission::Arrivals, launches::Launches, table::Table, turned_away::Inquiries};
-use crate::grids::Target;
+use crate::{grids::Target, refusal::Refusal};
 
 /// Anyone can make a plan, so old ones make way. Losing one costs at most a second attempt.
 const MAX_PLANS: usize = 32_768;
+/// Each is needed only until the same simulator's next call.
+const MAX_FAILED_LOOKUPS: usize = 1024;
 /// Avatars whose last transit slot is remembered.
 const MAX_SLOT_MEMORIES: usize = 32_768;
 
@@ -56,6 +59,8 @@ pub(crate) struct Travel {
     /// One for each transit slot.
     pub(crate) sockets: OnceLock<Vec<UdpSocket>>,
     plans: Cache<Uuid, Plan>,
+    /// Why a departure has a cookie but no plan, by trip.
+    failed_lookups: Cache<Uuid, Refusal>,
     last_slots: Cache<Uuid, u8>,
     launches: Launches,
     passages: passage::Passages,
@@ -76,6 +81,7 @@ impl Travel {
             trips: Table::default(),
             sockets: OnceLock::new(),
             plans: cache(MAX_PLANS),
+            failed_lookups: cache(MAX_FAILED_LOOKUPS),
             last_slots: cache(MAX_SLOT_MEMORIES),
             launches: Launches::new(),
             passages: passage::Passages::default(),

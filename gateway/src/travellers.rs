@@ -1,4 +1,4 @@
-//! `/travel`, on the public listener: a link through transit for any address, and below it, each
+//! `/travel`, on the public listener: a map search and a link for any address, and below it, each
 //! traveller's own report.
 
 mod report;
@@ -9,7 +9,6 @@ use maud::html;
 
 pub(crate) use self::report::with_link;
 use crate::{
-    departures::naming::{self, Shortcut},
     gateway::{Caller, Gateway},
     net::Response,
     page,
@@ -37,10 +36,9 @@ pub(crate) async fn handle(
 
 /// It only rewrites text: no grid is called, so nobody can aim the gateway with it.
 fn link_page(gateway: &Gateway, typed: &str) -> Response {
-    let made = (!typed.is_empty()).then(|| shortcut(gateway, typed));
+    let made = (!typed.is_empty()).then(|| typed.parse::<Address>());
     let content = html! {
-        p { "Paste any Hypergrid address. The link you get leaves this grid through transit, so it works even where both \
-             regions have the same map coordinates, and what you wear can be checked when you come home." }
+        p { "Paste a Hypergrid address in any spelling, and get it as a link and as a map search." }
         form action="/travel" {
             label for="address" { "Address" }
             input #address name="address" value=(typed) placeholder="grid.example:8002:Old Plaza" required autocapitalize="off" spellcheck="false";
@@ -49,23 +47,13 @@ fn link_page(gateway: &Gateway, typed: &str) -> Response {
         @match &made {
             None => {}
             Some(Err(cause)) => blockquote role="alert" { "No link can be made: " (printable(&cause.to_string())) "." },
-            Some(Ok(Shortcut { search, hop, .. })) => {
+            Some(Ok(address)) => {
                 h2 { "Your link" }
-                p { a #hop href=(hop) { (hop) } }
-                p { "Or search your viewer's map for " code { (printable(search)) } }
-                p { small { "Use it while you are on this grid." } }
+                p { a #hop href=(address.hop()) { (address.hop()) } }
+                p { "Or search your viewer's map for " code { (printable(&address.search())) } }
             }
         }
     };
     let status = if matches!(made, Some(Err(_))) { StatusCode::BAD_REQUEST } else { StatusCode::OK };
     page::show(status, &gateway.config.public_url, "Travel to another grid", content)
-}
-
-fn shortcut(gateway: &Gateway, typed: &str) -> Result<Shortcut, Malformed> {
-    let (address, config): (Address, _) = (typed.parse()?, &gateway.config);
-    if config.is_us(&address.grid) || config.is_departures(&address.grid) {
-        return Err(Malformed::new("that address is on this grid, and works as it is"));
-    }
-    let name = naming::write(&address, &gateway.policy.load());
-    Ok(Shortcut::new(&config.departures_url(), &name, address.position))
 }

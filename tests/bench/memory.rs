@@ -102,8 +102,10 @@ impl Source {
             let found = calls.find(|it| it["request"]["line"].as_str().unwrap().starts_with(call)).unwrap();
             found["request"]["body"].as_str().unwrap().replace("http://alpha.test:8002/", &site.url(""))
         };
-        let (departures, name) = (site.departures_url(), search.splitn(3, ':').last().unwrap());
-        let link = xmlrpc(&departures, "link_region", &[("region_name", &name)]).from(site.ip).send().await;
+        let (departures, gridward_wire::Address { grid, region, .. }) =
+            (site.departures_url(), search.parse().unwrap());
+        let link = xmlrpc(&grid.to_string(), "link_region", &[("region_name", &region.unwrap())]);
+        let link = link.by_way_of(&departures).from(site.ip).send().await;
         Self {
             ip: site.ip,
             viewers: address(),

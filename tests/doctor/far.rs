@@ -25,7 +25,7 @@ async fn a_stock_grid_is_walked_to_its_region() {
     assert_eq!(diagnosis.troubles(), [""; 0]);
 
     Diagnosis::of(&site, &[&far.address("Plaza")])
-        .finds("coordinates warning same-coordinates", ":8004:far Plaza");
+        .finds("coordinates warning same-coordinates", &far.address("Plaza"));
     Diagnosis::of(&site, &[&far.address("Dokcs")]).finds("link failed unknown-region", "Dokcs");
     Diagnosis::of(&site, &[&site.grid.address("Docks")])
         .finds("address failed own-grid", "without an address");
@@ -158,13 +158,15 @@ async fn closed_ports_and_hidden_addresses_are_seen_from_the_other_side() {
     let (ip, other) = (site.ip, address());
     // The partner's calls come from 127.0.0.1, as they would through a proxy on our machine.
     configure(&site, |text| {
-        text.replace(&format!("{ip}:8004"), &format!("{other}:8004"))
-            .replace(&format!("{ip}:8005"), &format!("{other}:8005"))
-            .replacen("own_addresses = [", "own_addresses = [\"127.0.0.1\", ", 1)
+        text.replace(&format!("{ip}:8005"), &format!("{other}:8005")).replacen(
+            "own_addresses = [",
+            "own_addresses = [\"127.0.0.1\", ",
+            1,
+        )
     });
     site.restart().await;
     Diagnosis::of(&site, &["partner"])
-        .finds("way-back-ports failed closed-from-outside", "TCP 8004, UDP 8005.")
+        .finds("way-back-ports failed closed-from-outside", "UDP 8005.")
         .finds("way-back-address failed addresses-hidden", "as if from 127.0.0.1");
     Diagnosis::of(&partner, &["partner"]).finds("transit failed transit-closed", "UDP 8005,");
 

@@ -148,9 +148,10 @@ async fn ports_that_listen_on_another_address_are_found_closed() {
             .replace(&format!("{ip}:8006"), &format!("{other}:8006"))
             .replace(&format!("own_addresses = [\"{ip}"), &format!("own_addresses = [\"{other}"))
     });
+    Diagnosis::of(&site, &[]).finds("departures failed departures-closed", "TCP port 8004");
     site.restart().await;
     Diagnosis::of(&site, &[])
-        .finds("departures failed departures-closed", "TCP port 8004")
+        .finds("departures warning hook-outdated", "gridward init")
         .finds("transit failed transit-closed", "UDP 8006,")
         .finds("own-addresses warning simulator-not-own", &ip.to_string());
 }

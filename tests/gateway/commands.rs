@@ -38,6 +38,24 @@ fn init_writes_private_keys_and_replaces_nothing() {
 }
 
 #[test]
+fn init_writes_the_hook_into_a_directory_that_exists_and_nothing_else() {
+    let dir = tempfile::tempdir().unwrap();
+    let (folder, config) = (dir.path().join("hook"), dir.path().join("gridward.toml"));
+    gridward(dir.path(), &INIT);
+    fs::remove_dir_all(&folder).unwrap();
+    let edited = fs::read_to_string(&config).unwrap().replace("127.0.0.1:8004", "10.0.0.2:8014");
+    fs::write(&config, &edited).unwrap();
+
+    let (status, said) = gridward(dir.path(), &["init"]);
+    let hook = folder.join("GridwardHook.dll");
+    assert_eq!((status, fs::read_to_string(&config).unwrap()), (0, edited));
+    assert_eq!(said["hook"]["shell"], format!("export DOTNET_STARTUP_HOOKS='{}'", hook.display()));
+    assert_eq!(fs::read(&hook).unwrap(), include_bytes!("../../gateway/hook/GridwardHook.dll"));
+    let settings = fs::read_to_string(hook.with_extension("conf")).unwrap();
+    assert!(settings.contains("\ndepartures = http://10.0.0.2:8014/\n"), "{settings}");
+}
+
+#[test]
 fn a_config_is_read_as_editors_save_it_and_its_faults_are_named() {
     let dir = tempfile::tempdir().unwrap();
     gridward(dir.path(), &INIT);
@@ -50,14 +68,14 @@ fn a_config_is_read_as_editors_save_it_and_its_faults_are_named() {
     let windows = format!("\u{feff}{}", clean.replace('\n', "\r\n"));
     for saved in [windows.as_bytes(), &windows.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()]
     {
-        assert_eq!(link(saved)["search"], "grid.example:8004:far~example=8002 Old Plaza");
+        assert_eq!(link(saved)["search"], "far.example:8002:Old Plaza");
     }
     for (from, to, cause) in [
         ("upstream =", "upstraem =", "unknown field `upstraem`"),
         ("version = 1", "version = 2\nnew = true", "has version 2"),
         ("allow_private = []", "allow_private = [\"10.0.0/8\"]", "is not an IP address or a range"),
         (", \"0.0.0.0:8006\"", "", "needs 2 to 8 UDP ports"),
-        ("0.0.0.0:8004", "0.0.0.0:8002", "needs a port of its own"),
+        ("127.0.0.1:8004", "127.0.0.1:8002", "needs a port of its own"),
     ] {
         let error = link(clean.replace(from, to).as_bytes())["error"].to_string();
         assert!(error.contains(cause), "{error}");

@@ -142,19 +142,6 @@ async fn a_private_address_is_not_called_unless_the_config_allows_it() {
     }
 }
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
-async fn departures_serves_only_our_own_simulators() {
-    let (site, far) = (Site::start(Kind::Robust).await, stock(Kind::Robust));
-    let name = site.departure(&far, "Plaza").splitn(3, ':').nth(2).unwrap().to_owned();
-    let link = || xmlrpc(&site.departures_url(), "link_region", &[("region_name", &name)]);
-    assert!(!link().send().await.xmlrpc().is_true("result"));
-    assert!(far.requests().is_empty());
-    assert_eq!(
-        link().from(site.ip).send().await.xmlrpc().text("external_name"),
-        Some(&*format!("{} Plaza", far.url()))
-    );
-}
-
 async fn inventory(site: &Site, form: String) -> Element {
     let reply =
         request("POST", &site.url("xinventory")).body("application/x-www-form-urlencoded", form).send().await;
@@ -301,7 +288,7 @@ async fn a_token_for_a_further_grid_does_not_wipe_the_snapshot() {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
-async fn under_an_allow_list_a_resident_can_use_the_visited_grids_departures() {
+async fn under_an_allow_list_a_resident_can_move_on_from_a_grid_with_a_gateway() {
     let (home, host, allowed) =
         (Site::start(Kind::Robust).await, Site::start(Kind::Robust).await, stock(Kind::Robust));
     let closed = gridward_trust::policy::TEMPLATE.replace("out = \"untrusted\"", "out = \"blocked\"");

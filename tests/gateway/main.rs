@@ -8,6 +8,7 @@ mod bad_input;
 mod commands;
 mod cookies;
 mod crowds;
+mod departures;
 mod doors;
 mod express;
 mod failures;

@@ -109,20 +109,6 @@ async fn a_grid_marked_direct_gets_no_phantom() {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
-async fn an_unlinked_departure_is_recorded_and_leaves_no_snapshot() {
-    for kind in BOTH_KINDS {
-        let (site, far) = (Site::start(kind).await, stock(Kind::Robust));
-        let mut resident = traveller(&site.grid).await;
-        assert_eq!(route(&resident.teleport(&far.address("Docks")).await.unwrap()), ["Docks"]);
-        assert_eq!(site.recorded("departure", "left").await["to"], far.url().to_string());
-        resident.teleport_home().await.unwrap();
-        assert_eq!(site.recorded("homecoming", "arrived").await["verdict"], "no baseline");
-        assert_eq!(site.grid.whereabouts(resident.avatar()).unwrap().wearing(), ["Hat", "Counter HUD"]);
-        assert_eq!(site.trips().len(), 2);
-    }
-}
-
-#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn a_login_from_another_grid_begins_a_trip_without_a_query() {
     for direct in [false, true] {
         let (site, far) = (Site::start(Kind::Robust).await, stock(Kind::Robust));
@@ -138,7 +124,7 @@ async fn a_login_from_another_grid_begins_a_trip_without_a_query() {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
-async fn a_visitor_leaves_through_departures_and_messages_follow() {
+async fn a_visitor_moves_on_through_transit_and_messages_follow() {
     let (site, home, third) = (Site::start(Kind::Robust).await, stock(Kind::Standalone), stock(Kind::Robust));
     let mut visitor = traveller(&home).await;
     visitor.teleport(&site.grid.address("Plaza")).await.unwrap();

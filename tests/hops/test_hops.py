@@ -22,13 +22,13 @@ def grids():
 
 
 async def test_out_through_transit_and_home_again(grids):
-    alpha, _ = grids
+    alpha, beta = grids
     async with Traveller() as traveller:
         name = "{first} {last}".format(**alpha["resident"])
         await traveller.login(alpha["public_url"], name, "any password")
         start = traveller.here.handle
 
-        trip = await traveller.teleport(f"{alpha['departures_url']}:beta Beta Twin")
+        trip = await traveller.teleport(f"{beta['public_url']}:Beta Twin")
         assert trip.route == ["transit", "Beta Twin"]
         assert traveller.here.handle == start
         await traveller.old_circuits_closed()

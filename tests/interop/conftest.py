@@ -28,8 +28,10 @@ def gateways():
 def grid(world, gateways):
     """Gives a running grid by name, with its gateway if it has one."""
 
-    def start(name):
+    def start(name, *, hooked=True):
         grid = world.grids[name]
+        if grid in world.fronted:
+            world.set_hook(grid, hooked)
         grid.start()
         if grid in world.fronted and grid not in gateways:
             gateway = gateways[grid] = Gateway(grid)

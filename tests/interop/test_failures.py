@@ -28,7 +28,6 @@ async def test_resident_bound_for_a_blocked_grid_is_told_why(grid, gateways, res
     home, gamma = grid(name), grid("gamma")
     address = gateways[home].departure(gamma, gamma.region("Docks"))
     traveller = await resident(home)
-    # A failed map search cannot carry a reason, so the link is made before the block.
     assert await traveller.search(address)
     await gateways[home].trust(gamma, "blocked")
 
@@ -39,14 +38,16 @@ async def test_resident_bound_for_a_blocked_grid_is_told_why(grid, gateways, res
 
 
 @fronted
-async def test_unlinked_address_does_not_get_round_a_block(grid, gateways, resident, name):
+async def test_search_for_a_blocked_grid_ends_in_the_reason(grid, gateways, resident, name):
     home, gamma = grid(name), grid("gamma")
     traveller = await resident(home)
     await gateways[home].trust(gamma, "blocked")
+    heard = gamma.simulator.process.log.stat().st_size
 
     trip = await traveller.teleport(gamma.address(gamma.region("Fields")))
     assert trip.hops == []
-    assert trip.failure
+    assert "gamma" in trip.failure
+    assert b"GATEKEEPER" not in gamma.simulator.process.log.read_bytes()[heard:]
 
 
 async def test_arrival_goes_back_when_the_target_dies(world, grid, gateways, resident):

@@ -92,9 +92,7 @@ async def test_messages_pass_both_ways_with_a_stock_grid(grid, resident, name):
     assert (await local.social.receive(visitor.id)).text == "I will"
 
 
-async def test_message_follows_a_resident_who_left_through_departures(
-    grid, gateways, resident, name
-):
+async def test_message_follows_a_resident_abroad(grid, gateways, resident, name):
     home, gamma = grid(name), grid("gamma")
     stayer, traveller = await resident(home), await resident(home)
     await traveller.go(gateways[home].departure(gamma, gamma.region("Docks")))

@@ -107,38 +107,13 @@ async def test_gridward_to_gridward(grid, gateways, resident, home, far, partner
 
 
 @fronted
-async def test_unlinked_address_leaves_without_transit(grid, resident, name):
-    home, gamma = grid(name), grid("gamma")
-    fields = gamma.region("Fields")
-    traveller = await resident(home, dressed=True)
-
-    assert (await traveller.go(gamma.address(fields))).route == [fields.name]
-    await traveller.check_outfit()
-
-    assert (await traveller.go_home()).route == ["transit", home.region("Plaza").name]
-    # With no snapshot, an untrusted grid's script state is not taken.
-    assert await traveller.count() < WOUND_UP
-    assert traveller.attachments == {traveller.hat.id, traveller.hud.id}
-
-
-@fronted
-async def test_plain_address_goes_through_transit_after_one_link(grid, gateways, resident, name):
-    home, gamma = grid(name), grid("gamma")
-    annex = gamma.region("Annex")
-    traveller = await resident(home)
-    assert await traveller.search(gateways[home].run("link", gamma.address(annex))["search"])
-
-    assert (await traveller.go(gamma.address(annex))).route == ["transit", annex.name]
-
-
-@fronted
-async def test_console_line_sends_the_plain_address_through_transit(grid, gateways, resident, name):
+async def test_console_line_links_a_region(grid, gateways, resident, name):
     home, gamma = grid(name), grid("gamma")
     quay = gamma.region("Quay")
     line = gateways[home].run("link", gamma.address(quay))["console"]
     console = home.simulator.process
     # Grids that were kept up still have the link from the last run.
-    console.command(f"unlink-region {gamma.url}/ {quay.name}", until="unlink")
+    console.command(f"unlink-region {gamma.address(quay)}", until="unlink")
     console.command(line, until="Hyperlink established")
 
     traveller = await resident(home)
@@ -146,7 +121,7 @@ async def test_console_line_sends_the_plain_address_through_transit(grid, gatewa
 
 
 @fronted
-async def test_visitor_leaves_through_departures(grid, gateways, resident, name):
+async def test_visitor_moves_on_through_transit(grid, gateways, resident, name):
     gamma, host, omega = grid("gamma"), grid(name), grid("omega")
     await gateways[host].trust(gamma, "trusted")
     await gateways[host].trust(omega, "trusted")

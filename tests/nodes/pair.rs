@@ -60,7 +60,7 @@ impl Pair {
         let (drafted, url) = (a.read("gridward.toml"), &database.url);
         for node @ Node { ip: own, .. } in [&a, &b] {
             let drafted = drafted.replace("0.0.0.0:", &format!("{own}:"));
-            let drafted = drafted.replace("admin = \"127.0.0.1", &format!("admin = \"{own}"));
+            let drafted = drafted.replace("= \"127.0.0.1:800", &format!("= \"{own}:800"));
             let config = format!(
                 "database = \"{url}\"\nbalancers = [\"{balancer}\"]\nown_addresses = [\"{ip}\"]\n{drafted}\n\
                  [node]\nlisten = \"{own}:8008\"\ntransit_host = \"{own}\"\n{more}"
@@ -68,6 +68,7 @@ impl Pair {
             node.write("gridward.toml", &config);
         }
         let grid = builder.start().unwrap();
+        grid.set_hook(format!("{ip}:8004").parse().ok());
         a.start().await;
         fs::create_dir(b.path("keys")).unwrap();
         b.write("keys/node.key", &a.read("keys/node.key").replace('\n', "\r\n"));

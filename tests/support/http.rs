@@ -106,6 +106,12 @@ impl Request {
         Self { hangs_up: true, ..self }
     }
 
+    /// Sends it to a forward proxy, with an absolute URL.
+    pub(crate) fn by_way_of(self, proxy: &str) -> Self {
+        let path = format!("{}{}", self.server, self.path.trim_start_matches('/'));
+        Self { path, server: proxy.parse().unwrap(), ..self }
+    }
+
     pub(crate) fn from(self, from: Ipv4Addr) -> Self {
         Self { from, ..self }
     }

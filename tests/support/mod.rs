@@ -104,9 +104,11 @@ impl Site {
 
         let path = dir.path().join("gridward.toml");
         let text = fs::read_to_string(&path).unwrap().replace("0.0.0.0:", &format!("{ip}:"));
-        let text = text.replace("admin = \"127.0.0.1", &format!("admin = \"{ip}"));
+        let text = text.replace("= \"127.0.0.1:800", &format!("= \"{ip}:800"));
         fs::write(path, config(format!("own_addresses = [\"{ip}\"]\n{text}"))).unwrap();
+        assert_eq!(gridward(dir.path(), &["init"]).0, 0);
         let mut site = Self { grid: builder.start().unwrap(), ip, dir, inner, child: None };
+        site.grid.set_hook(site.departures_url().parse().ok());
         site.restart().await;
         site
     }
@@ -181,7 +183,7 @@ impl Site {
         gridward(self.dir.path(), arguments)
     }
 
-    /// The map search that leaves through transit for `region` of `grid`.
+    /// The map search that `gridward link` gives for `region` of `grid`.
     pub(crate) fn departure(&self, grid: &Grid, region: &str) -> String {
         self.run(&["link", &grid.address(region)]).1["search"].as_str().unwrap().to_owned()
     }

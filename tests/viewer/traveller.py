@@ -137,6 +137,11 @@ class Traveller:
         info = Block("Info", LandmarkID=asset, **self._ids())
         return await self._travel(Message("TeleportLandmarkRequest", info))
 
+    async def teleport_by_script(self, text: str, channel: int) -> Trip:
+        """Say something to a script that answers with a teleport."""
+        chat = Block("ChatData", Message=text, Channel=channel, Type=1)
+        return await self._travel(self.message("ChatFromViewer", chat))
+
     async def accept_lure(self, lure: InstantMessage) -> Trip:
         info = Block("Info", LureID=lure.id, TeleportFlags=VIA_LURE, **self._ids())
         return await self._travel(Message("TeleportLureRequest", info))

@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
-use percent_encoding::percent_decode_str;
+use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 use crate::{
     GridUrl, Malformed,
@@ -46,6 +46,26 @@ impl FromStr for Address {
         let (grid, rest) = take_grid(rest, tls)?;
         let (region, position) = take_place(rest)?;
         Ok(Self { grid, region, position })
+    }
+}
+
+impl Address {
+    /// `host:port:Region`, with no scheme.
+    pub fn short(&self) -> String {
+        let region = self.region.as_ref().map(|region| format!(":{region}"));
+        format!("{}{}", self.grid.authority(), region.unwrap_or_default())
+    }
+
+    /// What to type into a viewer's map search.
+    pub fn search(&self) -> String {
+        format!("{}{}", if self.grid.tls() { "https://" } else { "" }, self.short())
+    }
+
+    /// A link for chat or a web page. Viewers take whole numbers only.
+    pub fn hop(&self) -> String {
+        let [x, y, z] = self.position.unwrap_or([128.0, 128.0, 25.0]).map(f64::round);
+        let region = utf8_percent_encode(self.region.as_deref().unwrap_or(""), NON_ALPHANUMERIC);
+        format!("hop://{}/{region}/{x}/{y}/{z}", self.grid.authority())
     }
 }
 
@@ -212,6 +232,17 @@ mod tests {
             ("localhost:9000", "http://localhost:9000/||"),
         ] {
             assert_eq!(read(text), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn what_is_written_is_read_back() {
+        for text in ["g.example:8002", "g.example:80:Café 2/1/2/3", "https://g.example/Old Plaza"] {
+            let address: Address = text.parse().unwrap();
+            let [search, hop] =
+                [address.search(), address.hop()].map(|text| text.parse::<Address>().unwrap());
+            assert_eq!(search.to_string(), address.to_string());
+            assert_eq!((hop.grid, hop.region), (address.grid, address.region));
         }
     }
 

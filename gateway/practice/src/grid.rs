@@ -135,6 +135,9 @@ struct Shared {
     scenes: Vec<Arc<Scene>>,
     books: Mutex<Books>,
     client: Client,
+    /// Where the start-up hook sends departures, while the simulator has one.
+    hook: Mutex<Option<Arc<Client>>>,
+    source_address: Option<IpAddr>,
     received: Mutex<VecDeque<Received>>,
     edit_leavers: Mutex<Option<Edit>>,
     hurry: u32,
@@ -194,6 +197,18 @@ impl Grid {
     /// The latest 1,024 requests, oldest first.
     pub fn requests(&self) -> Vec<Received> {
         self.0.received.lock().iter().cloned().collect()
+    }
+
+    /// Sends departures to this proxy from now on, as the start-up hook does, or stops doing so.
+    pub fn set_hook(&self, departures: Option<GridUrl>) {
+        *self.0.hook.lock() = departures.map(|url| Client::new(self.0.source_address).by_way_of(url).into());
+    }
+
+    /// Gives the map a hyperlink, as if from an earlier search.
+    pub fn add_link(&self, name: &str, id: Uuid, gatekeeper: &GridUrl) {
+        let links = &mut self.0.books.lock().hyperlinks;
+        let region = Region { id, ..(name, links.len() as u32 + 1, 0).into() };
+        links.push(books::Hyperlink { region, gatekeeper: gatekeeper.to_string() });
     }
 
     /// Sets or clears a region's fault.
@@ -264,6 +279,11 @@ impl Shared {
     /// One of stock's waits, at this grid's pace.
     fn wait(&self, stock: Duration) -> Duration {
         stock / self.hurry
+    }
+
+    /// The client that the hook redirects, if the caller is in the simulator's process.
+    fn hook(&self, in_simulator: bool) -> Option<Arc<Client>> {
+        self.hook.lock().clone().filter(|_| in_simulator || self.kind == Kind::Standalone)
     }
 
     fn scene(&self, id: Uuid) -> Option<&Arc<Scene>> {

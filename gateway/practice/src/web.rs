@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use gridward_wire::{
-    gzip,
+    GridUrl, gzip,
     llsd::{self, Llsd},
     xmlrpc::{Call, Struct},
 };
@@ -140,6 +140,7 @@ pub(crate) fn serve<F: Future<Output = Reply> + Send + 'static>(
 pub(crate) struct Client {
     pool: legacy::Client<HttpConnector, Full<Bytes>>,
     next_request_id: AtomicU32,
+    proxy: Option<GridUrl>,
 }
 
 impl Client {
@@ -149,7 +150,12 @@ impl Client {
         connector.set_local_address(source);
         let pool =
             legacy::Client::builder(TokioExecutor::new()).http1_title_case_headers(true).build(connector);
-        Self { pool, next_request_id: AtomicU32::new(1) }
+        Self { pool, next_request_id: AtomicU32::new(1), proxy: None }
+    }
+
+    /// Sends every call to `proxy`, as Gridward's start-up hook does.
+    pub(crate) fn by_way_of(self, proxy: GridUrl) -> Self {
+        Self { proxy: Some(proxy), ..self }
     }
 
     pub(crate) async fn send(
@@ -160,11 +166,28 @@ impl Client {
         body: impl Into<Bytes>,
         patience: Duration,
     ) -> Result<(StatusCode, Bytes)> {
-        let head = http::Request::builder().method(method).uri(url);
+        let head = http::Request::builder().method(method);
+        let head = match &self.proxy {
+            None => head.uri(url),
+            Some(proxy) => {
+                let (server, path) = GridUrl::split(url)?;
+                head.uri(format!("{proxy}{}", path.trim_start_matches('/')))
+                    .header("host", server.authority())
+                    .header("x-forwarded-proto", if server.tls() { "https" } else { "http" })
+                    .header("gridward-hook", "any-certificate")
+            }
+        };
         let head = headers.iter().fold(head, |head, (name, value)| head.header(*name, *value));
         let request = head.body(Full::new(body.into()))?;
         let exchange = async {
-            let reply = self.pool.request(request).await?;
+            let mut reply = self.pool.request(request.clone()).await?;
+            if let Some(place) = reply.headers().get(header::LOCATION)
+                && reply.status() == StatusCode::TEMPORARY_REDIRECT
+            {
+                let mut again = request;
+                *again.uri_mut() = place.to_str()?.parse()?;
+                reply = self.pool.request(again).await?;
+            }
             Ok((reply.status(), read_body(reply.into_body()).await?))
         };
         timeout(patience, exchange).await.context("The request timed out")?

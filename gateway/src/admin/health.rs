@@ -1,6 +1,9 @@
 //! How the gateway is.
 
-use std::{path::Path, time::Duration};
+use std::{
+    path::Path,
+    time::{Duration, SystemTime},
+};
 
 use gridward_wire::{GridUrl, xmlrpc::Struct};
 use http::Method;
@@ -13,6 +16,7 @@ use crate::{
     net::client::{Call, CallError, Clients, local_url},
     nodes::Survey,
     refusal::Refusal,
+    store::Coverage,
 };
 
 /// A page waits for this.
@@ -26,6 +30,8 @@ pub(crate) struct Status {
     pub(crate) trips_under_way: usize,
     /// What needs the operator's attention; empty when all is well.
     pub(crate) problems: Vec<String>,
+    #[serde(default)]
+    pub(crate) snapshots: Coverage,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) nodes: Option<Survey>,
 }
@@ -66,6 +72,12 @@ pub(super) async fn status(gateway: &Gateway) -> Status {
             .flatten()
             .chain(nodes.iter().flat_map(|nodes| nodes.problems.clone()))
             .collect(),
+        // A store that cannot be read is among the problems.
+        snapshots: gateway
+            .store
+            .coverage(&gateway.config.public_url, SystemTime::now())
+            .await
+            .unwrap_or_default(),
         nodes,
     }
 }

@@ -13,7 +13,7 @@ use serde_json::json;
 
 use crate::{
     config::{self, Config, Draft},
-    files, keys,
+    files, hook, keys,
     policy_file::PolicyFile,
     stock::{self, Stock},
 };
@@ -24,10 +24,10 @@ pub(super) struct Args {
     #[arg(long, value_name = "INI", conflicts_with_all = ["public_url", "upstream", "private_url"])]
     from: Option<PathBuf>,
     /// The grid's GatekeeperURI, whose port the gateway takes over
-    #[arg(long, value_name = "URL", required_unless_present = "from")]
+    #[arg(long, value_name = "URL", requires = "upstream")]
     public_url: Option<GridUrl>,
     /// Where OpenSimulator's public services will listen instead
-    #[arg(long, value_name = "URL", required_unless_present = "from")]
+    #[arg(long, value_name = "URL", requires = "public_url")]
     upstream: Option<GridUrl>,
     /// Robust's private port
     #[arg(long, value_name = "URL")]
@@ -35,6 +35,9 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args, dir: &Path, json: bool) -> anyhow::Result<ExitCode> {
+    if dir.join(config::FILE_NAME).exists() {
+        return renew_hook(&args, dir, json);
+    }
     let had_policy = PolicyFile::in_dir(dir).path().exists();
     let mut stock = args.from.as_deref().map(|ini| stock::read(ini, SystemTime::now())).transpose()?;
     if let Some(stock) = stock.as_mut().filter(|stock| had_policy && !stock.imported.is_empty()) {
@@ -49,26 +52,41 @@ pub(super) fn run(args: Args, dir: &Path, json: bool) -> anyhow::Result<ExitCode
         &draft(args, stock.as_ref())?,
         stock.as_ref().map_or(policy::TEMPLATE, |stock| &stock.policy),
     )?;
+    let hook = hook::install(dir, &config)?;
     let key = keys::identity(dir)?.pin().to_string();
 
     let mut lines = vec![
-        format!("Wrote keys, {} and policy.toml in {}.", config::FILE_NAME, dir.display()),
+        format!("Wrote keys, {}, policy.toml and the hook in {}.", config::FILE_NAME, dir.display()),
         format!("This gateway's key is {key}"),
     ];
     if let Some(Stock { imported, warnings, .. }) = &stock {
         lines.extend(imported.iter().cloned());
         lines.extend(warnings.iter().map(|warning| format!("note: {warning}")));
     }
-    lines.push(next_steps(dir, &config, stock.as_ref()));
-    let value = json!({ "dir": dir, "key": key, "public_url": config.public_url, "listen": config.listen, "stock": stock });
+    lines.push(next_steps(dir, &config, &hook, stock.as_ref()));
+    let value = json!({ "dir": dir, "key": key, "public_url": config.public_url, "listen": config.listen, "stock": stock, "hook": hook });
     super::print(json, &value, lines.join("\n"))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// The hook follows the binary and the config, and is all that a second `init` writes.
+fn renew_hook(args: &Args, dir: &Path, json: bool) -> anyhow::Result<ExitCode> {
+    let hook = hook::install(dir, &Config::load(dir)?)?;
+    ensure!(
+        args.from.is_none() && args.public_url.is_none() && args.private_url.is_none(),
+        "{} exists already; edit it, or remove it to start again with the same keys. Only the hook was written",
+        dir.join(config::FILE_NAME).display()
+    );
+    let text =
+        format!("Wrote the hook in {}, and left the rest as it is.\n\nNext:\n  1. {hook}", dir.display());
+    super::print(json, &json!({ "dir": dir, "hook": hook }), text)?;
     Ok(ExitCode::SUCCESS)
 }
 
 fn draft(args: Args, stock: Option<&Stock>) -> anyhow::Result<Draft> {
     let Some(Stock { public_url, aliases, upstream, private_url, .. }) = stock else {
         let (public_url, upstream) =
-            args.public_url.zip(args.upstream).context("give --public-url and --upstream")?;
+            args.public_url.zip(args.upstream).context("give --from, or --public-url and --upstream")?;
         return Ok(Draft { public_url, aliases: Vec::new(), upstream, private_url: args.private_url });
     };
     Ok(Draft {
@@ -79,8 +97,8 @@ fn draft(args: Args, stock: Option<&Stock>) -> anyhow::Result<Draft> {
     })
 }
 
-fn next_steps(dir: &Path, config: &Config, stock: Option<&Stock>) -> String {
-    let (public, departures) = (config.listen.public.port(), config.listen.departures.port());
+fn next_steps(dir: &Path, config: &Config, hook: &hook::Installed, stock: Option<&Stock>) -> String {
+    let public = config.listen.public.port();
     let udp: Vec<_> = config.listen.transit.iter().map(|address| address.port().to_string()).collect();
     let first = match stock.map(|stock| stock.changes.as_slice()) {
         None => format!("Move OpenSimulator from port {public} to {}.", config.upstream.port()),
@@ -92,8 +110,8 @@ fn next_steps(dir: &Path, config: &Config, stock: Option<&Stock>) -> String {
         }
     };
     format!(
-        "\nNext:\n  1. {first}\n  2. Open TCP port {departures} and UDP ports {udp} beside port {public}.\n  \
-         3. Run: gridward serve --dir {dir}\n  4. Test it: gridward doctor --dir {dir}",
+        "\nNext:\n  1. {first}\n  2. {hook}\n  3. Open UDP ports {udp} beside TCP port {public}.\n  \
+         4. Run: gridward serve --dir {dir}\n  5. Test it: gridward doctor --dir {dir}",
         udp = udp.join(" and "),
         dir = dir.display(),
     )
@@ -101,12 +119,6 @@ fn next_steps(dir: &Path, config: &Config, stock: Option<&Stock>) -> String {
 
 /// Nothing is written unless the config is sound, and no key or policy that is there is replaced.
 fn write(dir: &Path, draft: &Draft, policy: &str) -> anyhow::Result<Config> {
-    let path = dir.join(config::FILE_NAME);
-    ensure!(
-        !path.exists(),
-        "{} exists already; edit it, or remove it to start again with the same keys",
-        path.display()
-    );
     let text = draft.to_toml()?;
     let config = Config::parse(&text)?;
     keys::create(dir)?;
@@ -114,6 +126,6 @@ fn write(dir: &Path, draft: &Draft, policy: &str) -> anyhow::Result<Config> {
     if !policy_path.exists() {
         files::write_private(&policy_path, policy.as_bytes())?;
     }
-    files::write_private(&path, text.as_bytes())?;
+    files::write_private(&dir.join(config::FILE_NAME), text.as_bytes())?;
     Ok(config)
 }

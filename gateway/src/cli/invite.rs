@@ -67,13 +67,12 @@ impl Accept {
         let accepted = invite::accept(dir, &config, &grids, &code, self.nickname).await?;
         match &accepted {
             Ok(paired) => {
-                let (nickname, departures) = (&paired.nickname, config.departures_url().authority());
+                let (nickname, address) = (&paired.nickname, paired.url.authority());
                 let notes: String = paired.notes.iter().map(|note| format!("\nnote: {note}")).collect();
                 let text = format!(
-                    "{} and this grid are now partners. Here it is called {nickname}.\nIts key is {}\n\
-                     To go there, search the map for {departures}:{nickname}\n\
+                    "{address} and this grid are now partners. Here it is called {nickname}.\nIts key is {}\n\
+                     To go there, search the map for {address}\n\
                      To test both ways, run: gridward doctor {nickname}{notes}",
-                    paired.url.authority(),
                     paired.key,
                 );
                 super::print(json, paired, text)?;

@@ -5,11 +5,10 @@ use std::{path::Path, process::ExitCode};
 use gridward_wire::text::printable;
 use serde_json::json;
 
-use crate::{
-    config::Config,
-    departures::naming::{self, Shortcut},
-    policy_file,
-};
+use crate::config::Config;
+
+/// A hyperlink needs a free cell of its own in row 0, below this column.
+const COLUMNS: u32 = 32_767;
 
 #[derive(clap::Args)]
 #[group(id = "link")]
@@ -21,8 +20,9 @@ pub(super) struct Args {
 pub(super) fn run(args: Args, dir: &Path, json: bool) -> anyhow::Result<ExitCode> {
     let (address, config) = (args.address.parse()?, Config::load(dir)?);
     anyhow::ensure!(!config.is_us(&address.grid), "that address is on this grid, and needs no link");
-    let name = naming::write(&address, &policy_file::load(dir)?);
-    let Shortcut { search, hop, console } = Shortcut::new(&config.departures_url(), &name, address.position);
+    let (search, hop) = (address.search(), address.hop());
+    let column = search.bytes().fold(0, |hash, byte| (hash * 31 + u32::from(byte)) % COLUMNS);
+    let console = format!("link-region {column} 0 {address}");
     let text = format!(
         "Search the map for    {}\nor open               {hop}\nor link it in advance {}",
         printable(&search),

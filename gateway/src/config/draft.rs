@@ -34,6 +34,8 @@ impl Draft {
         };
         let allow_private = toml::Value::from(Vec::from_iter(self.test_network()));
         let any = if public_url.ip().is_some_and(|ip| ip.is_ipv6()) { "[::]" } else { "0.0.0.0" };
+        let is_local = upstream.host() == "localhost" || upstream.ip().is_some_and(|ip| ip.is_loopback());
+        let simulators = if is_local { "127.0.0.1" } else { any };
         Ok(format!(
             r#"# Where Gridward stands. Read at start. Who may come and go is in policy.toml.
 version = {VERSION}
@@ -55,7 +57,7 @@ allow_private = {allow_private}
 
 [listen]
 public = "{any}:{public}"  # HTTP and TLS; open to all
-departures = "{any}:{departures}"  # open to all, so that visitors can leave by it
+departures = "{simulators}:{departures}"  # for the grid's own simulators; 0.0.0.0 if any is on another machine
 transit = ["0.0.0.0:{transit_a}", "0.0.0.0:{transit_b}"]  # UDP; open to all
 admin = "127.0.0.1:{admin}"
 
@@ -92,6 +94,13 @@ mod tests {
         let ports =
             [listen.departures, listen.transit[0], listen.transit[1], listen.admin].map(|at| at.port());
         assert_eq!(ports, [8004, 8006, 8007, 8008]);
+    }
+
+    #[test]
+    fn departures_listens_on_loopback_unless_the_grid_is_elsewhere() {
+        let url = |upstream| config("grid.example:8002", upstream).unwrap().departures_url().to_string();
+        assert_eq!(url("localhost:8012"), "http://127.0.0.1:8004/");
+        assert_eq!(url("10.0.0.5:8002"), "http://grid.example:8004/");
     }
 
     #[test]

@@ -36,16 +36,16 @@ impl Demo {
             visitors.push(visitor);
         }
         harbour.strip_state_from_leavers();
-        alpha.round_trip(("Test", "Rambler"), "harbour Quay").await?;
-        alpha.round_trip(("Test", "Builder"), "beta Beta Docks").await?;
+        alpha.round_trip(("Test", "Rambler"), &harbour.address("Quay")).await?;
+        alpha.round_trip(("Test", "Builder"), &beta.grid.address("Beta Docks")).await?;
         let mut explorer = log_in(&alpha.grid, "Test", "Explorer").await?;
-        explorer.teleport(&alpha.departure(beta, "Beta Docks")).await.context("a trip to beta")?;
+        explorer.teleport(&beta.grid.address("Beta Docks")).await.context("a trip to beta")?;
         visitors.push(explorer);
         // Beta's console shows that names stay text.
         bazaar.plant_on_leavers("<img src=x onerror=alert(1)>");
-        beta.round_trip(("<b>Markup</b>", "<script>Tester"), "bazaar Night Market").await?;
+        beta.round_trip(("<b>Markup</b>", "<script>Tester"), &bazaar.address("Night Market")).await?;
         bazaar.plant_on_leavers("Tip Jar");
-        alpha.round_trip(("Test", "Shopper"), "bazaar Night Market").await?;
+        alpha.round_trip(("Test", "Shopper"), &bazaar.address("Night Market")).await?;
         for site in [alpha, beta] {
             site.running.gateway.store.flush().await?;
         }
@@ -71,11 +71,7 @@ impl Site {
 
     async fn round_trip(&self, (first, last): (&str, &str), place: &str) -> anyhow::Result<()> {
         let mut traveller = log_in(&self.grid, first, last).await?;
-        let departures = self.running.gateway.config.departures_url().authority();
-        traveller
-            .teleport(&format!("{departures}:{place}"))
-            .await
-            .with_context(|| format!("a trip to {place}"))?;
+        traveller.teleport(place).await.with_context(|| format!("a trip to {place}"))?;
         traveller.teleport_home().await.with_context(|| format!("the way home from {place}"))?;
         Ok(traveller.logout().await?)
     }

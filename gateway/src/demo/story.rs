@@ -64,7 +64,7 @@ impl Demo {
     async fn jump(&self, traveller: &mut Traveller) -> anyhow::Result<String> {
         let (start, outfit) =
             (traveller.region().context("the traveller is nowhere")?, wearing(&self.alpha, traveller)?);
-        let hops = traveller.teleport(&self.alpha.departure(&self.beta, "Beta Twin")).await?;
+        let hops = traveller.teleport(&self.beta.grid.address("Beta Twin")).await?;
         let [transit, end] = hops.as_slice() else { bail!("expected two hops, and made {hops:?}") };
         ensure!(end.handle == start.handle, "{} is not at the coordinates of {}", place(end), place(&start));
         ensure!(wearing(&self.beta, traveller)? == outfit, "the outfit changed on the way");
@@ -105,7 +105,7 @@ impl Demo {
 
     async fn block(&self, traveller: &mut Traveller) -> anyhow::Result<String> {
         self.alpha.treat(&self.beta, "blocked").await?;
-        let trip = traveller.teleport(&self.alpha.departure(&self.beta, "Beta Docks")).await;
+        let trip = traveller.teleport(&self.beta.grid.address("Beta Docks")).await;
         self.alpha.treat(&self.beta, "partner").await?;
         let Err(Error::TeleportFailed(reason)) = trip else { bail!("expected a refusal, and got {trip:?}") };
         ensure!(

@@ -14,10 +14,12 @@ use super::{
     report::{Finding, Trouble, failure, warning},
 };
 use crate::{
+    admin::Status,
     config::Config,
     federation::Hello,
     gateway,
     grids::{Grid, Target},
+    hook,
     net::{
         client::{Call, local_url},
         guard,
@@ -38,9 +40,7 @@ pub(super) async fn examine(
     let Some(host) = report.take("public-name", public_name(doctor.config).await) else { return };
     if serving {
         let loops_back = report.take("public-port", public_port(doctor).await).is_some();
-        if loops_back {
-            report.note("departures", departures(doctor.config, host).await);
-        }
+        report.note("departures", departures(doctor).await);
         report.note("transit", transit(doctor.config, loops_back.then_some(host)).await);
     }
     // The ports of a grid that is down are closed, and say nothing of the firewall.
@@ -93,7 +93,7 @@ async fn own_addresses(config: &Config, target: Option<&Target>) -> Finding {
         && !addresses.iter().any(|at| own.contains(at.ip()))
     {
         let text = format!("The simulator at {} is not among the grid's own addresses.", simulator.host());
-        let mend = "Unless it calls from another, add its address to own_addresses; its residents cannot leave by transit.";
+        let mend = "Unless it calls from another, add its address to own_addresses; with the hook, nobody can leave it.";
         return Err(warning("simulator-not-own", text, mend));
     }
     Ok(format!("Calls from {} count as the grid's own simulators.", listed(IpNet::aggregate(&own.0))))
@@ -140,16 +140,38 @@ async fn public_port(Doctor { config, grids, .. }: &Doctor<'_>) -> Result<(Strin
     }
 }
 
-async fn departures(config: &Config, host: IpAddr) -> Finding {
+async fn departures(Doctor { dir, config, .. }: &Doctor<'_>) -> Finding {
     let url = config.departures_url();
-    match connect(&[(host, url.port()).into()]).await {
-        Ok(_) => Ok(format!("{} is open.", url.authority())),
-        Err(error) => Err(failure(
+    if let Err(error) = async { connect(&guard::resolve(&url, None).await?).await }.await {
+        return Err(failure(
             "departures-closed",
-            format!("{} {error}, so no trip can leave through transit.", url.authority()),
-            format!("Have listen.departures take that address, and open TCP port {}.", url.port()),
-        )),
+            format!("{} {error}, so a simulator with the hook cannot send anyone out.", url.authority()),
+            format!(
+                "Have listen.departures take that address, and open TCP port {} to the grid's own simulators.",
+                url.port()
+            ),
+        ));
     }
+    if !hook::is_current(dir, config) {
+        return Err(warning(
+            "hook-outdated",
+            "The hook in the gateway's directory is missing, or is not the one for this release and config.",
+            "Run `gridward init`, and restart each simulator with the line that it gives.",
+        ));
+    }
+    let open = format!("{} is open.", url.authority());
+    let Ok(Ok(Status { snapshots, .. })) = Status::ask(dir, config).await else { return Ok(open) };
+    if snapshots.unhooked.is_empty() {
+        return Ok(format!("{open} {snapshots}"));
+    }
+    Err(warning(
+        "no-hook",
+        snapshots
+            .unhooked
+            .iter()
+            .fold(snapshots.to_string(), |text, simulator| format!("{text} {simulator}")),
+        "Run `gridward init`, and start each with the line that it gives.",
+    ))
 }
 
 /// Without NAT loopback there is no `host`, and the ports are asked where they listen.

@@ -21,7 +21,6 @@ use super::{
     way_back,
 };
 use crate::{
-    departures::naming::{self, Shortcut},
     federation::Hello,
     grids::{Grid, Relation},
     net::client::CallError,
@@ -305,16 +304,15 @@ async fn region(grid: &Grid, link: &Hyperlink, is_gateway: bool) -> Result<(Stri
 }
 
 async fn coordinates(doctor: &Doctor<'_>, address: &Address, region: &Region, is_gateway: bool) -> Finding {
-    let Shortcut { search, .. } =
-        Shortcut::new(&doctor.config.departures_url(), &naming::write(address, doctor.policy), None);
+    let search = address.search();
     let ours = doctor.grids.own().link_region("").await;
     match ours.is_ok_and(|ours| ours.footprint.overlaps(&region.footprint)) && !is_gateway {
         true => Err(warning(
             "same-coordinates",
-            "It has the coordinates of our default region, so a teleport by its plain address fails from there.",
-            format!("Go through transit: search the map for {search}"),
+            "It has the coordinates of our default region, so from there a landmark to it fails, as between stock grids.",
+            format!("With the hook, a map search goes through transit and works: {search}"),
         )),
-        false => Ok(format!("To go through transit, from any coordinates, search the map for {search}")),
+        false => Ok(format!("To go there, search the map for {search}")),
     }
 }
 

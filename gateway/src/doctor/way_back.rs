@@ -23,7 +23,7 @@ use crate::{
     refusal::Refusal,
 };
 
-/// Departures, upstream and Robust's private port, with room to spare.
+/// Upstream and Robust's private port, with room to spare.
 const MAX_PORTS: usize = 8;
 const MAX_PROBES: usize = 4;
 /// Two calls of 8 s, a lookup, and the ports.
@@ -80,9 +80,8 @@ pub(crate) async fn probe(
 pub(super) async fn ask(doctor: &Doctor<'_>, partner: &Grid, addresses: &[SocketAddr], report: &mut Report) {
     let (config, own) = (doctor.config, doctor.grids.own());
     let target = async { own.get_region(own.link_region("").await?.id, None).await }.await.ok();
-    let (departures, inner) =
-        (config.listen.departures.port(), exposure::inner_ports(config, target.as_ref()));
-    let probe = Probe { ports: inner.iter().copied().chain([departures]).collect() };
+    let inner = exposure::inner_ports(config, target.as_ref());
+    let probe = Probe { ports: inner.clone() };
     let call = Call::new(Method::POST, format!("{}federation/probe", partner.url))
         .body("application/json", serde_json::to_vec(&probe).unwrap_or_default());
     let probed = match partner.ask::<Probed>(call.wait(PROBE_WAIT)).await {
@@ -107,11 +106,9 @@ pub(super) async fn ask(doctor: &Doctor<'_>, partner: &Grid, addresses: &[Socket
     };
     let Some(Probed { seen_as, open, silent_transit, .. }) = report.take("way-back", probed) else { return };
 
-    let closed = (!open.contains(&departures)).then(|| format!("TCP {departures}"));
-    let closed: Vec<_> =
-        closed.into_iter().chain(silent_transit.iter().map(|port| format!("UDP {port}"))).collect();
+    let closed: Vec<_> = silent_transit.iter().map(|port| format!("UDP {port}")).collect();
     let finding = match closed.is_empty() {
-        true => Ok("It reaches our departures and transit ports.".into()),
+        true => Ok("It reaches our transit ports.".into()),
         false => Err(failure(
             "closed-from-outside",
             format!("It gets no answer from our {}.", listed(closed)),

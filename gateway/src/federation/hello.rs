@@ -37,7 +37,7 @@ impl Hello {
         Self {
             url: config.public_url.clone(),
             aliases: config.aliases.clone(),
-            departures: config.departures_url(),
+            departures: config.public_url.at(config.listen.departures.port(), false),
             transit: config.listen.transit.iter().map(|address| address.port()).collect(),
             transit_host: Some(config.transit_url(1).host().to_owned())
                 .filter(|host| host != config.public_url.host()),

@@ -15,7 +15,7 @@ use tokio::task::JoinSet;
 use super::Hello;
 use crate::{config::Config, grids::Grids, net::client::Call, refusal::Refusal};
 
-/// Other URLs of a partner that are tried, its departures listener's included.
+/// Other URLs of a partner that are tried.
 const MAX_ALIASES: usize = 8;
 /// First labels that tell no two grids apart.
 const PLAIN_LABELS: [&str; 5] = ["www", "grid", "hg", "login", "hypergrid"];
@@ -62,15 +62,14 @@ impl Newcomer {
         url: &GridUrl,
         key: Pin,
     ) -> Result<Self, Refusal> {
-        let is_ours = |url: &GridUrl| config.is_us(url) || config.is_departures(url);
+        let is_ours = |url: &GridUrl| config.is_us(url);
         if is_ours(url) {
             return Err(Refusal::Pairing(
                 "a grid cannot be its own partner; give the code to the other grid".into(),
             ));
         }
         let hello = Hello::proven(grids, url, key).await?;
-        // A visitor who leaves that grid through departures is, to their home, going to that URL.
-        let others = [hello.departures].into_iter().chain(hello.aliases).take(MAX_ALIASES);
+        let others = hello.aliases.into_iter().take(MAX_ALIASES);
         let mut calls = JoinSet::new();
         for alias in others.filter(|alias| alias != url && !is_ours(alias)) {
             let grid = grids.holder(&alias, key)?;

@@ -81,8 +81,12 @@ impl Grid {
     }
 
     /// Asks this grid to create a visitor's agent.
-    pub(crate) async fn foreign_agent(&self, caller: IpAddr, circuit: &CircuitData) -> Result<(), Refusal> {
-        self.create_agent("foreignagent", Some(caller), circuit).await
+    pub(crate) async fn foreign_agent(
+        &self,
+        caller: Option<IpAddr>,
+        circuit: &CircuitData,
+    ) -> Result<(), Refusal> {
+        self.create_agent("foreignagent", caller, circuit).await
     }
 
     async fn create_agent(

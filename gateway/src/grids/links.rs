@@ -98,7 +98,8 @@ impl Links {
 
     async fn save(&self, link: Link) -> Result<Uuid, StoreError> {
         let id = link.id;
-        if self.find(id).await.is_some_and(|(_, known)| known == link) {
+        if self.find(id).await.is_some_and(|(_, known)| known == link && known.grid.tls() == link.grid.tls())
+        {
             return Ok(id);
         }
         let mut far = self.far.lock().await;

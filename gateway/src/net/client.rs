@@ -36,6 +36,8 @@ pub(crate) enum CallError {
     Dns,
     #[error("is at the private address {0}, which allow_private does not list")]
     Private(IpAddr),
+    #[error("is this gateway's own admin port, which it never calls for others")]
+    OwnAdminPort,
     #[error("refused the connection")]
     Refused,
     #[error("did not answer in time")]
@@ -57,6 +59,8 @@ pub(crate) struct Clients {
     pub(crate) own: Client,
     /// For addresses that another grid gave.
     pub(crate) far: Client,
+    /// The same, but it takes any certificate.
+    pub(crate) far_unchecked: Client,
     identity: Certificate,
     partners: Cache<Vec<Pin>, Client>,
 }
@@ -92,11 +96,18 @@ impl Clients {
             allowed,
             tls: Arc::new(tls),
             always_tls: false,
+            shunned: None,
         };
         let far_tls = gridward_certs::stranger_client(!config.accept_any_certificate)?;
+        let far = Connector {
+            shunned: Some(config.listen.admin),
+            ..connector(detours, Some(Arc::new(config.allow_private.clone())), far_tls)
+        };
+        let any_certificate = Arc::new(gridward_certs::stranger_client(false)?);
         Ok(Self {
             own: Client::new(connector(own_detours, None, gridward_certs::stranger_client(false)?)),
-            far: Client::new(connector(detours, Some(Arc::new(config.allow_private.clone())), far_tls)),
+            far_unchecked: Client::new(Connector { tls: any_certificate, ..far.clone() }),
+            far: Client::new(far),
             identity,
             partners: Cache::new(MAX_PARTNER_POOLS),
         })
@@ -115,7 +126,13 @@ impl Clients {
 impl Client {
     /// For the grid's other nodes, which `tls` knows by their key.
     pub(crate) fn for_nodes(tls: ClientConfig) -> Self {
-        Self::new(Connector { detours: Arc::default(), allowed: None, tls: Arc::new(tls), always_tls: true })
+        Self::new(Connector {
+            detours: Arc::default(),
+            allowed: None,
+            tls: Arc::new(tls),
+            always_tls: true,
+            shunned: None,
+        })
     }
 
     fn new(connector: Connector) -> Self {
@@ -230,7 +247,7 @@ impl CallError {
     pub(crate) fn code(&self) -> &'static str {
         match self {
             Self::Dns => "dns",
-            Self::Private(_) => "private-address",
+            Self::Private(_) | Self::OwnAdminPort => "private-address",
             Self::Refused => "connection-refused",
             Self::Timeout => "timeout",
             Self::Tls(_) => "tls",

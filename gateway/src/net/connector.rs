@@ -27,6 +27,8 @@ pub(super) struct Connector {
     pub(super) tls: Arc<ClientConfig>,
     /// Partners speak TLS on a port that their URL calls `http`.
     pub(super) always_tls: bool,
+    /// The admin listener, which no range in `allowed` opens.
+    pub(super) shunned: Option<SocketAddr>,
 }
 
 pub(super) trait Stream: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
@@ -37,7 +39,15 @@ impl Connector {
     pub(super) async fn resolve(&self, url: &GridUrl) -> Result<Vec<SocketAddr>, CallError> {
         match self.detours.get(url) {
             Some(detour) => guard::resolve(detour, None).await,
-            None => guard::resolve(url, self.allowed.as_deref()).await,
+            None => {
+                let addresses = guard::resolve(url, self.allowed.as_deref()).await?;
+                let is_shunned = |at| self.shunned.is_some_and(|admin| guard::reaches(at, admin));
+                if addresses.iter().copied().any(is_shunned) {
+                    Err(CallError::OwnAdminPort)
+                } else {
+                    Ok(addresses)
+                }
+            }
         }
     }
 

@@ -38,6 +38,17 @@ pub(crate) fn private_range(address: IpAddr) -> Option<IpNet> {
     NOT_PUBLIC.iter().find(|range| range.contains(&address)).copied()
 }
 
+/// Whether a connection to `target` would end at this machine's `listener`.
+pub(crate) fn reaches(target: SocketAddr, listener: SocketAddr) -> bool {
+    let address = target.ip().to_canonical();
+    // Only one of this machine's own addresses can be bound.
+    let is_local = || std::net::UdpSocket::bind((address, 0)).is_ok();
+    target.port() == listener.port()
+        && (address == listener.ip()
+            || address.is_unspecified()
+            || listener.ip().is_unspecified() && is_local())
+}
+
 /// The addresses of `url`, IPv4 first as in OpenSimulator. With `allowed`, only those that are
 /// public or in it. Callers connect to these very addresses, so DNS cannot change its answer.
 pub(crate) async fn resolve(url: &GridUrl, allowed: Option<&Ranges>) -> Result<Vec<SocketAddr>, CallError> {
@@ -75,6 +86,16 @@ mod tests {
         for text in ["203.0.113.7", "172.32.0.1", "2001:db8::1", "64:ff9b::cb00:7107"] {
             assert!(!is_private(text), "{text}");
         }
+    }
+
+    #[test]
+    fn a_listener_is_reached_by_every_address_that_it_takes() {
+        let reaches =
+            |target: &str, listener: &str| reaches(target.parse().unwrap(), listener.parse().unwrap());
+        for target in ["127.0.0.1:7", "0.0.0.0:7", "[::ffff:127.0.0.1]:7"] {
+            assert!(reaches(target, "127.0.0.1:7") && reaches(target, "0.0.0.0:7"), "{target}");
+        }
+        assert!(!reaches("127.0.0.1:8", "0.0.0.0:7") && !reaches("203.0.113.7:7", "0.0.0.0:7"));
     }
 
     #[tokio::test]

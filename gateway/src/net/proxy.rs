@@ -9,7 +9,7 @@ use bytes::Bytes;
 use gridward_wire::{GridUrl, Malformed};
 use http::{HeaderMap, HeaderName, HeaderValue, Uri, Version, header, request::Parts};
 use http_body_util::Either;
-use hyper::body::Body as _;
+use hyper::body::{Body as _, Incoming};
 
 use self::heads::is_withheld;
 pub(crate) use self::{
@@ -29,6 +29,9 @@ use crate::refusal::Refusal;
 
 /// For a reply's head. It covers the upload, and a long poll's minute.
 pub(super) const REPLY_WAIT: Duration = Duration::from_secs(300);
+
+/// Mesh uploads are the largest thing that a viewer or a simulator sends.
+pub(crate) const MAX_UPLOAD_BYTES: usize = 256 << 20;
 
 /// A body up to this size is passed on only once it is whole, so a slow sender never reaches the grid.
 const MAX_HELD_BYTES: u64 = 8 << 20;
@@ -57,13 +60,7 @@ impl Upstream {
         limit: usize,
     ) -> Result<Response, Refusal> {
         let (head, incoming) = request.into_parts();
-        body::check_length(&incoming, limit)?;
-        let body = match incoming.size_hint().exact() {
-            Some(0) => full(""),
-            Some(length) if length > MAX_HELD_BYTES => streamed(incoming),
-            // OpenSimulator takes no chunked bodies.
-            _ => full(body::read(incoming, limit).await?),
-        };
+        let body = upload(incoming, limit).await?;
         Ok(self.send(caller, head, body).await?.map(Either::Left))
     }
 
@@ -114,6 +111,34 @@ impl Upstream {
         drop_headers(response.headers_mut(), |name, _| is_hop_by_hop(name));
         Ok(response)
     }
+}
+
+/// A request's body, to be passed on. `limit` bounds it.
+pub(crate) async fn upload(incoming: Incoming, limit: usize) -> Result<Upload, Refusal> {
+    body::check_length(&incoming, limit)?;
+    Ok(match incoming.size_hint().exact() {
+        Some(0) => full(""),
+        Some(length) if length > MAX_HELD_BYTES => streamed(incoming),
+        // OpenSimulator takes no chunked bodies.
+        _ => full(body::read(incoming, limit).await?),
+    })
+}
+
+/// Passes one of our simulators' requests on to another grid's `server`, and streams the reply.
+pub(crate) async fn forward(
+    client: &Client,
+    server: &GridUrl,
+    mut head: Parts,
+    body: Upload,
+) -> Result<Response, CallError> {
+    head.version = Version::HTTP_11;
+    // .NET adds a trace header to each request that the hook redirects.
+    drop_headers(&mut head.headers, |name, _| is_hop_by_hop(name) || name == b"traceparent");
+    let server = server.clone().into();
+    let sent = client.send_to(&server, http::Request::from_parts(head, body));
+    let mut response = tokio::time::timeout(REPLY_WAIT, sent).await.unwrap_or(Err(CallError::Timeout))?;
+    drop_headers(response.headers_mut(), |name, _| is_hop_by_hop(name));
+    Ok(response.map(Either::Left))
 }
 
 /// `address`, spelled so that OpenSimulator heeds it: it ignores a value of seven characters or

@@ -7,40 +7,27 @@ use gridward_certs::Pin;
 /// Holds the [`Origin`] of a call that is passed on. No other listener reads it.
 pub(super) const CALLER: &str = "gridward-caller";
 
-/// The listener at which a call reached the first node. Its request carries this as an extension.
+/// A request that another node has passed on carries this as an extension.
 #[derive(Debug, Clone, Copy)]
-pub(super) enum Entrance {
-    Public,
-    Departures,
-}
+pub(super) struct Relayed;
 
 /// What the first node knows of the caller. This one draws its own conclusions.
 pub(super) struct Origin {
-    pub(super) entrance: Entrance,
     pub(super) address: IpAddr,
     pub(super) key: Option<Pin>,
 }
 
 impl Origin {
     pub(super) fn parse(text: &str) -> Option<Self> {
-        let mut words = text.split(' ');
-        let entrance = match words.next()? {
-            "public" => Entrance::Public,
-            "departures" => Entrance::Departures,
-            _ => return None,
-        };
+        let mut words = text.strip_prefix("public ")?.split(' ');
         let address = words.next()?.parse().ok()?;
-        Some(Self { entrance, address, key: words.next().map(str::parse).transpose().ok()? })
+        Some(Self { address, key: words.next().map(str::parse).transpose().ok()? })
     }
 }
 
 impl fmt::Display for Origin {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let entrance = match self.entrance {
-            Entrance::Public => "public",
-            Entrance::Departures => "departures",
-        };
-        write!(f, "{entrance} {}", self.address)?;
+        write!(f, "public {}", self.address)?;
         self.key.map_or(Ok(()), |key| write!(f, " {key}"))
     }
 }

@@ -6,11 +6,10 @@ use gridward_wire::Malformed;
 use http::StatusCode;
 
 use super::{
-    origin::{CALLER, Entrance, Origin},
+    origin::{CALLER, Origin, Relayed},
     word,
 };
 use crate::{
-    departures::Departures,
     gateway::Gateway,
     net::{
         Body, Request, Response, body,
@@ -49,14 +48,10 @@ async fn dispatch(gateway: &Arc<Gateway>, peer: Peer, mut request: Request) -> R
         return Ok(reply::json(StatusCode::OK, answer.to_string()));
     };
     let origin = origin.to_str().ok().and_then(Origin::parse);
-    let Origin { entrance, address, key } =
-        origin.ok_or_else(|| Malformed::new("the caller is not named"))?;
-    request.extensions_mut().insert(entrance);
+    let Origin { address, key } = origin.ok_or_else(|| Malformed::new("the caller is not named"))?;
+    request.extensions_mut().insert(Relayed);
     let caller = Peer { address, tls: key.is_some(), key };
-    Ok(match entrance {
-        Entrance::Public => Public(gateway.clone()).handle(caller, request).await,
-        Entrance::Departures => Departures(gateway.clone()).handle(caller, request).await,
-    })
+    Ok(Public(gateway.clone()).handle(caller, request).await)
 }
 
 fn is_node(gateway: &Gateway, peer: Peer) -> bool {

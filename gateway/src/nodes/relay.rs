@@ -3,24 +3,21 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use gridward_wire::{Malformed, agent::CircuitData};
+use gridward_wire::Malformed;
 use http::{Version, request::Parts};
 use http_body_util::Either;
 use tokio::time::timeout;
 use uuid::Uuid;
 
 use super::{
-    origin::{CALLER, Entrance, Origin},
+    origin::{CALLER, Origin, Relayed},
     roster::Peer,
 };
 use crate::{
     gateway::{Caller, Gateway},
     net::{Request, Response, Upload, body, client::CallError, full, proxy, streamed},
     refusal::Refusal,
-    travel::{
-        doors::{self, Door},
-        path::MAX_SMALL_BYTES,
-    },
+    travel::{doors, path::MAX_SMALL_BYTES},
 };
 
 /// Longer than any wait of the node that answers. It covers the upload of an avatar.
@@ -32,7 +29,7 @@ pub(crate) struct Holder(pub(crate) Option<Peer>);
 
 /// Whether another node has passed this call on.
 pub(crate) fn is_relayed(extensions: &http::Extensions) -> bool {
-    extensions.get::<Entrance>().is_some()
+    extensions.get::<Relayed>().is_some()
 }
 
 /// Whether a call may be passed on. One that has been never is again, so none can go round.
@@ -54,18 +51,6 @@ pub(crate) fn holder_of_path(gateway: &Gateway, request: &Request, below: &str) 
     holder(gateway, request.extensions(), claims.trip)
 }
 
-/// The same for an agent's creation. A resident who leaves by no trip of ours has no holder.
-pub(crate) fn holder_of_agent(
-    gateway: &Gateway,
-    head: &Parts,
-    door: Door,
-    circuit: &CircuitData,
-) -> Option<Holder> {
-    let is_ours = |grid| gateway.config.is_us(&grid) || gateway.config.is_departures(&grid);
-    let holder = holder(gateway, &head.extensions, circuit.destination())?;
-    (door != Door::Home || circuit.gatekeeper().is_some_and(is_ours)).then_some(holder)
-}
-
 impl Holder {
     /// Passes on a call below `/t/`.
     pub(crate) async fn trip_call(
@@ -81,7 +66,7 @@ impl Holder {
             // Read here: anyone can get a cookie, and the holder never sheds a node's connections.
             let (head, incoming) = request.into_parts();
             let whole = http::Request::from_parts(head, full(body::read(incoming, MAX_SMALL_BYTES).await?));
-            self.send(gateway, caller, Entrance::Public, whole).await
+            self.send(gateway, caller, whole).await
         };
         match answer {
             Err(refusal) if is_query => Ok(in_protocol(gateway, refusal)),
@@ -94,12 +79,10 @@ impl Holder {
         self,
         gateway: &Gateway,
         caller: &Caller,
-        door: Door,
         head: Parts,
         body: Bytes,
     ) -> Response {
-        let entrance = if door == Door::Departures { Entrance::Departures } else { Entrance::Public };
-        let answer = self.send(gateway, caller, entrance, rewritten(head, "application/json", body)).await;
+        let answer = self.send(gateway, caller, rewritten(head, "application/json", body)).await;
         answer.unwrap_or_else(|refusal| in_protocol(gateway, refusal))
     }
 
@@ -110,7 +93,7 @@ impl Holder {
         caller: &Caller,
         request: Request,
     ) -> Result<Response, Refusal> {
-        self.send(gateway, caller, Entrance::Public, request.map(streamed)).await
+        self.send(gateway, caller, request.map(streamed)).await
     }
 
     /// Passes on one whose body has been read.
@@ -122,14 +105,13 @@ impl Holder {
         content_type: &'static str,
         body: Bytes,
     ) -> Result<Response, Refusal> {
-        self.send(gateway, caller, Entrance::Public, rewritten(head, content_type, body)).await
+        self.send(gateway, caller, rewritten(head, content_type, body)).await
     }
 
     async fn send(
         self,
         gateway: &Gateway,
         caller: &Caller,
-        entrance: Entrance,
         mut request: http::Request<Upload>,
     ) -> Result<Response, Refusal> {
         let (nodes, peer) = gateway.nodes.as_ref().zip(self.0).ok_or(Refusal::NoTrip)?;
@@ -138,7 +120,7 @@ impl Holder {
         *request.version_mut() = Version::HTTP_11;
         proxy::drop_headers(request.headers_mut(), |name, _| proxy::is_hop_by_hop(name));
         // Replaces any that the caller wrote.
-        let origin = Origin { entrance, address: caller.address, key: caller.key };
+        let origin = Origin { address: caller.address, key: caller.key };
         request.headers_mut().insert(CALLER, origin.to_string().try_into().map_err(Malformed::new)?);
 
         let _open = nodes.relays.subscribe();

@@ -205,7 +205,7 @@ impl Report {
         let Self { address, public_url, departures_url, transit, .. } = other;
         ensure!(self.public_url == *public_url, "the node at {address} serves another grid, {public_url}");
         ensure!(
-            self.departures_url == *departures_url,
+            self.departures_url.port() == departures_url.port(),
             "the node at {address} has port {} in listen.departures, and every node needs the same",
             departures_url.port()
         );

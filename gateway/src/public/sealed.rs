@@ -14,13 +14,10 @@ use crate::{
     net::{
         Body, Request, Response, body,
         listener::{Handler, Peer},
-        proxy::Upstream,
+        proxy::{MAX_UPLOAD_BYTES, Upstream},
     },
     refusal::Refusal,
 };
-
-/// Mesh uploads are the largest thing that a viewer sends.
-const MAX_UPLOAD_BYTES: usize = 256 << 20;
 
 /// The beginnings of paths that are for the grid alone. The last group is what a standalone's
 /// public listener handles itself, and must not be reached round it by another spelling.

@@ -12,12 +12,11 @@ use gridward_trust::{
 use gridward_wire::{GridUrl, agent::AccessQuery, region::Footprint};
 use uuid::Uuid;
 
-use super::Plan;
+use super::{Plan, outbound};
 use crate::{
     gateway::{Caller, Gateway},
-    grids::Target,
+    grids::{Certificates, Target},
     refusal::Refusal,
-    store::Link,
 };
 
 /// The target's yes, as it gave it.
@@ -97,26 +96,14 @@ pub(crate) fn may_go_out(
     Ok(gateway.policy.load().decide(&crossing, SystemTime::now()).map(drop)?)
 }
 
-pub(super) async fn aim_abroad(
-    gateway: &Gateway,
-    link: &Link,
-    avatar: Option<Uuid>,
-    home: Option<&GridUrl>,
-) -> Result<Target, Refusal> {
-    if gateway.config.is_us(&link.grid) {
-        return Err(Refusal::UnknownRegion(gateway.config.departures_url()));
-    }
-    // No block keeps a visitor from going home.
-    if home != Some(&link.grid) {
-        may_go_out(gateway, avatar, &link.grid, &link.name)?;
-    }
-    gateway.grids.at(&link.grid)?.aim(&link.name, link.region, avatar.zip(home)).await
-}
-
 /// For a departure whose `get_region` failed, or came before a restart.
 async fn aim_again(gateway: &Gateway, claims: &Claims) -> Result<Target, Refusal> {
+    if let Some(refusal) = gateway.travel.failed_lookups.get(&claims.trip) {
+        return Err(refusal);
+    }
     let (_, link) = gateway.links.by_id(claims.region).ok_or(Refusal::NoTrip)?;
-    let target = aim_abroad(gateway, &link, claims.avatar, claims.home.as_ref()).await?;
+    let target =
+        outbound::aim(gateway, &link, claims.avatar, claims.home.as_ref(), Certificates::Checked).await?;
     // The source has been told a place already, and the viewer will be sent there.
     match claims.berth {
         Some(berth) if !Footprint::cell(berth.x, berth.y).overlaps(&target.region.footprint) => Ok(target),

@@ -89,7 +89,7 @@ async fn admit(
     if gateway.store.is_spent(trip.plan.claims.trip).await? {
         return Err(StoreError::AlreadySpent.into());
     }
-    let resident = identify(gateway, caller, door, direction, &mut circuit).await?;
+    let resident = identify(gateway, caller, direction, &mut circuit).await?;
     let far = (direction == Direction::Departure).then_some(&target.grid.url);
     let admission =
         decide(gateway, caller, &circuit, far, Some(&target.region.name), resident.is_some()).await?;
@@ -104,7 +104,7 @@ async fn admit(
 
     supersede(gateway, trip.login.session).await;
     circuit.set_destination(&target.region);
-    create(gateway, caller, trip, &mut circuit).await?;
+    create(gateway, caller, door, trip, &mut circuit).await?;
     if direction == Direction::Arrival {
         gateway.travel.arrivals.count(circuit.home());
     }
@@ -140,7 +140,7 @@ async fn admit(
         super::rescue::close_agent(&journey, target).await;
         return Err(refusal);
     }
-    match gateway.store.commit(SystemTime::now(), changes(&journey, &circuit, door)).await {
+    match gateway.store.commit(SystemTime::now(), changes(&journey, caller, &circuit)).await {
         Ok(()) => Ok((journey, hop, true)),
         Err(error) if direction == Direction::Homecoming && error != StoreError::AlreadySpent => {
             tracing::error!(trip = %journey.id(), %error, "letting a resident come home unrecorded");
@@ -157,26 +157,15 @@ async fn admit(
 async fn identify(
     gateway: &Gateway,
     caller: &Caller,
-    door: Door,
     direction: Direction,
     circuit: &mut CircuitData,
 ) -> Result<Option<Login>, Refusal> {
-    if door == Door::Foreign {
-        return identity::visitor(gateway, circuit).await.map(|()| None);
-    }
-    if door == Door::Departures {
-        let config = &gateway.config;
-        identity::verify(gateway, circuit, &config.departures_url(), |grid| config.is_departures(grid))
-            .await?;
-        if !config.is_us(circuit.home()) {
-            return Ok(None);
-        }
-    }
-    if direction == Direction::Departure {
-        return match caller.own {
-            true => identity::resident(gateway, circuit, true).await.map(Some),
-            false => Err(Refusal::NotOurSimulator),
-        };
+    match direction {
+        Direction::Departure if !caller.own => return Err(Refusal::NotOurSimulator),
+        Direction::Departure if !gateway.config.is_us(circuit.home()) => return Ok(None),
+        Direction::Departure => return identity::resident(gateway, circuit, true).await.map(Some),
+        Direction::Arrival => return identity::visitor(gateway, circuit).await.map(|()| None),
+        Direction::Homecoming => {}
     }
     let login = identity::resident(gateway, circuit, false).await?;
     identity::pin_services(gateway, circuit).await?;
@@ -255,6 +244,7 @@ pub(super) async fn supersede_here(gateway: &Gateway, session: Uuid) {
 async fn create(
     gateway: &Gateway,
     caller: &Caller,
+    door: Door,
     trip: &OpenTrip,
     circuit: &mut CircuitData,
 ) -> Result<(), Refusal> {
@@ -262,7 +252,7 @@ async fn create(
     match trip.plan.claims.direction {
         Direction::Arrival => {
             circuit.set_teleport_flags(VIA_HG_LOGIN | VIA_LOGIN);
-            match target.grid.foreign_agent(caller.address, circuit).await {
+            match target.grid.foreign_agent(Some(caller.address), circuit).await {
                 Err(refusal) => Err(identity::explain(gateway, circuit, refusal).await),
                 created => created,
             }
@@ -272,18 +262,15 @@ async fn create(
             circuit.set_gatekeeper(&target.grid.url);
             target.grid.home_agent(Some(caller.address), circuit).await
         }
-        Direction::Departure => {
-            circuit.set_gatekeeper(&target.grid.url);
-            send_abroad(gateway, caller, &target.grid, circuit).await
-        }
+        Direction::Departure => send_abroad(gateway, door, &target.grid, circuit).await,
     }
 }
 
 async fn send_abroad(
     gateway: &Gateway,
-    caller: &Caller,
+    door: Door,
     far: &Grid,
-    circuit: &CircuitData,
+    circuit: &mut CircuitData,
 ) -> Result<(), Refusal> {
     let (launches, session) = (&gateway.travel.launches, circuit.login().session);
     let launch = launches.begin(session);
@@ -291,27 +278,42 @@ async fn send_abroad(
     launches.unfinished.insert((session, far.url.clone()), ());
     // Told now, since the trip may fail by this node's death.
     nodes::tell(gateway, Word::Unfinished { session, grid: far.url.clone() });
+    // A stock grid keeps the presence row of an arrival that failed, takes the next for a login,
+    // and then wants no PUT (`GatekeeperService.LoginAgent`). A flag prevents this.
+    let needs_flag = failed_before && far.relation == Relation::Stranger;
+
+    // A standalone has made its token already. That will do, unless a stored link had it made
+    // for the departures listener.
+    let token = identity::token_grid(circuit.text("service_session_id"));
+    if door == Door::Foreign && token.is_some_and(|grid| !gateway.config.is_departures(&grid)) {
+        if needs_flag {
+            circuit.set_teleport_flags(VIA_HG_LOGIN | VIA_LOGIN);
+        }
+        return turned_away::explained(gateway, circuit, &far.url, far.foreign_agent(None, circuit)).await;
+    }
+    circuit.set_gatekeeper(&far.url);
     let home = gateway.grids.at(circuit.home())?;
     turned_away::explained(gateway, circuit, &far.url, home.home_agent(None, circuit)).await?;
 
-    // A stock grid keeps the presence row of an arrival that failed, takes the next for a login,
-    // and then wants no PUT (`GatekeeperService.LoginAgent`). The home cannot be told to send the
-    // flag that prevents this, so the agent is created once more, with it.
-    if let Some(token) = launch.token().filter(|_| failed_before && far.relation == Relation::Stranger) {
+    // The home cannot be told to send the flag, so the agent is created once more, with it.
+    if let Some(token) = launch.token().filter(|_| needs_flag) {
         let mut again = circuit.clone();
         again.set_token(&token);
         again.set_teleport_flags(VIA_HG_LOGIN | VIA_LOGIN);
-        far.foreign_agent(caller.address, &again).await?;
+        far.foreign_agent(None, &again).await?;
     }
     Ok(())
 }
 
 /// Everything that must be on disk before the source is told yes.
-fn changes(journey: &Journey, circuit: &CircuitData, door: Door) -> Vec<Change> {
+fn changes(journey: &Journey, caller: &Caller, circuit: &CircuitData) -> Vec<Change> {
     let Journey { gateway, trip, admission, resident, .. } = journey;
     let (claims, session) = (&trip.plan.claims, trip.login.session);
     let way = if claims.berth.is_some() { "transit" } else { "direct" };
-    let lookup = json!({ "region_id": claims.region, "way": way, "partner": claims.asker });
+    let mut lookup = json!({ "region_id": claims.region, "way": way, "partner": claims.asker });
+    if claims.direction == Direction::Departure {
+        journey::name_simulator(&mut lookup, caller, circuit);
+    }
     let mut entry = admitted(about(gateway, trip, circuit), admission);
     // Where a resident comes from is what we noted, and not what the caller claims.
     if let Some(grid) = resident.as_ref().and_then(|login| login.abroad_at.as_ref())
@@ -326,10 +328,6 @@ fn changes(journey: &Journey, circuit: &CircuitData, door: Door) -> Vec<Change> 
     ];
     if claims.direction == Direction::Departure && resident.is_some() {
         changes.extend([Change::Home { session }, Change::Abroad { session, grid: claims.grid.clone() }]);
-    }
-    // That home now has the departures listener as the place visited, and sends messages there.
-    if door == Door::Departures {
-        changes.push(Change::Relay { avatar: trip.login.avatar, grid: claims.grid.clone() });
     }
     changes
 }

@@ -1,7 +1,8 @@
-//! The three routes on which an agent's creation reaches the gateway.
+//! The two routes on which an agent's creation reaches the gateway.
 
 use std::{sync::Arc, time::SystemTime};
 
+use bytes::Bytes;
 use gridward_trust::{
     audit::Direction,
     cookie::{Attempt, Rejection},
@@ -10,12 +11,10 @@ use gridward_wire::{
     Malformed,
     agent::{Answer, CircuitData},
 };
-use http::StatusCode;
+use http::{StatusCode, request::Parts};
 
 use super::{
-    Plan, admission,
-    elsewhere::Word,
-    identity, journey,
+    Plan, admission, identity, journey,
     offer::{self, Wish},
     table::Seat,
     untracked,
@@ -23,21 +22,19 @@ use super::{
 use crate::{
     gateway::{Caller, Gateway},
     net::{Request, Response, body, reply},
-    nodes::{self, relay},
+    nodes::relay,
     refusal::Refusal,
 };
 
 /// Circuit data is about 4 KB, and 20 KB at a login in a full outfit.
-const MAX_CIRCUIT_BYTES: usize = 256 << 10;
+pub(crate) const MAX_CIRCUIT_BYTES: usize = 256 << 10;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Door {
-    /// `/foreignagent/` on the public listener: a visitor arrives.
+    /// `/foreignagent/`: a visitor arrives, or a standalone sends a resident out.
     Foreign,
-    /// `/homeagent/` on the public listener: a resident goes anywhere.
+    /// `/homeagent/`: a resident goes anywhere, or a visitor moves on.
     Home,
-    /// `/foreignagent/` on the departures listener, from a home whose own call we could not see.
-    Departures,
 }
 
 pub(crate) async fn create_agent(
@@ -49,13 +46,35 @@ pub(crate) async fn create_agent(
     let (head, incoming) = request.into_parts();
     let text = body::read_plain(&head.headers, incoming, MAX_CIRCUIT_BYTES).await?;
     let circuit = CircuitData::parse(&text)?;
-    if let Some(holder) = relay::holder_of_agent(gateway, &head, door, &circuit) {
-        return Ok(Box::pin(holder.agent(gateway, caller, door, head, text)).await);
+    create(gateway, caller, door, head, text, circuit).await
+}
+
+/// `text` is the call's body, and `circuit` what it says.
+pub(crate) async fn create(
+    gateway: &Arc<Gateway>,
+    caller: &Caller,
+    door: Door,
+    head: Parts,
+    text: Bytes,
+    circuit: CircuitData,
+) -> Result<Response, Refusal> {
+    let holder = relay::holder(gateway, &head.extensions, circuit.destination());
+    if let Some(holder) = holder.filter(|_| names_our_trip(gateway, &circuit)) {
+        return Ok(Box::pin(holder.agent(gateway, caller, head, text)).await);
     }
     // The work outlives a caller who hangs up, and so must its place in the memory budget.
     let (gateway, caller) = (gateway.clone(), caller.clone());
     let work = async move { (enter(&gateway, &caller, door, circuit).await, drop(text)).0 };
     tokio::spawn(work).await.unwrap_or(Err(Refusal::ShuttingDown))
+}
+
+/// Whether the call's destination is a trip id that this grid made for this traveller.
+pub(crate) fn names_our_trip(gateway: &Gateway, circuit: &CircuitData) -> bool {
+    let (config, keys, now) = (&gateway.config, gateway.cookies.load(), SystemTime::now());
+    // The lookup may have named a resident's home by another of our names.
+    let ours = config.aliases.iter().chain([&config.public_url]).filter(|_| config.is_us(circuit.home()));
+    let mut homes = std::iter::once(circuit.home()).chain(ours);
+    homes.any(|home| keys.ticket(circuit.destination(), circuit.login().avatar, home, now).is_some())
 }
 
 async fn enter(
@@ -64,24 +83,20 @@ async fn enter(
     door: Door,
     circuit: CircuitData,
 ) -> Result<Response, Refusal> {
-    let session = circuit.login().session;
-    let result = match (door, circuit.gatekeeper()) {
-        (Door::Foreign, _) => begin(gateway, caller, door, Direction::Arrival, circuit).await,
-        (Door::Departures, _) => begin(gateway, caller, door, Direction::Departure, circuit).await,
+    let (travel, id) = (&gateway.travel, circuit.destination());
+    let planned = travel.plans.get(&id).map(|plan| plan.claims.direction);
+    let planned = planned.or_else(|| Some(travel.trips.get(id)?.plan.claims.direction));
+    let direction = match (door, circuit.gatekeeper()) {
+        _ if caller.own && planned == Some(Direction::Departure) => Direction::Departure,
+        (Door::Foreign, _) => Direction::Arrival,
         (Door::Home, None) => return Err(Malformed::new("gatekeeper_serveruri is missing").into()),
-        (Door::Home, Some(grid)) if gateway.config.is_us(&grid) => {
-            begin(gateway, caller, door, Direction::Homecoming, circuit).await
+        (Door::Home, Some(grid)) if gateway.config.is_us(&grid) => Direction::Homecoming,
+        (Door::Home, Some(_)) if names_our_trip(gateway, &circuit) => Direction::Departure,
+        (Door::Home, Some(grid)) => {
+            return Ok(answer(untracked::send_off(gateway, caller, grid, circuit).await));
         }
-        (Door::Home, Some(grid)) if gateway.config.is_departures(&grid) => {
-            begin(gateway, caller, door, Direction::Departure, circuit).await
-        }
-        (Door::Home, Some(grid)) => untracked::send_off(gateway, caller, grid, circuit).await,
     };
-    if door == Door::Home && result.is_ok() {
-        gateway.travel.launches.succeeded(session);
-        nodes::ask(gateway, Word::Launched { session }).await;
-    }
-    Ok(answer(result))
+    Ok(answer(begin(gateway, caller, door, direction, circuit).await))
 }
 
 pub(super) async fn begin(

@@ -21,10 +21,6 @@ pub(crate) enum Word {
         slot: Option<u8>,
         visitor_of: Option<GridUrl>,
     },
-    /// A `/homeagent/` call has succeeded.
-    Launched {
-        session: Uuid,
-    },
     /// A far grid has called `verify_agent`.
     Inquired {
         session: Uuid,
@@ -66,7 +62,6 @@ pub(crate) async fn hear(gateway: &Gateway, word: Word) -> bool {
             slot.into_iter().for_each(|slot| travel.last_slots.insert(avatar, slot));
             visitor_of.iter().for_each(|home| travel.arrivals.count(home));
         }
-        Word::Launched { session } => travel.launches.succeeded(session),
         Word::Inquired { session, heard } => travel.inquiries.note(session, heard),
         Word::Early { session, grid } => travel.launches.early.insert(session, grid),
         Word::Unfinished { session, grid } => travel.launches.unfinished.insert((session, grid), ()),

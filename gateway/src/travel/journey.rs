@@ -9,11 +9,12 @@ use gridward_trust::{
     policy::Admission,
 };
 use gridward_wire::{GridUrl, agent::CircuitData};
+use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::{elsewhere::Word, offer::trip_path, table::OpenTrip, url_text};
 use crate::{
-    gateway::Gateway,
+    gateway::{Caller, Gateway},
     grids::Target,
     net::budget::Room,
     nodes,
@@ -69,7 +70,7 @@ impl Journey {
     /// Adds a step to the trip's timeline.
     pub(super) fn note(&self, code: &str, reason: Option<String>) {
         tracing::debug!(trip = %self.id(), code, reason);
-        let detail = serde_json::json!({ "step": code, "note": reason });
+        let detail = json!({ "step": code, "note": reason });
         self.gateway.store.note(SystemTime::now(), Entry { detail, ..self.entry(Kind::Step) });
     }
 
@@ -141,5 +142,13 @@ pub(super) fn describe(
         from: url_text(source.as_ref().unwrap_or(circuit.home())),
         to: if direction == Direction::Departure { to } else { Some(ours) }.and_then(url_text),
         ..Entry::default()
+    }
+}
+
+/// Notes in a departure's first record which of our simulators it is from, so that an operator can
+/// find one that lacks the hook.
+pub(super) fn name_simulator(detail: &mut Value, caller: &Caller, circuit: &CircuitData) {
+    if let Some((detail, source)) = detail.as_object_mut().zip(circuit.source()) {
+        detail.insert("simulator".into(), json!({ "region": source.name, "address": caller.address }));
     }
 }

@@ -21,10 +21,9 @@ pub(super) struct Launches {
 
 #[derive(Default)]
 struct Open {
-    /// They nest when a visited grid's gateway makes a second one.
+    /// They overlap when a caller tries again.
     calls: usize,
     token: Option<String>,
-    relayed: bool,
 }
 
 /// A call that is out.
@@ -44,11 +43,6 @@ impl Launches {
         Launch(self, session)
     }
 
-    /// Notes that a `/homeagent/` call has succeeded, for any other of that login that is still out.
-    pub(super) fn succeeded(&self, session: Uuid) {
-        self.open.lock().entry(session).and_modify(|open| open.relayed = true);
-    }
-
     /// Notes a token that the home has just confirmed. False if no call of ours led to it.
     pub(super) fn verified(&self, session: Uuid, token: &str) -> bool {
         self.open.lock().get_mut(&session).map(|open| open.token = Some(token.to_owned())).is_some()
@@ -56,11 +50,6 @@ impl Launches {
 }
 
 impl Launch<'_> {
-    /// Whether a further call for this login succeeded while this one was out.
-    pub(super) fn was_relayed(&self) -> bool {
-        self.0.open.lock().get(&self.1).is_some_and(|open| open.relayed)
-    }
-
     /// The token that the home made for this call, once the far grid has asked about it.
     pub(super) fn token(&self) -> Option<String> {
         self.0.open.lock().get(&self.1)?.token.clone()

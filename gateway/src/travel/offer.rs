@@ -14,8 +14,7 @@ use gridward_wire::{
 };
 use uuid::Uuid;
 
-use super::Plan;
-use crate::{gateway::Gateway, grids::Target, refusal::Refusal, store::Link};
+use crate::{gateway::Gateway, grids::Target, refusal::Refusal};
 
 /// Who is asking for which region.
 pub(crate) struct Wish {
@@ -39,7 +38,7 @@ pub(crate) struct Offer {
 
 impl Wish {
     /// The traveller that a `get_region` names.
-    fn of(direction: Direction, params: &Struct, link: u32) -> Result<Self, Malformed> {
+    pub(super) fn of(direction: Direction, params: &Struct, link: u32) -> Result<Self, Malformed> {
         let avatar =
             params.text("agent_id").map(|_| params.id("agent_id")).transpose()?.filter(|id| !id.is_nil());
         let home = params.text("agent_home_uri").filter(|home| avatar.is_some() && !home.is_empty());
@@ -68,25 +67,6 @@ pub(crate) async fn home_region(gateway: &Gateway, params: Struct) -> Result<Str
     let answer = gateway.grids.own().rpc("get_home_region", params).await?;
     let target = gateway.grids.own().target(&answer)?;
     Ok(make(gateway, wish, &target).region.write(answer))
-}
-
-/// `get_region` on the departures listener.
-pub(crate) async fn far_region(gateway: &Gateway, params: Struct) -> Result<Struct, Refusal> {
-    let unknown = || Refusal::UnknownRegion(gateway.config.departures_url());
-    let (number, link) = gateway.links.find(params.id("region_uuid")?).await.ok_or_else(unknown)?;
-    let wish = Wish::of(Direction::Departure, &params, number)?;
-    let region = match super::access::aim_abroad(gateway, &link, wish.avatar, wish.home.as_ref()).await {
-        Ok(target) => {
-            // A far gateway answers differently each time, so this answer is the one to keep.
-            // Only our own simulators can cause that.
-            let Offer { claims, region, .. } = make(gateway, wish, &target);
-            gateway.travel.plans.insert(claims.trip, Plan { claims, target });
-            region
-        }
-        // Leads on to `QUERYACCESS`, which meets the same refusal and can put it into words.
-        Err(_) => make(gateway, Wish { by_transit: true, ..wish }, &stand_in(gateway, &link)).region,
-    };
-    Ok(region.write(Struct::default()))
 }
 
 /// A cookie for `target`, and the region to name in its place.
@@ -154,19 +134,6 @@ pub(super) fn claims(gateway: &Gateway, trip: Uuid, ticket: &Ticket, wish: Wish,
 /// The path on the public listener below which a trip's calls lie.
 pub(super) fn trip_path(cookie: &str) -> String {
     format!("/t/{cookie}/")
-}
-
-/// A target for a link whose grid cannot or may not be asked. Its place is a default install's.
-fn stand_in(gateway: &Gateway, link: &Link) -> Target {
-    let region = Region {
-        id: link.id,
-        name: link.name.clone(),
-        footprint: Footprint::cell(256_000, 256_000),
-        udp: link.grid.clone(),
-        server: link.grid.clone(),
-        path: "/".into(),
-    };
-    Target { grid: gateway.grids.stranger(&link.grid), region }
 }
 
 fn slots(gateway: &Gateway) -> u8 {

@@ -11,7 +11,7 @@ use gridward_trust::{
     cookie::{Attempt, Claims, Rejection},
 };
 use gridward_wire::{Malformed, agent::AccessQuery, json::parse_id, llsd, llsd::Llsd};
-use http::{Method, StatusCode};
+use http::{Method, StatusCode, header};
 use tokio::sync::oneshot;
 use uuid::Uuid;
 
@@ -25,6 +25,7 @@ use super::{
 };
 use crate::{
     gateway::{Caller, Gateway},
+    grids::Relation,
     net::{Request, Response, body, budget::Share, client::Call, listener::Held, reply},
     nodes::relay,
     public,
@@ -176,7 +177,14 @@ async fn seed_capability(
     // On the direct way the source has sent the viewer to us for the real region's seed.
     let _ = trip.events.send(Event::Seed).await;
     let target = &trip.plan.target;
-    let call = Call::new(Method::POST, target.region.url(&format!("CAPS/{}0000/", trip.caps_path)))
+    let seed = target.region.url(&format!("CAPS/{}0000/", trip.caps_path));
+    // Another gateway takes no stranger's word for the viewer's address, which its region checks.
+    if target.grid.relation == Relation::Stranger && target.region.path != "/" {
+        let mut moved = reply::text(StatusCode::TEMPORARY_REDIRECT, "");
+        moved.headers_mut().insert(header::LOCATION, seed.try_into().map_err(Malformed::new)?);
+        return Ok(moved);
+    }
+    let call = Call::new(Method::POST, seed)
         .on_behalf_of(viewer.unwrap_or(caller.address))
         .body(llsd::CONTENT_TYPE, wanted);
     let granted =

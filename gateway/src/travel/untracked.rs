@@ -1,15 +1,15 @@
-//! Residents who go to another grid without passing through transit: by a landmark, by an address
-//! that was never linked, or onward from abroad. They meet the policy and the record, and that
-//! grid counts when they come home, but they leave no snapshot.
+//! Residents who go to another grid by no trip of ours: onward from abroad, at a login, or from a
+//! simulator without the hook. They meet the policy and the record, and that grid counts when they
+//! come home, but they leave no snapshot.
 
 use std::{sync::Arc, time::SystemTime};
 
 use gridward_trust::{
     audit::{Direction, Entry, Outcome},
-    policy::{Admission, Crossing, Way},
+    policy::{Crossing, Way},
 };
 use gridward_wire::{GridUrl, agent::CircuitData, xmlrpc::Struct};
-
+use serde_json::json;
 use uuid::Uuid;
 
 use super::{
@@ -59,34 +59,26 @@ async fn launch(
     if !from_home {
         identity::pin_services(gateway, &mut circuit).await?;
     }
-    let decide = async |far| admission::decide(gateway, caller, &circuit, Some(far), None, true).await;
-    // Another port of the host being visited may be its gateway's departures listener, which an
-    // allow-list does not name. If so, it will ask again for the real destination.
-    let sibling = login.abroad_at.as_ref().filter(|visited| visited.host() == grid.host());
-    let (admission, unless_relayed) = match (decide(&grid).await, sibling) {
-        (Err(Refusal::Policy(denial)), Some(visited)) if denial.rule() == "default" => {
-            (decide(visited).await?, Some(denial))
-        }
-        (decision, _) => (decision?, None),
-    };
+    let admission = admission::decide(gateway, caller, &circuit, Some(&grid), None, true).await?;
     // OpenSimulator is about to call this address, and has no guard of its own.
     let far = gateway.grids.stranger(&grid);
     far.client.may_call(&grid).await.map_err(|error| far.failed(error))?;
 
     admission::supersede(gateway, session).await;
-    let launch = gateway.travel.launches.begin(session);
+    let _launch = gateway.travel.launches.begin(session);
     let own = gateway.grids.own();
     turned_away::explained(gateway, &circuit, &grid, own.home_agent(Some(caller.address), &circuit)).await?;
-    if let Some(denial) = unless_relayed.filter(|_| !launch.was_relayed()) {
-        return Err(denial.into());
-    }
     // A move by OGP is on record already.
     if gateway.travel.passages.lead_to(session, Some(&grid))
         || nodes::ask(gateway, Word::LeadsTo { session, grid: grid.clone() }).await
     {
         return Ok(());
     }
-    record(gateway, session, from_home, grid, about, &admission).await
+    let mut entry = admission::admitted(about, &admission);
+    if from_home {
+        journey::name_simulator(&mut entry.detail, caller, &circuit);
+    }
+    record(gateway, session, from_home, grid, entry).await
 }
 
 /// A far grid's `verify_agent`, which is all that we see of a departure that a standalone or a
@@ -119,6 +111,7 @@ pub(crate) async fn verify_agent(
 
     // Someone already abroad is going on from there, and keeps their snapshot.
     let from_home = login.as_ref().is_none_or(|login| login.abroad_at.is_none());
+    let from = login.as_ref().and_then(|login| login.abroad_at.as_ref()).and_then(url_text);
     let (ours, avatar) = (url_text(&gateway.config.public_url), login.as_ref().map(|login| login.avatar));
     let about = Entry {
         trip: Some(Uuid::new_v4()),
@@ -126,7 +119,7 @@ pub(crate) async fn verify_agent(
         name: login.map(|login| login.name),
         home: ours.clone(),
         direction: Some(Direction::Departure),
-        from: ours,
+        from: from.or(ours),
         to: url_text(&grid),
         ..Entry::default()
     };
@@ -147,7 +140,12 @@ pub(crate) async fn verify_agent(
             gateway.travel.launches.early.insert(session, grid.clone());
             nodes::ask(gateway, Word::Early { session, grid: grid.clone() }).await;
         }
-        record(gateway, session, from_home, grid.clone(), about.clone(), &admission).await
+        let mut entry = admission::admitted(about.clone(), &admission);
+        // Only a standalone sends someone out unseen after their login, and it is one simulator.
+        if let Some(detail) = entry.detail.as_object_mut().filter(|_| from_home && avatar.is_some()) {
+            detail.insert("simulator".into(), json!({}));
+        }
+        record(gateway, session, from_home, grid.clone(), entry).await
     };
     Ok(match allowed.await {
         Ok(()) => answer,
@@ -168,10 +166,9 @@ async fn record(
     session: Uuid,
     from_home: bool,
     grid: GridUrl,
-    about: Entry,
-    admission: &Admission,
+    admitted: Entry,
 ) -> Result<(), Refusal> {
-    let entry = Entry { outcome: Some(Outcome::Left), ..admission::admitted(about, admission) };
+    let entry = Entry { outcome: Some(Outcome::Left), ..admitted };
     // A snapshot from an earlier trip says nothing about what leaves home now.
     let fresh_start = from_home.then_some(Change::Home { session });
     let changes = fresh_start.into_iter().chain([Change::Record(entry), Change::Abroad { session, grid }]);

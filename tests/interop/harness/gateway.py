@@ -29,7 +29,7 @@ class Gateway:
         self.grid = grid
         self.folder = grid.world / (name or f"{grid.name}-gateway")
 
-        self.process = Process(grid.world, self.folder.name, grid.host.group)
+        self.process = Process(grid.world, self.folder.name, grid.host.gateway_group)
         self.sealed = grid.inner_port == grid.port
         self.listen_port = grid.port + SEAL_OFFSET if self.sealed else grid.port
         self.departures_port = grid.port + 2
@@ -43,16 +43,19 @@ class Gateway:
         A gateway that is already so stays up, because a simulator shuns a grid for minutes after
         one failed call (UserManagementModule.cs).
         """
-        if not self._key_file.exists():
-            # The config is replaced below; `init` would refuse a sealed grid's equal ports.
-            urls = ["--public-url", self.grid.url, "--upstream", "http://127.0.0.1:1"]
-            self._key_file.write_text(json.dumps(self.run("init", *urls)))
+        self._init()
         self._policy = {grid.name: _rule(grid, "untrusted") for grid in known}
         built = Path(os.environ["GRIDWARD_BIN"]).stat().st_mtime_ns
         config = f"# For the binary of {built}\n{self._config(seal or [])}"
         changed = [self._write("gridward.toml", config), self._write_policy()]
         if any(changed) or not self.process.running():
             self.restart()
+
+    def write_hook(self) -> Path:
+        """Have `init` write the hook for this config, as it does for an existing directory."""
+        self._init()
+        self._write("gridward.toml", self._config([]))
+        return Path(self.run("init")["hook"]["path"])
 
     def copy_keys(self, other: "Gateway") -> None:
         shutil.copytree(other.folder / "keys", self.folder / "keys")
@@ -74,9 +77,14 @@ class Gateway:
         self._write_policy()
         await asyncio.sleep(RELOAD_SECONDS)
 
+    async def add_rule(self, rule: str) -> None:
+        self._policy[rule] = f"\n[[rules]]\n{rule}\n"
+        self._write_policy()
+        await asyncio.sleep(RELOAD_SECONDS)
+
     def departure(self, grid: Grid, region: Region) -> str:
-        """The map search that leaves through transit."""
-        return f"{self.grid.host.name}:{self.departures_port}:{grid.name} {region.name}"
+        """The map search that `gridward link` gives."""
+        return str(self.run("link", grid.address(region))["search"])
 
     async def recorded(self, avatar: UUID, direction: str, outcome: str) -> dict[str, Any]:
         """Wait for an avatar's newest trip in one direction to have an outcome, and return it."""
@@ -97,9 +105,17 @@ class Gateway:
     def run(self, *arguments: str) -> Any:
         return json.loads(self._execute(*arguments, "--json"))
 
+    def _init(self) -> None:
+        if not self._key_file.exists():
+            # The config is replaced afterwards; `init` would refuse a sealed grid's equal ports.
+            urls = ["--public-url", self.grid.url, "--upstream", "http://127.0.0.1:1"]
+            self._key_file.write_text(json.dumps(self.run("init", *urls)))
+
     def _execute(self, *arguments: str) -> str:
         command = [os.environ["GRIDWARD_BIN"], *arguments, "--dir", str(self.folder)]
-        done = subprocess.run(command, capture_output=True, text=True, group=self.grid.host.group)
+        done = subprocess.run(
+            command, capture_output=True, text=True, group=self.grid.host.gateway_group
+        )
         assert done.returncode == 0, f"{command}: {done.stdout}{done.stderr}"
         return done.stdout
 
@@ -132,7 +148,7 @@ admin = "127.0.0.1:{self.admin_port}"
 {simulators}"""
 
     def _write_policy(self) -> bool:
-        default = 'version = 1\n\n[default]\nin = "untrusted"\nout = "untrusted"\n'
+        default = (Path(__file__).parents[3] / "trust/src/policy/template.toml").read_text()
         return self._write("policy.toml", default + "".join(self._policy.values()))
 
     def _write(self, name: str, text: str) -> bool:

@@ -75,7 +75,7 @@ class Standalone(Grid):
         self.accounts = self.simulator = Simulator(world, name, self.host, port, regions)
 
     def start(self) -> None:
-        if self.simulator.process.running():
+        if self.simulator.is_current():
             return
         self.host.install(self.world)
         opensim, common = self.simulator.configure("Standalone", self.port)
@@ -114,7 +114,7 @@ class RobustGrid(Grid):
         self.start_simulator(self.simulator)
 
     def start_simulator(self, simulator: Simulator) -> None:
-        if simulator.process.running():
+        if simulator.is_current():
             return
         opensim, common = simulator.configure("Grid", self.port)
         opensim.set("Const", {"PrivatePort": self.private_port})

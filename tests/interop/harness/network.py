@@ -28,13 +28,19 @@ class Host:
     def group(self) -> int:
         return FIRST_GROUP + self.number
 
+    @property
+    def gateway_group(self) -> int:
+        """A firewall must be able to tell the gateway's calls from the simulators'."""
+        return self.group + 100
+
     def install(self, world: Path) -> None:
         hosts = world / "hosts"
         if self.name in hosts.read_text().split():
             return
         with hosts.open("a") as file:
             file.write(f"{self.address} {self.name}\n")
-        rule = f"meta skgid {self.group} meta l4proto tcp ip daddr != 127.0.0.1"
+        groups = f"{{ {self.group}, {self.gateway_group} }}"
+        rule = f"meta skgid {groups} meta l4proto tcp ip daddr != 127.0.0.1"
         _add_table(f"host{self.number}", "postrouting", f"{rule} snat to {self.address}")
 
 
@@ -55,6 +61,16 @@ def forwarded(host: Host, port: int, to: int, caller: Host | None = None) -> Ite
         yield
     finally:
         subprocess.run(["nft", "delete", "table", "ip", table], check=True)
+
+
+@contextmanager
+def firewall(rules: str) -> Iterator[None]:
+    """Have nftables hold a table, given whole."""
+    subprocess.run(["nft", "-f", "-"], input=rules, text=True, check=True)
+    try:
+        yield
+    finally:
+        subprocess.run(["nft", "delete", *rules.split()[:3]], check=True)
 
 
 def add_address(address: str) -> None:

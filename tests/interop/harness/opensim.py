@@ -4,7 +4,7 @@ import os
 import shutil
 import signal
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,6 +40,7 @@ class Region:
     name: str
     x: int
     y: int
+    metres: int = 256
 
     @property
     def id(self) -> UUID:
@@ -57,6 +58,9 @@ class Server:
         self.folder = world / name
         self.host = host
         self.process = Process(world, name, host.group)
+        # Writes the hook, and gives its path. A stock server has none.
+        self.hook: Callable[[], Path] | None = None
+        self._loaded = world / f"{name}.hook"
 
     def install(self) -> None:
         source = Path(os.environ["OPENSIM_BIN"])
@@ -70,7 +74,17 @@ class Server:
     def launch(self, *arguments: str) -> None:
         root = os.environ.get("DOTNET_ROOT")
         dotnet = Path(root, "dotnet") if root else "dotnet"
-        self.process.start([dotnet, *arguments, "-console=basic"], self.folder)
+        hook = self.hook() if self.hook else None
+        self._loaded.write_bytes(hook.read_bytes() if hook else b"")
+        environment = {"DOTNET_STARTUP_HOOKS": str(hook)} if hook else {}
+        self.process.start([dotnet, *arguments, "-console=basic"], self.folder, environment)
+
+    def is_current(self) -> bool:
+        """Whether it runs, with the hook that it should have. If not, it is stopped."""
+        wanted = self.hook().read_bytes() if self.hook else b""
+        if self.process.running() and self._loaded.read_bytes() != wanted:
+            self.kill()
+        return self.process.running()
 
     def kill(self) -> None:
         self.process.stop(signal.SIGKILL)
@@ -91,6 +105,8 @@ class Simulator(Server):
         self.install()
         self._write_regions()
         Ini(self.folder / "config-include/FlotsamCache.ini").save()
+        scripted_gates = "[OSSL]\nAllow_osTeleportOwner = true\n"
+        (self.folder / "config-include/osslEnable.ini").write_text(scripted_gates)
         opensim = Ini(self.folder / "OpenSim.ini")
         opensim.set("Const", {"BaseHostname": self.host.name, "PublicPort": public_port})
         opensim.set("Network", {"http_listener_port": self.port})
@@ -133,6 +149,7 @@ class Simulator(Server):
                 f"[{region.name}]\n"
                 f"RegionUUID = {region.id}\n"
                 f"Location = {region.x},{region.y}\n"
+                f"SizeX = {region.metres}\nSizeY = {region.metres}\n"
                 f"InternalAddress = {self.host.address}\n"
                 f"InternalPort = {port}\n"
                 f"ExternalHostName = {self.host.name}\n"

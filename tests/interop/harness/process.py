@@ -4,7 +4,7 @@ import os
 import signal
 import subprocess
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 START_SECONDS = 240
@@ -23,7 +23,9 @@ class Process:
         self._log_start = 0
         self._child: subprocess.Popen[bytes] | None = None
 
-    def start(self, command: Sequence[str | Path], cwd: Path) -> None:
+    def start(
+        self, command: Sequence[str | Path], cwd: Path, env: Mapping[str, str] | None = None
+    ) -> None:
         if not self._console.exists():
             os.mkfifo(self._console)
         # The server holds both ends of its console, so it never reads an end of file.
@@ -32,6 +34,7 @@ class Process:
             self._child = subprocess.Popen(
                 command,
                 cwd=cwd,
+                env={**os.environ, **(env or {})},
                 stdin=console,
                 stdout=log,
                 stderr=log,

@@ -2,10 +2,12 @@
 
 import asyncio
 import re
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
 from viewer import Belongings, Item, Social, Traveller, Trip
 
-from .grids import Grid
+from .grids import Account, Grid
 
 SKULL, HUD_CENTRE = 2, 31
 CHANNEL = 7
@@ -32,16 +34,23 @@ class Resident(Traveller):
     hat: Item
     hud: Item
 
-    def __init__(self, home: Grid) -> None:
+    def __init__(self, home: Grid, account: Account | None = None) -> None:
         super().__init__()
         self.entry_delay = ENTRY_DELAY
         self.home = home
-        self.account = home.create_account()
+        self.account = account or home.create_account()
         self.belongings = Belongings(self)
         self.social = Social(self)
 
     async def log_in(self, start: str = "home") -> None:
         await self.login(self.home.url, self.account.name, self.account.password, start)
+
+    @asynccontextmanager
+    async def again(self) -> AsyncIterator["Resident"]:
+        """A new login of the same account."""
+        async with Resident(self.home, self.account) as resident:
+            await resident.log_in()
+            yield resident
 
     async def dress(self) -> None:
         """Make and wear a plain hat and a HUD with a counter, and wind the counter up."""

@@ -9,14 +9,16 @@
 | omega | Robust     | none     | http://omega.test:8402 |
 | sigma | Robust     | 2 nodes  | http://sigma.test:8502 |
 
-Every grid's home region, its Plaza, is at 1000,1000, and its Docks is somewhere of its own. A
-simulator keeps a link until it restarts, so some regions are set aside: Fields is never linked
-through departures, and Annex and Quay only by the cases about linking. The only borders are between
+Every grid's home region, its Plaza, is at 1000,1000, and its Docks is somewhere of its own. The
+simulators of a grid with a gateway have the hook. A simulator keeps a link until it restarts, so
+gamma's Annex and Quay are set aside for the cases about links. The only borders are between
 West and East, on delta and on alpha, whose East is in the spare simulator.
 """
 
+from functools import cache
 from pathlib import Path
 
+from .gateway import Gateway
 from .grids import Grid, RobustGrid, Standalone
 from .network import require_isolation
 from .opensim import Region, Simulator
@@ -34,7 +36,14 @@ class World:
             folder, "beta", 3, 9100, _regions("Beta", 3000, "Fields"), inner=19100
         )
         self.gamma = Standalone(
-            folder, "gamma", 4, 9200, _regions("Gamma", 4000, "Fields", "Annex", "Quay")
+            folder,
+            "gamma",
+            4,
+            9200,
+            [
+                *_regions("Gamma", 4000, "Fields", "Annex", "Quay"),
+                Region("Gamma Expanse", 4500, 4500, 768),
+            ],
         )
         self.delta = Standalone(
             folder, "delta", 5, 9300, [*_regions("Delta", 5000), *_neighbours("Delta", 5200)]
@@ -47,6 +56,15 @@ class World:
         grids = (self.alpha, self.beta, self.gamma, self.delta, self.omega, self.sigma)
         self.grids: dict[str, Grid] = {grid.name: grid for grid in grids}
         self.fronted = (self.alpha, self.beta, self.delta)
+        for grid in (*self.fronted, self.sigma):
+            self.set_hook(grid, True)
+
+    def set_hook(self, grid: Grid, hooked: bool) -> None:
+        """Say whether the grid's simulators load the hook, from their next `start` on."""
+        hook = cache(Gateway(grid, f"{grid.name}-hook").write_hook) if hooked else None
+        grid.simulator.hook = hook
+        if grid is self.alpha:
+            self.spare.hook = hook
 
     def others(self, grid: Grid) -> list[Grid]:
         return [other for other in self.grids.values() if other is not grid]

@@ -22,6 +22,8 @@ pub(super) struct Books {
     pub(super) assets: HashMap<Uuid, Asset>,
     pub(super) inventory: Inventory,
     pub(super) hyperlinks: Vec<Hyperlink>,
+    /// Those whose `get_region` the hook has redirected.
+    pub(super) leaving: HashSet<Uuid>,
     /// Those whose service URLs the simulator has asked for.
     pub(super) known_visitors: HashSet<Uuid>,
 }

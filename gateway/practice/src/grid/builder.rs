@@ -180,6 +180,8 @@ impl Builder {
             scenes,
             books: Mutex::default(),
             client: Client::new(self.source_address),
+            hook: Mutex::default(),
+            source_address: self.source_address,
             received: Mutex::default(),
             edit_leavers: Mutex::default(),
             hurry: self.hurry,

@@ -157,7 +157,11 @@ impl Shared {
     ) -> Outcome {
         let (url, body) =
             (format!("{}/{route}/{avatar}/", base.trim_end_matches('/')), Value::from(body).to_string());
-        let post = |body| self.client.agent_call("POST", &url, body, self.wait(CALL_TIMEOUT));
+        let hook = self.hook(route == "homeagent");
+        let hook = hook.filter(|_| route != "agent" && self.books.lock().leaving.contains(&avatar));
+        let post = |body| {
+            hook.as_deref().unwrap_or(&self.client).agent_call("POST", &url, body, self.wait(CALL_TIMEOUT))
+        };
         let reply = match post(Payload::Gzip(&body)).await {
             Ok(reply) => reply,
             Err(_) => post(Payload::Plain(&body)).await.map_err(|error| error.to_string())?,

@@ -10,7 +10,7 @@ use super::{
     circuit::{Circuit, Outcome, VIA_HG_LOGIN, VIA_LOGIN},
     site::Site,
 };
-use crate::web::XML_RPC_TIMEOUT;
+use crate::web::{Client, XML_RPC_TIMEOUT};
 
 /// The doubled word is stock's.
 const ALREADY_LOGGED_IN: &str = "You appear to be already logged in on the destination grid Please wait a a \
@@ -115,8 +115,15 @@ impl Shared {
     }
 
     /// `link_region` abroad. The region is named by `external_name`, and not yet placed on the map.
-    pub(super) async fn link_foreign_region(&self, gatekeeper: &str, name: &str) -> Option<Region> {
-        let reply = self.call(gatekeeper, "link_region", Struct::default().with("region_name", name)).await?;
+    pub(super) async fn link_foreign_region(
+        &self,
+        hook: Option<&Client>,
+        gatekeeper: &str,
+        name: &str,
+    ) -> Option<Region> {
+        let reply = self
+            .call_by(hook, gatekeeper, "link_region", Struct::default().with("region_name", name))
+            .await?;
         reply.parsed::<u64>("handle").ok().filter(|_| reply.is_true("result"))?;
         let name = reply.text("external_name").filter(|name| !name.is_empty()).unwrap_or(gatekeeper);
         Some(Region { id: reply.id("uuid").ok()?, ..(name, 0, 0).into() })
@@ -125,6 +132,7 @@ impl Shared {
     /// `get_region` abroad. The error is the gatekeeper's `message`.
     pub(super) async fn get_foreign_region(
         &self,
+        hook: Option<&Client>,
         gatekeeper: &str,
         id: Uuid,
         avatar: Uuid,
@@ -132,11 +140,23 @@ impl Shared {
     ) -> Outcome<Site> {
         let params =
             Struct::default().with("region_uuid", id).with("agent_id", avatar).with("agent_home_uri", home);
-        let reply = self.call(gatekeeper, "get_region", params).await.ok_or("Error contacting grid.")?;
+        self.books.lock().leaving.extend(hook.map(|_| avatar));
+        let reply =
+            self.call_by(hook, gatekeeper, "get_region", params).await.ok_or("Error contacting grid.")?;
         Site::read(&reply).map_err(|message| message.to_string())
     }
 
     pub(super) async fn call(&self, url: &str, method: &str, params: Struct) -> Option<Struct> {
-        self.client.xml_rpc(url, method, params, self.wait(XML_RPC_TIMEOUT)).await.ok()
+        self.call_by(None, url, method, params).await
+    }
+
+    async fn call_by(
+        &self,
+        hook: Option<&Client>,
+        url: &str,
+        method: &str,
+        params: Struct,
+    ) -> Option<Struct> {
+        hook.unwrap_or(&self.client).xml_rpc(url, method, params, self.wait(XML_RPC_TIMEOUT)).await.ok()
     }
 }

@@ -134,8 +134,11 @@ impl Shared {
         let place = start.strip_prefix("uri:").and_then(|place| place.split('&').next());
         if let Some((name, grid)) = place.and_then(|place| place.split_once('@')) {
             let gatekeeper = grid.parse::<Address>().ok()?.grid.to_string();
-            let linked = self.link_foreign_region(&gatekeeper, name).await?;
-            let site = self.get_foreign_region(&gatekeeper, linked.id, avatar, &home).await.ok()?;
+            let linked = self.link_foreign_region(self.hook(false).as_deref(), &gatekeeper, name).await?;
+            let site = self
+                .get_foreign_region(self.hook(false).as_deref(), &gatekeeper, linked.id, avatar, &home)
+                .await
+                .ok()?;
             return Some((gatekeeper, site, VIA_LOGIN | VIA_REGION_ID));
         }
         let (scene, flags) = match (place, start) {

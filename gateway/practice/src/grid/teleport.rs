@@ -98,7 +98,7 @@ impl Shared {
             return Some(link.region.clone());
         }
         let gatekeeper = address.grid.to_string();
-        let mut region = self.link_foreign_region(&gatekeeper, name).await?;
+        let mut region = self.link_foreign_region(self.hook(true).as_deref(), &gatekeeper, name).await?;
 
         // A known id wins, even a local region's, and keeps its first gatekeeper.
         let links = &mut self.books.lock().hyperlinks;
@@ -155,8 +155,10 @@ impl Shared {
                 let Hyperlink { region, gatekeeper } =
                     link.ok_or("The region you tried to teleport to was not found")?;
                 // The gatekeeper's message is dropped here, so the traveller sees no reason at all.
-                let site =
-                    self.get_foreign_region(&gatekeeper, region.id, avatar, home).await.map_err(|_| "")?;
+                let site = self
+                    .get_foreign_region(self.hook(true).as_deref(), &gatekeeper, region.id, avatar, home)
+                    .await
+                    .map_err(|_| "")?;
                 Ok(Route { gatekeeper: Some(gatekeeper), site, position, flags: VIA_LOCATION })
             }
             Wish::Landmark(Landmark { gatekeeper, region, handle }) => {
@@ -168,7 +170,9 @@ impl Shared {
                         flags,
                     ));
                 }
-                let site = self.get_foreign_region(&gatekeeper, region, avatar, home).await?;
+                let site = self
+                    .get_foreign_region(self.hook(true).as_deref(), &gatekeeper, region, avatar, home)
+                    .await?;
                 let position = site.locate(handle, LANDMARK_POSITION).ok_or("landmark region not found")?;
                 Ok(Route { gatekeeper: Some(gatekeeper), site, position, flags })
             }

@@ -61,7 +61,7 @@ pub(super) async fn page(desk: Desk, Query(View { span }): Query<View>) -> Page 
     let (periods, mut traffic, policy) = (periods?, traffic?, gateway.policy.load_full());
     traffic.retain(|far| far.grid.parse().is_ok_and(|url| !gateway.config.is_us(&url)));
     let waiting = gateway.store.waiting(MAX_ITEMS as u32).await?;
-    let attention = attention(&policy, &status.problems, &waiting, &traffic, since);
+    let attention = attention(&policy, &status, &waiting, &traffic, since);
     let sum = |part: fn(&Period) -> u32| periods.iter().map(part).sum::<u32>();
     let trips = |key, value| link("/trips", &[(key, value), ("since", &since.to_string())]);
 
@@ -71,7 +71,8 @@ pub(super) async fn page(desk: Desk, Query(View { span }): Query<View>) -> Page 
                 h1 { "Overview" }
                 p {
                     @if status.problems.is_empty() { (badge("good", "healthy")) } @else { (badge("bad", "unwell")) }
-                    " Gridward " (status.version) " in front of " (status.public_url.authority())
+                    " Gridward " (status.version) " in front of " (status.public_url.authority()) ". "
+                    span #snapshots { (status.snapshots) }
                 }
             }
             nav.switch aria-label="Period" {
@@ -156,7 +157,7 @@ fn neighbours(policy: &Policy, traffic: &[Traffic], now: SystemTime) -> Vec<Neig
 
 fn attention(
     policy: &Policy,
-    problems: &[String],
+    status: &health::Status,
     waiting: &[Held],
     traffic: &[Traffic],
     since: Timestamp,
@@ -165,8 +166,14 @@ fn attention(
         html! { li class=(tone) { a.whole href=(href) { (what) } small { (more) } } }
     };
     let mut items = Vec::from_iter(
-        problems.iter().map(|problem| item("bad", "/doctor".into(), html! { "A fault" }, said(problem))),
+        status
+            .problems
+            .iter()
+            .map(|problem| item("bad", "/doctor".into(), html! { "A fault" }, said(problem))),
     );
+    items.extend(status.snapshots.unhooked.iter().map(|simulator| {
+        item("warn", "/doctor".into(), html! { "A simulator lacks the hook" }, said(&simulator.to_string()))
+    }));
     if policy.observe_only() {
         let more = html! { "Nobody is refused; refusals are only recorded." };
         items.push(item("warn", "/trust".into(), html! { "The policy is observe-only" }, more));

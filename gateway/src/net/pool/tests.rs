@@ -50,7 +50,13 @@ impl Scripted {
             }
         });
         let tls = Arc::new(gridward_certs::stranger_client(false).unwrap());
-        let pool = Pool::new(Connector { detours: Arc::default(), allowed: None, tls, always_tls: false });
+        let pool = Pool::new(Connector {
+            detours: Arc::default(),
+            allowed: None,
+            tls,
+            always_tls: false,
+            shunned: None,
+        });
         Self { pool, server: url.into(), connections, closed }
     }
 

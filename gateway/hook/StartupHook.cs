@@ -1,0 +1,19 @@
+using Gridward;
+
+/// <summary>.NET calls this before OpenSimulator's own code, and knows it by its name.</summary>
+internal static class StartupHook
+{
+    public static void Initialize()
+    {
+        // An exception here would keep the simulator from starting.
+        try
+        {
+            var settings = Settings.Read();
+            Departures.Redirect(settings.Departures);
+        }
+        catch (Exception error)
+        {
+            Console.Error.WriteLine($"[GRIDWARD]: The hook is not in force: {error.Message}");
+        }
+    }
+}
