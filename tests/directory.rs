@@ -85,6 +85,26 @@ async fn kick_ends_a_visit_and_clears_a_ghost() {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn an_untrusted_visitor_reads_only_their_own_entry_until_banned_or_gone() {
+    let (site, far) = (Site::start(Kind::Robust).await, stock(Kind::Robust));
+    let (resident, mut visitor) = (traveller(&site.grid).await, traveller(&far).await);
+    visitor.teleport(&site.grid.address("Docks")).await.unwrap();
+    let (other, own) = (entry(&site, &resident, |_| true).await, entry(&site, &visitor, |_| true).await);
+    let read = async |visitor: &Traveller, entry: &Value| {
+        as_holder(&site, visitor, "GET", &format!("/{}", entry["id"])).send().await.status
+    };
+    assert_eq!((read(&visitor, &own).await, read(&visitor, &other).await), (200, 403));
+    site.trust(&support::named("far", &far, "trusted")).await;
+    assert_eq!(read(&visitor, &other).await, 200);
+    site.trust(&format!("[[rules]]\navatar = \"{}\"\nlevel = \"blocked\"\n", visitor.avatar())).await;
+    assert_eq!(read(&visitor, &own).await, 403);
+
+    site.trust("").await;
+    visitor.teleport_home().await.unwrap();
+    eventually("the access to end", async || (read(&visitor, &own).await == 401).then_some(())).await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn a_stranger_cannot_send_the_grids_kick() {
     let site = Site::start(Kind::Robust).await;
     let resident = traveller(&site.grid).await;
@@ -142,6 +162,7 @@ async fn the_silent_are_asked_after_and_only_the_absent_expire() {
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn only_the_holder_sets_and_releases() {
     let (site, far) = (Site::start(Kind::Robust).await, stock(Kind::Robust));
+    site.trust(&support::named("far", &far, "trusted")).await;
     let (ada, mut ben) = (traveller(&site.grid).await, traveller(&far).await);
     ben.teleport(&site.grid.address("Docks")).await.unwrap();
     entry(&site, &ben, |_| true).await;

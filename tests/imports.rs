@@ -112,3 +112,18 @@ fn an_export_imports_as_the_same_policy() {
     third.does("import export");
     assert_eq!(["--to old.test", "--to old.test:80:Vault"].map(|to| third.level(to)), ["trusted", "blocked"]);
 }
+
+#[test]
+fn a_file_replaces_its_own_rules_and_not_those_of_a_namesake() {
+    let operator = Operator::new();
+    let import = |file: &str, text: &str| {
+        operator.save(file, text.as_bytes().to_vec());
+        operator.does(&format!("import {file}"));
+        ["a", "b", "c"].map(|host| operator.level(&format!("--from {host}.test:8002")) == "blocked")
+    };
+    assert_eq!(import("a/bans.txt", "a.test"), [true, false, false]);
+    assert_eq!(import("b/bans.txt", "b.test"), [true, true, false]);
+    assert_eq!(import("a/bans.txt", "c.test"), [false, true, true]);
+    operator.does("import --retract b/bans.txt");
+    assert_eq!(import("a/bans.txt", "c.test"), [false, false, true]);
+}

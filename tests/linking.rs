@@ -32,7 +32,7 @@ async fn a_code_makes_partners_of_both_and_one_undo_takes_it_back() {
         assert_eq!(entry["aliases"], json!([]));
     }
     let mut resident = traveller(&alpha.grid).await;
-    let hops = resident.teleport(&format!("{}:8004:partner Plaza", alpha.ip)).await.unwrap();
+    let hops = resident.teleport(&beta.grid.address("Plaza")).await.unwrap();
     assert_eq!(route(&hops), ["Transit", "Plaza"]);
     assert!(beta.grid.whereabouts(resident.avatar()).is_some());
 

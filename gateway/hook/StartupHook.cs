@@ -10,6 +10,7 @@ internal static class StartupHook
         {
             var settings = Settings.Read();
             Departures.Redirect(settings.Departures);
+            Seal.Keep(settings);
         }
         catch (Exception error)
         {

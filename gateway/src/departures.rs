@@ -13,17 +13,18 @@ use gridward_wire::{
     json::parse_id,
     xmlrpc::{Call, Struct},
 };
-use http::Method;
+use http::{Method, StatusCode};
 use hyper::body::Body as _;
 use tokio::sync::Semaphore;
 
 use crate::{
     gateway::{Caller, FROM_SCRIPT, Gateway},
     grids::Certificates,
+    hook,
     net::{
         Body, Request, Response, Upload, body, full,
         listener::{Handler, Peer},
-        proxy,
+        proxy, reply,
     },
     public::{self, Public, rpc},
     refusal::Refusal,
@@ -50,9 +51,16 @@ impl Handler for Departures {
 }
 
 async fn dispatch(gateway: &Arc<Gateway>, peer: Peer, mut request: Request) -> Result<Response, Refusal> {
-    let caller = gateway.caller(peer, request.headers());
+    let caller = gateway.caller(peer, &request);
     if request.headers().contains_key(FROM_SCRIPT) {
         return Err(Refusal::FromScript);
+    }
+    let asks_for_hosts = request.uri() == "/hook";
+    if asks_for_hosts && gateway.is_simulator(&caller).await {
+        let (own, simulators) =
+            (gateway.own_addresses.load_full(), gateway.hosts.simulators(&gateway.grids).await);
+        let ranges = own.0.iter().copied().chain(simulators.iter().copied().map(Into::into));
+        return Ok(reply::text(StatusCode::OK, hook::own_line(ranges)));
     }
     if !caller.own {
         return Err(Refusal::NotOurSimulator);

@@ -8,6 +8,7 @@ mod far;
 mod own;
 mod probes;
 mod report;
+mod seal;
 pub(crate) mod way_back;
 
 use std::path::Path;

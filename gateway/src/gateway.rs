@@ -1,7 +1,7 @@
 //! What every listener shares.
 
 use std::{
-    net::{IpAddr, Ipv6Addr},
+    net::IpAddr,
     path::{Path, PathBuf},
     sync::Arc,
     time::SystemTime,
@@ -12,8 +12,7 @@ use arc_swap::{ArcSwap, ArcSwapOption};
 use gridward_certs::{Certificate, Pin, ServerTls};
 use gridward_trust::{cookie::Keyring, policy::Policy};
 use gridward_wire::GridUrl;
-use http::{HeaderMap, header};
-use ipnet::IpNet;
+use http::Version;
 
 use crate::{
     config::{Config, Ranges},
@@ -24,20 +23,23 @@ use crate::{
     keys,
     metrics::Metrics,
     net::{
-        client::VIA,
-        guard,
         listener::{Peer, Seats},
         proxy::Upstream,
     },
     nodes::Nodes,
     ogp::Ogp,
     policy_file,
+    public::deliveries::Quotas,
     store::{self, Store},
     travel::Travel,
 };
 
 /// A simulator puts this header on every `llHTTPRequest`.
 pub(crate) const FROM_SCRIPT: &str = "x-secondlife-shard";
+
+/// Headers of calls that leave a host on somebody else's word: a script's, and a proxy's, ours included.
+const BORROWED: [&str; 6] =
+    [FROM_SCRIPT, "via", "forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip"];
 
 pub(crate) struct Gateway {
     pub(crate) dir: PathBuf,
@@ -56,6 +58,7 @@ pub(crate) struct Gateway {
     pub(crate) upstream: Upstream,
     pub(crate) grids: Grids,
     pub(crate) hosts: Hosts,
+    pub(crate) deliveries: Quotas,
     pub(crate) links: Links,
     pub(crate) travel: Travel,
     pub(crate) ogp: Ogp,
@@ -70,6 +73,8 @@ pub(crate) struct Caller {
     pub(crate) address: IpAddr,
     /// One of the grid's own hosts.
     pub(crate) own: bool,
+    /// Whether a script or a proxy makes the call, so that its address vouches for nothing.
+    pub(crate) is_borrowed: bool,
     /// The partner whose key it holds.
     pub(crate) partner: Option<GridUrl>,
     /// The key that it holds, partner or not.
@@ -83,10 +88,10 @@ impl Gateway {
         let grids = Grids::new(dir, config.clone(), policy.clone())?;
         let store = Store::open(dir, config.database.as_ref())
             .with_context(|| store::cannot_open(dir, config.database.as_ref()))?;
-        let metrics = Metrics::new();
+        let (metrics, hosts) = (Metrics::new(), Hosts::new());
         Ok(Self {
             dir: dir.to_owned(),
-            own_addresses: ArcSwap::from_pointee(own_addresses(&config).await),
+            own_addresses: ArcSwap::from_pointee(hosts.names.own_addresses(&config).await),
             policy,
             cookies: ArcSwap::from_pointee(keys::cookies(dir)?),
             tls: ArcSwap::from_pointee(server_tls(dir, &config)?),
@@ -96,7 +101,8 @@ impl Gateway {
             metrics,
             upstream: Upstream::new(grids.own().client, &config.upstream, &config.public_url)?,
             links: Links::load(store.clone(), config.public_url.clone()).await?.shared(config.node.is_some()),
-            hosts: Hosts::new(),
+            hosts,
+            deliveries: Quotas::default(),
             travel: Travel::new(),
             ogp: Ogp::default(),
             asked: consent::Asked::new(),
@@ -116,15 +122,24 @@ impl Gateway {
             let policy = self.policy.load();
             policy.partner_with_key(&key.to_string(), SystemTime::now()).map(|partner| partner.url().clone())
         });
-        Caller { address: peer.address, own: false, partner, key: peer.key }
+        Caller { address: peer.address, own: false, is_borrowed: false, partner, key: peer.key }
     }
 
-    pub(crate) fn caller(&self, peer: Peer, headers: &HeaderMap) -> Caller {
-        // Calls that leave the grid's own hosts on somebody else's word: ours for another grid, and
-        // any script's `llHTTPRequest`, which stock knows by the same header.
-        let borrowed =
-            headers.get(header::VIA).is_some_and(|via| via == VIA) || headers.contains_key(FROM_SCRIPT);
-        Caller { own: !borrowed && self.own_addresses.load().contains(peer.address), ..self.outsider(peer) }
+    pub(crate) fn caller<B>(&self, peer: Peer, request: &http::Request<B>) -> Caller {
+        // nginx adds no header unless it is told to, but speaks HTTP/1.0, which no simulator does.
+        let is_borrowed = request.version() == Version::HTTP_10
+            || BORROWED.iter().any(|name| request.headers().contains_key(*name));
+        Caller {
+            own: !is_borrowed && self.own_addresses.load().contains(peer.address),
+            is_borrowed,
+            ..self.outsider(peer)
+        }
+    }
+
+    /// Whether `caller` is one of the grid's own hosts, or a simulator that is registered with it.
+    pub(crate) async fn is_simulator(&self, caller: &Caller) -> bool {
+        caller.own
+            || !caller.is_borrowed && self.hosts.simulators(&self.grids).await.contains(&caller.address)
     }
 }
 
@@ -141,18 +156,4 @@ pub(crate) fn operators_certificate(dir: &Path, config: &Config) -> anyhow::Resu
     Certificate::from_pem(&chain, &key)
         .map(Some)
         .with_context(|| format!("[tls] {}", tls.certificate.display()))
-}
-
-/// Unless the operator lists them: this machine, and wherever the grid's own URLs lead.
-pub(crate) async fn own_addresses(config: &Config) -> Ranges {
-    if let Some(listed) = &config.own_addresses {
-        return listed.clone();
-    }
-    let mut own = Vec::from_iter(guard::private_range([127, 0, 0, 1].into()));
-    own.push(IpAddr::from(Ipv6Addr::LOCALHOST).into());
-    let simulators = config.simulators.iter().map(|sealed| &sealed.upstream);
-    for url in [&config.upstream, &config.public_url].into_iter().chain(simulators) {
-        own.extend(guard::resolve(url, None).await.unwrap_or_default().iter().map(|at| IpNet::from(at.ip())));
-    }
-    Ranges(own)
 }

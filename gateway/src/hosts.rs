@@ -1,10 +1,12 @@
 //! What can be told from the address of a call that names no grid and no traveller.
 
+mod names;
+
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     net::IpAddr,
     sync::Arc,
-    time::{Duration, Instant},
+    time::{Duration, Instant, SystemTime},
 };
 
 use arc_swap::ArcSwap;
@@ -14,21 +16,28 @@ use quick_cache::sync::Cache;
 use tokio::sync::Notify;
 use uuid::Uuid;
 
+pub(crate) use self::names::Names;
 use crate::{
     gateway::{Caller, Gateway},
-    net::guard,
+    grids::Grids,
 };
 
-/// Named grids whose addresses are looked up, in the order of the policy.
-const MAX_RESOLVED_GRIDS: usize = 500;
-const RESOLVE_EVERY: Duration = Duration::from_secs(600);
+/// Grids whose addresses are looked up: those with a nickname, then those in rules, then in lists.
+const MAX_RESOLVED_GRIDS: usize = 5000;
+const GRID_LIFETIME: Duration = Duration::from_secs(600);
+const ROUND: Duration = Duration::from_secs(5);
+/// Any outsider's call can ask whether it is from a new simulator, so Robust is asked no oftener.
+const SIMULATORS_LIFETIME: Duration = Duration::from_secs(2);
 const MAX_SIMULATORS: usize = 1024;
 /// A simulator uploads an item's assets in the background, and its owner may be home by then.
 const UPLOAD_GRACE: Duration = Duration::from_secs(600);
 
 pub(crate) struct Hosts {
-    /// `None` where named grids share an address.
-    grids: ArcSwap<HashMap<IpAddr, Option<GridUrl>>>,
+    pub(crate) names: Names,
+    grids: ArcSwap<HashMap<IpAddr, GridUrl>>,
+    /// The addresses of the simulators that are registered with Robust, and when it was asked.
+    simulators: tokio::sync::Mutex<(Arc<HashSet<IpAddr>>, Option<Instant>)>,
+    simulator_names: Names,
     pub(crate) policy_changed: Notify,
     /// The resident whose inventory each far simulator last asked about.
     residents: Cache<IpAddr, Uuid>,
@@ -38,16 +47,36 @@ pub(crate) struct Hosts {
 impl Hosts {
     pub(crate) fn new() -> Self {
         Self {
+            names: Names::default(),
             grids: ArcSwap::default(),
+            simulators: tokio::sync::Mutex::default(),
+            simulator_names: Names::default(),
             policy_changed: Notify::new(),
             residents: Cache::new(MAX_SIMULATORS),
             last_write: Mutex::default(),
         }
     }
 
-    /// The caller's grid: by its key, or as the one named grid whose host has that address.
+    /// The caller's grid: by its key, or as the grid in the policy whose host has that address.
     pub(crate) fn grid_of(&self, caller: &Caller) -> Option<GridUrl> {
-        caller.partner.clone().or_else(|| self.grids.load().get(&caller.address)?.clone())
+        caller.partner.clone().or_else(|| self.grids.load().get(&caller.address).cloned())
+    }
+
+    /// Where Robust's online regions are. While it does not answer, its last answer holds.
+    pub(crate) async fn simulators(&self, grids: &Grids) -> Arc<HashSet<IpAddr>> {
+        let mut known = self.simulators.lock().await;
+        if let Some(robust) =
+            grids.robust().filter(|_| known.1.is_none_or(|asked| asked.elapsed() > SIMULATORS_LIFETIME))
+        {
+            if let Ok(urls) = robust.simulators().await {
+                let names = &self.simulator_names;
+                names.keep_only(|host| urls.iter().any(|url| url.host() == host));
+                names.refresh(&urls, names::OWN_LIFETIME).await;
+                known.0 = Arc::new(urls.iter().flat_map(|url| names.addresses(url)).collect());
+            }
+            known.1 = Some(Instant::now());
+        }
+        known.0.clone()
     }
 
     pub(crate) fn serves(&self, simulator: IpAddr, resident: Uuid) {
@@ -68,21 +97,29 @@ impl Hosts {
     }
 }
 
-/// Keeps the named grids' addresses current.
+/// Keeps the addresses of our own hosts, and of the policy's grids, current.
 pub(crate) async fn follow(gateway: Arc<Gateway>) {
+    let (hosts, config) = (&gateway.hosts, &gateway.config);
+    let mut lifetime = GRID_LIFETIME;
     loop {
+        gateway.own_addresses.store(Arc::new(hosts.names.own_addresses(config).await));
         let policy = gateway.policy.load_full();
-        let mut grids = HashMap::new();
-        for grid in policy.grids().iter().take(MAX_RESOLVED_GRIDS) {
-            for address in guard::resolve(grid.url(), None).await.unwrap_or_default() {
-                grids
-                    .entry(address.ip())
-                    .and_modify(|shared| *shared = None)
-                    .or_insert(Some(grid.url().clone()));
-            }
+        let urls = Vec::from_iter(policy.grid_urls().take(MAX_RESOLVED_GRIDS));
+        let own = names::own_urls(config);
+        let wanted: HashSet<_> = urls.iter().chain(&own).map(GridUrl::host).collect();
+        hosts.names.keep_only(|host| wanted.contains(host));
+        let locate = || {
+            let places =
+                urls.iter().flat_map(|url| hosts.names.addresses(url).into_iter().map(move |at| (at, url)));
+            hosts.grids.store(Arc::new(policy.grids_by_address(places, SystemTime::now())));
+        };
+        // A slow lookup of one name must not hold back a new block on another.
+        let mut refresh = std::pin::pin!(hosts.names.refresh(&urls, lifetime));
+        while tokio::time::timeout(Duration::from_millis(200), &mut refresh).await.is_err() {
+            locate();
         }
-        drop(policy);
-        gateway.hosts.grids.store(Arc::new(grids));
-        let _ = tokio::time::timeout(RESOLVE_EVERY, gateway.hosts.policy_changed.notified()).await;
+        locate();
+        let has_changed = tokio::time::timeout(ROUND, hosts.policy_changed.notified()).await.is_ok();
+        lifetime = if has_changed { Duration::ZERO } else { GRID_LIFETIME };
     }
 }

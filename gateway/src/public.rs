@@ -1,9 +1,11 @@
 //! The public listener: the grid's front door.
 
 mod assets;
+pub(crate) mod deliveries;
 mod friends;
 mod inventory;
 mod logins;
+mod profiles;
 mod routes;
 pub(crate) mod rpc;
 pub(crate) mod sealed;
@@ -39,14 +41,15 @@ impl Handler for Public {
     type Body = Body;
 
     async fn handle(self, peer: Peer, request: Request) -> Response {
-        let caller = self.0.caller(peer, request.headers());
+        let caller = self.0.caller(peer, &request);
         self.dispatch(&caller, request).await.unwrap_or_else(|refusal| refuse(&self.0, &refusal))
     }
 
     fn passes_on(&self, peer: Peer, uri: &Uri) -> Option<&Upstream> {
         let gateway = &self.0;
         let is_open = match routes::find(&Method::GET, uri, &gateway.config.extra_routes)? {
-            Route::Read => true,
+            Route::About => true,
+            Route::Read => rpc::is_admitted(gateway, &gateway.outsider(peer)),
             // Only the headers could show that a call is really from one of our own hosts.
             Route::Asset => assets::may_fetch(gateway, &gateway.outsider(peer)),
             _ => false,
@@ -66,11 +69,18 @@ impl Public {
         let pass = |request, limit| gateway.upstream.stream(caller.address, request, limit);
         // The routes that do real work are boxed, so that passing an asset on stays a small future.
         match routes::find(request.method(), &uri, &gateway.config.extra_routes) {
-            Some(Route::Read) => pass(request, 0).await,
+            Some(Route::About) => pass(request, 0).await,
+            Some(Route::Read) => {
+                rpc::may_contact(gateway, caller, None, None)?;
+                pass(request, 0).await
+            }
             Some(Route::Asset) if assets::may_fetch(gateway, caller) => pass(request, 0).await,
             Some(Route::Asset) => Err(Refusal::NoExport),
             Some(Route::AssetUpload) => Box::pin(assets::upload(gateway, caller, request)).await,
-            Some(Route::Form) => pass(request, MAX_FORM_BYTES).await,
+            Some(Route::Form) => {
+                rpc::may_contact(gateway, caller, None, None)?;
+                pass(request, MAX_FORM_BYTES).await
+            }
             Some(Route::Inventory) => Box::pin(inventory::handle(gateway, caller, request)).await,
             Some(Route::Friends) => Box::pin(friends::handle(gateway, caller, request)).await,
             Some(Route::Root) => Box::pin(rpc::handle(gateway, caller, request)).await,

@@ -31,6 +31,10 @@ pub(crate) enum Refusal {
     UnknownLogin,
     #[error("Your home grid has no record that you left it. Please log out and log in again.")]
     NotAbroad,
+    #[error("Another grid may ask that only while the resident is abroad.")]
+    AtHome,
+    #[error("This sender has delivered as much as one may in a day.")]
+    OverQuota,
     #[error("This login belongs to another avatar.")]
     OtherAvatarsLogin,
     #[error("This avatar lives on this grid, and can only come back by way of its own home service.")]
@@ -140,6 +144,8 @@ impl Refusal {
             Self::NoTrip => ("no-trip", StatusCode::NOT_FOUND),
             Self::UnknownLogin => forbidden("unknown-login"),
             Self::NotAbroad => forbidden("not-abroad"),
+            Self::AtHome => forbidden("at-home"),
+            Self::OverQuota => ("delivery-quota", StatusCode::TOO_MANY_REQUESTS),
             Self::OtherAvatarsLogin => forbidden("other-avatars-login"),
             Self::ResidentAsVisitor => forbidden("resident-as-visitor"),
             Self::Identity(_) => forbidden("identity"),

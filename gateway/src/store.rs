@@ -46,7 +46,7 @@ pub(crate) use self::{
     logins::Login,
     nodes::{NodeRow, Shelf},
     overview::{Period, Traffic},
-    quarantine::{Held, Released},
+    quarantine::{HELD_ASSET, Held, Released},
     signing::verifier,
     sql::{
         postgres::{DatabaseUrl, hide_passwords},

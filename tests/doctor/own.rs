@@ -25,14 +25,16 @@ async fn a_sound_grid_is_told_only_what_is_open_and_nothing_is_left_behind() {
             "gateway policy certificate upstream urls forwarded-address own-addresses public-name public-port \
              departures transit private-ports sealed"
         );
-        diagnosis.finds("sealed warning not-sealed", "can go round the gateway");
         match site.grid.private_url() {
             Some(private) => {
                 _ = diagnosis.finds("private-ports warning private-port-open", &private.authority())
             }
-            None => assert_eq!(diagnosis.troubles().len(), 1),
+            None => assert_eq!(diagnosis.troubles().len(), 0),
         }
         assert_eq!((&diagnosis.0["good"], site.trips()), (&true.into(), Vec::new()));
+
+        site.grid.set_hook(None);
+        Diagnosis::of(&site, &[]).finds("sealed failed not-sealed", "can go round the gateway");
     }
 }
 
@@ -185,6 +187,7 @@ async fn a_seal_is_tried_and_not_taken_on_trust() {
         };
         let mut site = Site::start_with(Kind::Robust, advertise, |config| config).await;
         let (ip, inner) = (site.ip, inner.unwrap());
+        site.grid.set_hook(None);
         let sealed = format!(
             "[[simulators]]\nurl = \"{ip}:9000\"\nlisten = \"{ip}:{port}\"\nupstream = \"{inner}\"\n"
         );
@@ -195,7 +198,7 @@ async fn a_seal_is_tried_and_not_taken_on_trust() {
             assert!(diagnosis.names().ends_with("sealed") && !diagnosis.troubles().concat().contains("seal"));
         } else {
             Port::at(ip, 9000).before(&inner, |_| None);
-            Diagnosis::of(&site, &[]).finds("sealed warning seal-leaks", &format!("{ip}:9000"));
+            Diagnosis::of(&site, &[]).finds("sealed failed not-sealed", &format!("{ip}:9000"));
         }
     }
 }

@@ -142,13 +142,13 @@ async fn a_private_address_is_not_called_unless_the_config_allows_it() {
     }
 }
 
-async fn inventory(site: &Site, form: String) -> Element {
+pub(crate) async fn inventory(site: &Site, form: String) -> Element {
     let reply =
         request("POST", &site.url("xinventory")).body("application/x-www-form-urlencoded", form).send().await;
     Element::parse(reply.text.as_bytes()).unwrap()
 }
 
-async fn write(site: &Site, method: &str, owner: Uuid, item: Uuid, folder: &str) -> bool {
+pub(crate) async fn write(site: &Site, method: &str, owner: Uuid, item: Uuid, folder: &str) -> bool {
     let form = format!(
         "METHOD={method}&AssetID={}&AssetType=6&Name=Souvenir&Owner={owner}&ID={item}&InvType=6&Folder={folder}&CreatorId={owner}\
          &CreatorData&Description&NextPermissions=0&CurrentPermissions=0&BasePermissions=0&EveryOnePermissions=0\
@@ -159,21 +159,19 @@ async fn write(site: &Site, method: &str, owner: Uuid, item: Uuid, folder: &str)
     inventory(site, form).await.child("RESULT").unwrap().text == "True"
 }
 
-async fn suitcase(site: &Site, avatar: Uuid) -> String {
+pub(crate) async fn suitcase(site: &Site, avatar: Uuid) -> String {
     let root = inventory(site, format!("METHOD=GETROOTFOLDER&PRINCIPAL={avatar}")).await;
     root.child("folder").unwrap().child("ID").unwrap().text.clone()
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
-async fn another_grid_writes_only_into_the_suitcase_of_someone_abroad() {
+async fn another_grid_writes_only_into_the_suitcase_and_changes_it_only_for_someone_abroad() {
     for kind in BOTH_KINDS {
         let (site, far) = (Site::start(kind).await, stock(Kind::Robust));
         let mut resident = traveller(&site.grid).await;
         let (avatar, bought) = (resident.avatar(), Uuid::new_v4());
         let (suitcase, hat) =
             (suitcase(&site, avatar).await, site.grid.whereabouts(avatar).unwrap().attachments[0].item);
-        assert!(!write(&site, "ADDITEM", avatar, bought, &suitcase).await, "at home");
-
         resident.teleport(&site.departure(&far, "Plaza")).await.unwrap();
         assert!(write(&site, "ADDITEM", avatar, bought, &suitcase).await);
         assert!(write(&site, "UPDATEITEM", avatar, bought, &suitcase).await);
@@ -270,8 +268,10 @@ async fn a_login_that_died_abroad_holds_no_door_open_once_its_avatar_is_back() {
     site.settled().await;
     drop((far, first));
     let _again = Traveller::login(site.grid.url(), &account).await.unwrap();
-    assert!(!write(&site, "ADDITEM", account.id, Uuid::new_v4(), &suitcase(&site, account.id).await).await);
     assert_eq!(request("POST", &site.url("assets")).body("text/xml", "").send().await.status, 403);
+    let (item, suitcase) = (Uuid::new_v4(), suitcase(&site, account.id).await);
+    assert!(write(&site, "ADDITEM", account.id, item, &suitcase).await);
+    assert!(!write(&site, "UPDATEITEM", account.id, item, &suitcase).await);
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]

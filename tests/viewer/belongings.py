@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from typing import Any
-from uuid import UUID
+from uuid import UUID, uuid4
 
 from hippolyzer.lib.base.datatypes import Quaternion, Vector3
 from hippolyzer.lib.base.message.message import Block
@@ -14,7 +14,9 @@ SUITCASE = 100
 ALL_PERMISSIONS = 0x7FFFFFFF
 CREATE_SELECTED = 2
 PRIMITIVE = 9
-TAKE_COPY = 1
+TAKE_COPY, TAKE, RETURN = 1, 4, 9
+NEXT_OWNER, COPY = 0x10, 0x8000
+INVENTORY_OFFER = 4
 NO_ID = UUID(int=0)
 
 
@@ -100,6 +102,39 @@ class Belongings:
         where = Block("AgentBlock", Destination=TAKE_COPY, DestinationID=folder, fill_missing=True)
         target = Block("ObjectData", ObjectLocalID=box)
         return await self._new_item(self._traveller.message("DeRezObject", where, target))
+
+    async def take(self, box: int, folder: UUID) -> Item:
+        where = Block("AgentBlock", Destination=TAKE, DestinationID=folder, fill_missing=True)
+        target = Block("ObjectData", ObjectLocalID=box)
+        return await self._new_item(self._traveller.message("DeRezObject", where, target))
+
+    def forbid_copies(self, box: int) -> None:
+        """Make it so that whoever owns the object next has the only copy."""
+        change = Block("ObjectData", ObjectLocalID=box, Field=NEXT_OWNER, Set=0, Mask=COPY)
+        self._traveller.send(
+            self._traveller.message(
+                "ObjectPermissions", Block("HeaderData", Override=False), change
+            )
+        )
+
+    def give(self, item: Item, to: UUID, kind: int = OBJECT) -> None:
+        offer = Block(
+            "MessageBlock",
+            ToAgentID=to,
+            Dialog=INVENTORY_OFFER,
+            ID=uuid4(),
+            FromAgentName="A Traveller",
+            Message=item.name,
+            BinaryBucket=bytes([kind]) + item.id.bytes,
+            fill_missing=True,
+        )
+        self._traveller.send(self._traveller.message("ImprovedInstantMessage", offer))
+
+    def give_back(self, box: int) -> None:
+        """Return an object to its owner, as a landowner does."""
+        where = Block("AgentBlock", Destination=RETURN, fill_missing=True)
+        target = Block("ObjectData", ObjectLocalID=box)
+        self._traveller.send(self._traveller.message("DeRezObject", where, target))
 
     async def _create_item(self, name: str, kind: int, folder: UUID) -> Item:
         block = Block(

@@ -174,6 +174,10 @@ class Traveller:
             "the old circuits to close",
         )
 
+    async def become_god(self) -> None:
+        wish = Block("RequestBlock", Godlike=True, Token=UUID(int=0))
+        await self.ask(self.message("RequestGodlikePowers", wish), "GrantGodlikePowers")
+
     def say(self, text: str, channel: int = 0) -> None:
         chat = Block("ChatData", Message=text, Channel=channel, Type=1)
         self.send(self.message("ChatFromViewer", chat))

@@ -44,6 +44,14 @@ impl Form {
         self.0.iter().find(|(known, _)| known == name).map_or("", |(_, text)| text)
     }
 
+    /// The same form with `text` in a field, which is added if it is absent.
+    #[must_use]
+    pub fn with(mut self, name: &str, text: impl ToString) -> Self {
+        self.0.retain(|(known, _)| known != name);
+        self.0.push((name.to_owned(), text.to_string()));
+        self
+    }
+
     /// A field that must be a UUID.
     pub fn id(&self, name: &str) -> Result<Uuid, Malformed> {
         read_id(name, self.text(name))

@@ -57,6 +57,7 @@ pub(super) async fn status(gateway: &Gateway) -> Status {
     let problems = [
         ready(gateway).await.err().map(|refusal| refusal.to_string()),
         gateway.policy_fault.load_full().map(|fault| format!("The policy on disk is not in force: {fault}")),
+        gateway.hosts.names.outage(&gateway.config),
         (lost > 0).then(|| format!("{lost} audit records could not be written; see the log.")),
     ];
     let nodes = match &gateway.nodes {

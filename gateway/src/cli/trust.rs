@@ -4,6 +4,7 @@ mod exchange;
 mod explain;
 mod list;
 mod set;
+mod sources;
 
 use std::{
     io::{self, Write},

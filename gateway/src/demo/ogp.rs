@@ -20,7 +20,13 @@ impl Site {
         let proof = Llsd::map(
             login.members().filter_map(|(name, _)| Some((name, Llsd::String(login.text(name)?.into())))),
         );
-        let viewer = Caller { address: Ipv4Addr::LOCALHOST.into(), own: true, partner: None, key: None };
+        let viewer = Caller {
+            address: Ipv4Addr::LOCALHOST.into(),
+            own: true,
+            is_borrowed: false,
+            partner: None,
+            key: None,
+        };
         let seed = ogp::log_in(gateway, &viewer, &proof).await;
         Ok(json!({
             "agent_seed": seed.context("the OGP resident could not log in")?,

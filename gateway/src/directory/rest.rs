@@ -2,6 +2,10 @@
 
 use std::time::SystemTime;
 
+use gridward_trust::{
+    Level,
+    policy::{Crossing, Way},
+};
 use gridward_wire::{GridUrl, Malformed, json, json::parse_id};
 use http::{HeaderValue, StatusCode, header};
 use serde_json::{Value, json};
@@ -22,6 +26,8 @@ struct Holder {
     session: Uuid,
     /// Only a resident can be without one: nothing else is kept of a visitor.
     stay: Option<Stay>,
+    /// A resident, or a visitor whom the policy trusts.
+    is_trusted: bool,
 }
 
 /// `below` is the path after `/directory/`.
@@ -50,9 +56,9 @@ async fn answer(gateway: &Gateway, caller: &Caller, below: &str, request: Reques
         let id = id.parse().map_err(|_| Refusal::NotListed)?;
         match &caller.partner {
             Some(partner) => may_locate(gateway, caller, Some(partner))?,
-            None => match holder().await?.stay {
-                Some(own) if own.id == id => return Ok(own),
-                stay => may_locate(gateway, caller, stay.and_then(|stay| stay.home).as_ref())?,
+            None => match holder().await? {
+                Holder { stay: Some(own), .. } if own.id == id => return Ok(own),
+                holder => holder.may_locate(gateway, caller)?,
             },
         }
         gateway.store.stay(id).await?.ok_or(Refusal::NotListed)
@@ -100,20 +106,45 @@ impl Holder {
             return Err(Refusal::NotLoggedIn);
         }
         let home = stay.as_ref().and_then(|stay| stay.home.as_ref()).unwrap_or(&gateway.config.public_url);
-        match super::is_viewer(gateway, caller, home, session).await? {
-            true => Ok(Self { session, stay }),
+        if !super::is_viewer(gateway, caller, home, session).await? {
+            return Err(Refusal::NotLoggedIn);
+        }
+        let Some(visitor) = stay.as_ref().filter(|stay| stay.home.is_some()) else {
+            return Ok(Self { session, stay, is_trusted: true });
+        };
+        // A visitor's access ends with a ban, and with the visit, whose end may not pass the gateway.
+        let crossing = Crossing {
+            grid: Some(home),
+            avatar: Some(visitor.avatar),
+            addresses: &[caller.address],
+            consented: true,
+            complete: true,
+            ..Crossing::new(Way::In)
+        };
+        let admission = gateway.policy.load().decide(&crossing, SystemTime::now())?;
+        match super::is_present(gateway, None, visitor.avatar).await {
+            true => Ok(Self { session, stay, is_trusted: admission.level() >= Level::Trusted }),
             false => Err(Refusal::NotLoggedIn),
+        }
+    }
+
+    fn may_locate(&self, gateway: &Gateway, caller: &Caller) -> Result<(), Refusal> {
+        match self.stay.as_ref().and_then(|stay| stay.home.as_ref()) {
+            _ if !self.is_trusted => Err(Refusal::MayNotLocate),
+            Some(home) => may_locate(gateway, caller, Some(home)),
+            // A closed default is for other grids.
+            None if gateway.policy.load().may_describe(None, caller.address, SystemTime::now()) => Ok(()),
+            None => Err(Refusal::MayNotLocate),
         }
     }
 
     /// The session and the id, if the one holds the other.
     async fn holding(self, gateway: &Gateway, caller: &Caller, id: &str) -> Result<(Uuid, u32), Refusal> {
         let id = id.parse().map_err(|_| Refusal::NotListed)?;
-        let home = self.stay.as_ref().and_then(|stay| stay.home.as_ref());
         match &self.stay {
             Some(stay) if stay.id == id => Ok((self.session, id)),
             // Which ids are taken is a lookup too.
-            _ if may_locate(gateway, caller, home).is_err() => Err(Refusal::NotTheHolder),
+            _ if self.may_locate(gateway, caller).is_err() => Err(Refusal::NotTheHolder),
             _ if gateway.store.stay(id).await?.is_some() => Err(Refusal::NotTheHolder),
             _ => Err(Refusal::NotListed),
         }

@@ -5,23 +5,23 @@
 use std::net::{IpAddr, SocketAddr};
 
 use gridward_wire::GridUrl;
-use http::{Method, StatusCode};
 use ipnet::IpNet;
 
 use super::{
     Doctor, Report, echo,
-    probes::{connect, listed},
+    probes::{connect, listed, resolver_failure},
     report::{Finding, Trouble, failure, warning},
+    seal,
 };
 use crate::{
     admin::Status,
     config::Config,
     federation::Hello,
-    gateway,
     grids::{Grid, Target},
     hook,
+    hosts::Names,
     net::{
-        client::{Call, local_url},
+        client::{CallError, local_url},
         guard,
     },
     refusal::Refusal,
@@ -45,10 +45,10 @@ pub(super) async fn examine(
     }
     // The ports of a grid that is down are closed, and say nothing of the firewall.
     if target.is_some() {
-        report.note("private-ports", private_ports(doctor.config, host, target).await);
+        report.note("private-ports", private_ports(doctor, host, target).await);
     }
     if let Some(target) = target.filter(|_| serving) {
-        report.note("sealed", sealed(doctor, &target.region.server).await);
+        report.note("sealed", seal::examine(doctor, &target.region.server).await);
     }
 }
 
@@ -65,7 +65,7 @@ pub(super) fn inner_ports(config: &Config, target: Option<&Target>) -> Vec<u16> 
 }
 
 async fn own_addresses(config: &Config, target: Option<&Target>) -> Finding {
-    let (own, listener) = (gateway::own_addresses(config).await, config.listen.public);
+    let (own, listener) = (Names::default().own_addresses(config).await, config.listen.public);
     const LIST_THEM: &str =
         "Forward in a way that keeps callers' addresses, or list just the simulators' in own_addresses.";
     let public = guard::resolve(&config.public_url, None).await.unwrap_or_default();
@@ -101,7 +101,10 @@ async fn own_addresses(config: &Config, target: Option<&Target>) -> Finding {
 
 async fn public_name(config: &Config) -> Result<(String, IpAddr), Trouble> {
     let host = config.public_url.host();
-    let addresses = guard::resolve(&config.public_url, None).await.unwrap_or_default();
+    let addresses = match guard::resolve(&config.public_url, None).await {
+        Err(CallError::Resolver) => return Err(resolver_failure(host)),
+        found => found.unwrap_or_default(),
+    };
     match addresses.iter().map(SocketAddr::ip).find(IpAddr::is_ipv4) {
         Some(address) if guard::private_range(address).is_some() => {
             Ok((format!("{host} is {address} here, which only a private network can reach."), address))
@@ -209,10 +212,13 @@ async fn transit(config: &Config, host: Option<IpAddr>) -> Finding {
     }
 }
 
-async fn private_ports(config: &Config, host: IpAddr, target: Option<&Target>) -> Finding {
+async fn private_ports(doctor: &Doctor<'_>, host: IpAddr, target: Option<&Target>) -> Finding {
     let mut open = Vec::new();
-    for port in inner_ports(config, target) {
-        open.extend(connect(&[(host, port).into()]).await.ok());
+    for port in inner_ports(doctor.config, target) {
+        let Ok(address) = connect(&[(host, port).into()]).await else { continue };
+        if seal::is_sealed(doctor, &doctor.config.public_url.at(port, false)).await != Ok(true) {
+            open.push(address);
+        }
     }
     match open.is_empty() {
         true => Ok("No inner port of the grid's answers at its public address.".into()),
@@ -225,39 +231,4 @@ async fn private_ports(config: &Config, host: IpAddr, target: Option<&Target>) -
             format!("Close that in the firewall to all but the grid's own hosts. {ASK_A_PARTNER}."),
         )),
     }
-}
-
-async fn sealed(Doctor { config, grids, .. }: &Doctor<'_>, default: &GridUrl) -> Finding {
-    let is_meant = config.simulators.iter().any(|sealed| sealed.url == *default)
-        || config.sealed && config.is_us(default);
-    if !is_meant {
-        return Err(warning(
-            "not-sealed",
-            format!(
-                "The simulator at {} takes calls itself, so a hostile grid can go round the gateway.",
-                default.authority()
-            ),
-            "That is enough among honest grids. To seal it, give the gateway that port too: `sealed` or [[simulators]].",
-        ));
-    }
-    let client = grids.own().client.without_detours();
-    for simulator in config.simulators.iter().map(|sealed| &sealed.url).chain([default]) {
-        // With this header the gateway takes us for an outsider.
-        let call = Call::new(Method::GET, format!("{simulator}region/")).header("via", "1.1 gridward");
-        let is_ours = |reply: &http::Response<_>| {
-            reply.status() == StatusCode::FORBIDDEN
-                && *reply.body() == format!("{}\n", Refusal::NotOurSimulator)
-        };
-        if !client.exchange(call).await.as_ref().is_ok_and(is_ours) {
-            return Err(warning(
-                "seal-leaks",
-                format!(
-                    "{} should be sealed, but from this machine the gateway does not answer there.",
-                    simulator.authority()
-                ),
-                "Forward that port to the gateway's listener for it.",
-            ));
-        }
-    }
-    Ok("Outsiders are kept off the simulator routes of the default region and of each [[simulators]].".into())
 }

@@ -16,7 +16,7 @@ use gridward_wire::{
 
 use super::{
     Doctor, Report, echo,
-    probes::{GridInfo, connect, listed, own_name},
+    probes::{GridInfo, connect, listed, own_name, resolver_failure},
     report::{Finding, Trouble, failure, warning},
     way_back,
 };
@@ -117,6 +117,7 @@ async fn dns(grid: &Grid) -> Result<(String, Vec<SocketAddr>), Trouble> {
             format!("{host} {error}."),
             "If that grid is on your own network, add its address to allow_private in gridward.toml.",
         )),
+        Err(CallError::Resolver) => Err(resolver_failure(host)),
         Err(error) => Err(failure(
             error.code(),
             format!("{host} {error}."),

@@ -11,6 +11,7 @@ use gridward_wire::{Address, GridUrl, region::Hyperlink, xml::Element};
 use http::{Method, header};
 use tokio::{net::TcpStream, time::timeout};
 
+use super::report::{Trouble, failure};
 use crate::{
     grids::Grid,
     net::client::{Call, CallError},
@@ -69,4 +70,13 @@ pub(super) async fn connect(addresses: &[SocketAddr]) -> Result<SocketAddr, Call
 
 pub(super) fn listed(items: impl IntoIterator<Item = impl Display>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}
+
+/// No answer at all says nothing of how `host` is spelled.
+pub(super) fn resolver_failure(host: &str) -> Trouble {
+    failure(
+        "resolver-failed",
+        format!("{host} {}.", CallError::Resolver),
+        "See that this machine reaches its DNS resolver. If it does, that name's own servers are down.",
+    )
 }

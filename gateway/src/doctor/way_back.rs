@@ -16,11 +16,7 @@ use super::{
     report::{Finding, failure, warning},
 };
 use crate::{
-    federation::Hello,
-    gateway::{self, Gateway},
-    grids::Grid,
-    net::client::Call,
-    refusal::Refusal,
+    federation::Hello, gateway::Gateway, grids::Grid, hosts::Names, net::client::Call, refusal::Refusal,
 };
 
 /// Upstream and Robust's private port, with room to spare.
@@ -136,7 +132,7 @@ pub(super) async fn ask(doctor: &Doctor<'_>, partner: &Grid, addresses: &[Socket
 }
 
 async fn address(doctor: &Doctor<'_>, seen_as: IpAddr, partner: &[SocketAddr]) -> Finding {
-    let own = gateway::own_addresses(doctor.config).await;
+    let own = Names::default().own_addresses(doctor.config).await;
     if !own.contains(seen_as) {
         return Ok(format!("Its calls come from {seen_as}, which is not one of the grid's own addresses."));
     }

@@ -9,6 +9,9 @@ use crate::{
     refusal::Refusal,
 };
 
+/// A region takes 800 bytes in a list, and so does an inventory item.
+const MAX_REPLY_BYTES: usize = 16 << 20;
+
 /// A port of our own grid that takes forms and answers with a `ServerResponse`.
 #[derive(Clone)]
 pub(crate) struct Robust {
@@ -22,12 +25,19 @@ pub(crate) struct Stored {
     pub(crate) folder: Uuid,
     /// Nil for a folder.
     pub(crate) asset: Uuid,
+    /// A folder's type.
+    pub(crate) kind: Option<i32>,
 }
 
 impl Robust {
     pub(crate) async fn call(&self, route: &str, fields: &[(&str, &str)]) -> Result<Element, Refusal> {
         let form = form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
+        self.post(route, form).await
+    }
+
+    pub(crate) async fn post(&self, route: &str, form: String) -> Result<Element, Refusal> {
         let call = Call::new(Method::POST, format!("{}{route}", self.url))
+            .limit(MAX_REPLY_BYTES)
             .body("application/x-www-form-urlencoded", form);
         let reply = self.client.fetch(call).await.map_err(Refusal::GridDown)?;
         Element::parse(&reply).map_err(|error| Refusal::GridDown(error.into()))
@@ -51,6 +61,29 @@ impl Robust {
             &[("METHOD", method), ("ID", &id.to_string()), ("PRINCIPAL", &avatar.to_string())],
         )
         .await
+    }
+
+    /// The folder that other grids see as the avatar's root. The grid makes it when first asked.
+    pub(crate) async fn suitcase(&self, avatar: Uuid) -> Result<Option<Uuid>, Refusal> {
+        let root = self.get("GETROOTFOLDER", avatar, Uuid::nil()).await?;
+        Ok(root.child("folder").and_then(|folder| folder.child("ID")?.text.parse().ok()))
+    }
+
+    /// The simulator of each region that is online. Hyperlinks are in the same table.
+    pub(crate) async fn simulators(&self) -> Result<Vec<GridUrl>, Refusal> {
+        const ONLINE: u32 = 4;
+        const HYPERLINK: u32 = 512;
+        let (scope, edge) = (Uuid::nil().to_string(), (i32::MAX / 2).to_string());
+        let map = [("SCOPEID", &*scope), ("XMIN", "0"), ("XMAX", &edge), ("YMIN", "0"), ("YMAX", &edge)];
+        let regions = self.call("grid", &[&[("METHOD", "get_region_range")][..], &map].concat()).await?;
+        let simulator = |region: &Element| {
+            let flags: u32 = region.child("flags")?.text.parse().ok()?;
+            region.child("serverURI").filter(|_| flags & (ONLINE | HYPERLINK) == ONLINE)?.text.parse().ok()
+        };
+        let mut urls: Vec<GridUrl> = regions.children.iter().filter_map(simulator).collect();
+        urls.sort_by_cached_key(GridUrl::to_string);
+        urls.dedup();
+        Ok(urls)
     }
 
     /// Undoes what the gatekeeper noted for an agent that never became present.
@@ -83,6 +116,11 @@ impl Robust {
 impl Stored {
     fn read(found: &Element, parent: &str) -> Self {
         let id = |name| found.child(name).and_then(|id| id.text.parse().ok()).unwrap_or_default();
-        Self { owner: id("Owner"), folder: id(parent), asset: id("AssetID") }
+        Self {
+            owner: id("Owner"),
+            folder: id(parent),
+            asset: id("AssetID"),
+            kind: found.child("Type").and_then(|kind| kind.text.parse().ok()),
+        }
     }
 }

@@ -21,7 +21,7 @@ use crate::config::Config;
 
 /// Marks a call whose target another grid chose. Should it come round to one of our own
 /// listeners, it is not taken for one of our simulators.
-pub(crate) const VIA: HeaderValue = HeaderValue::from_static("1.1 gridward");
+const VIA: HeaderValue = HeaderValue::from_static("1.1 gridward");
 
 /// Pools of partners; one that falls out is made again.
 const MAX_PARTNER_POOLS: usize = 256;
@@ -34,6 +34,8 @@ const USUAL_REPLY_BYTES: usize = 256 << 10;
 pub(crate) enum CallError {
     #[error("has a name that does not resolve")]
     Dns,
+    #[error("cannot be looked up, since the DNS resolver gives no answer")]
+    Resolver,
     #[error("is at the private address {0}, which allow_private does not list")]
     Private(IpAddr),
     #[error("is this gateway's own admin port, which it never calls for others")]
@@ -246,7 +248,7 @@ impl CallError {
     /// A stable word for records and metrics.
     pub(crate) fn code(&self) -> &'static str {
         match self {
-            Self::Dns => "dns",
+            Self::Dns | Self::Resolver => "dns",
             Self::Private(_) | Self::OwnAdminPort => "private-address",
             Self::Refused => "connection-refused",
             Self::Timeout => "timeout",

@@ -6,13 +6,18 @@ use std::{
     time::Duration,
 };
 
+use dns_lookup::LookupErrorKind;
 use gridward_wire::GridUrl;
 use ipnet::IpNet;
+use tokio::sync::Semaphore;
 
 use super::client::CallError;
 use crate::config::Ranges;
 
-const DNS_WAIT: Duration = Duration::from_secs(5);
+/// Past glibc's first retry, which comes after 5 s, and inside the wait for a whole call.
+const DNS_WAIT: Duration = Duration::from_secs(7);
+/// Each holds a thread until the resolver gives up, and logins need those threads too.
+const MAX_LOOKUPS: usize = 64;
 /// Addresses of one name that are worth trying.
 const MAX_ADDRESSES: usize = 4;
 
@@ -52,8 +57,13 @@ pub(crate) fn reaches(target: SocketAddr, listener: SocketAddr) -> bool {
 /// The addresses of `url`, IPv4 first as in OpenSimulator. With `allowed`, only those that are
 /// public or in it. Callers connect to these very addresses, so DNS cannot change its answer.
 pub(crate) async fn resolve(url: &GridUrl, allowed: Option<&Ranges>) -> Result<Vec<SocketAddr>, CallError> {
-    let found = tokio::time::timeout(DNS_WAIT, tokio::net::lookup_host((url.host(), url.port()))).await;
-    let found: Vec<_> = found.ok().and_then(Result::ok).ok_or(CallError::Dns)?.collect();
+    let found = match url.ip() {
+        Some(address) => vec![address],
+        None => tokio::time::timeout(DNS_WAIT, look_up(url.host().to_owned()))
+            .await
+            .or(Err(CallError::Resolver))??,
+    };
+    let found: Vec<_> = found.into_iter().map(|address| SocketAddr::new(address, url.port())).collect();
     let first = found.first().ok_or(CallError::Dns)?.ip();
     let permitted =
         |at: &SocketAddr| allowed.is_none_or(|ok| private_range(at.ip()).is_none() || ok.contains(at.ip()));
@@ -61,6 +71,19 @@ pub(crate) async fn resolve(url: &GridUrl, allowed: Option<&Ranges>) -> Result<V
     addresses.sort_by_key(SocketAddr::is_ipv6);
     addresses.truncate(MAX_ADDRESSES);
     if addresses.is_empty() { Err(CallError::Private(first)) } else { Ok(addresses) }
+}
+
+async fn look_up(host: String) -> Result<Vec<IpAddr>, CallError> {
+    static LOOKUPS: Semaphore = Semaphore::const_new(MAX_LOOKUPS);
+    let permit = LOOKUPS.acquire().await;
+    let found = tokio::task::spawn_blocking(move || {
+        let _permit = permit;
+        dns_lookup::lookup_host(&host).map(Vec::from_iter).map_err(|error| match error.kind() {
+            LookupErrorKind::Again | LookupErrorKind::Fail | LookupErrorKind::System => CallError::Resolver,
+            _ => CallError::Dns,
+        })
+    });
+    found.await.unwrap_or(Err(CallError::Resolver))
 }
 
 #[cfg(test)]

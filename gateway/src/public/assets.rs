@@ -9,19 +9,25 @@ use gridward_trust::audit::{Entry, Kind};
 use gridward_wire::xml::Element;
 use http::{Method, StatusCode};
 use http_body_util::Either;
+use hyper::body::Body as _;
 use serde_json::json;
 use uuid::Uuid;
 
 use self::outline::{Outline, describe};
-use super::rpc::may_contact;
+use super::{
+    deliveries::{self, Shelf},
+    rpc::may_contact,
+};
 use crate::{
     gateway::{Caller, Gateway},
-    net::{Request, Response, client::Call, reply, spool::Spool},
+    net::{Request, Response, body, client::Call, reply, spool::Spool},
     refusal::Refusal,
 };
 
 /// OpenSimulator refuses a request of 100 MiB itself.
 const MAX_UPLOAD_BYTES: usize = 100 << 20;
+/// The largest that is kept in quarantine. A mesh is up to 8 MB, and a third more as base64.
+const MAX_HELD_BYTES: usize = 16 << 20;
 const XML: &str = "text/xml";
 
 pub(super) fn may_fetch(gateway: &Gateway, caller: &Caller) -> bool {
@@ -43,17 +49,33 @@ pub(super) async fn upload(
         };
         gateway.journal.record(caller, refusal.code(), entry);
     };
-    // An upload names no resident. It may also trail a little behind the one that it is for.
-    let expected = gateway.hosts.wrote_lately() || gateway.store.anyone_abroad().await?;
-    let allowed = if expected {
-        may_contact(gateway, caller, None, None)
-    } else {
-        Err(Refusal::Write("no resident is abroad"))
+    let bytes = request
+        .body()
+        .size_hint()
+        .upper()
+        .map_or(MAX_UPLOAD_BYTES, |bytes| MAX_UPLOAD_BYTES.min(bytes as usize));
+    let allowed = async {
+        may_contact(gateway, caller, None, None)?;
+        // An upload names no resident. It may also trail a little behind the write that it is for.
+        let is_for_a_traveller = gateway.store.anyone_abroad().await.unwrap_or(true);
+        if !is_for_a_traveller && !gateway.hosts.wrote_lately() {
+            return Err(Refusal::Write("no resident is abroad, and nothing has been delivered"));
+        }
+        match is_for_a_traveller && !gateway.deliveries.knows(caller.address) {
+            true => Ok(()),
+            false => gateway.deliveries.spend(caller.address, Shelf::Taken, 0, bytes, SystemTime::now()),
+        }
     };
-    if let Err(refusal) = allowed.inspect_err(refused)
+    if let Err(refusal) = allowed.await.inspect_err(refused)
         && !observing
     {
-        return Err(refusal);
+        let Some(owner) = deliveries::recipient(gateway, caller, &refusal).await else { return Err(refusal) };
+        let (upload, mut outline) =
+            (body::read(request.into_body(), MAX_HELD_BYTES).await?, Outline::default());
+        outline.add(&upload)?;
+        let asset @ (id, _) = &describe(&outline.text)?;
+        deliveries::hold_asset(gateway, caller, owner, asset.clone(), upload, &refusal).await?;
+        return Ok(stored(*id));
     }
 
     let (head, incoming) = request.into_parts();
@@ -64,23 +86,22 @@ pub(super) async fn upload(
     drop(outline);
     if exists(gateway, id).await? {
         refused(&Refusal::Write("an asset with that id exists"));
-        // The answer of a stock grid that keeps what it has, which not every asset store does.
-        return Ok(reply::with_body(
-            StatusCode::OK,
-            XML,
-            format!(r#"<?xml version="1.0"?><string>{id}</string>"#),
-        ));
+        // As a stock grid answers that keeps what it has, which not every asset store does.
+        return Ok(stored(id));
     }
 
     let avatar = gateway.hosts.served_by(caller.address);
-    let logins = gateway.store.logins_of(avatar.unwrap_or_default()).await?;
-    let login = logins.into_iter().next().filter(|login| login.abroad_at.is_some());
+    let login = gateway.store.abroad(avatar.unwrap_or_default()).await.ok().flatten();
     let (trip, avatar) = (login.as_ref().and_then(|login| login.trip), login.map(|login| login.avatar));
     let detail = json!({ "id": id, "name": name, "bytes": upload.len(), "caller": caller.address });
     gateway
         .store
         .note(SystemTime::now(), Entry { kind: Kind::AssetWrite, trip, avatar, detail, ..Entry::default() });
     Ok(gateway.upstream.resend_spooled(caller.address, head, XML, upload).await?.map(Either::Left))
+}
+
+fn stored(id: Uuid) -> Response {
+    reply::with_body(StatusCode::OK, XML, format!(r#"<?xml version="1.0"?><string>{id}</string>"#))
 }
 
 async fn exists(gateway: &Gateway, id: Uuid) -> Result<bool, Refusal> {

@@ -12,7 +12,11 @@ use http_body_util::Either;
 use serde_json::json;
 use uuid::Uuid;
 
-use super::{FORM, MAX_FORM_BYTES, rpc::may_contact};
+use super::{
+    FORM, MAX_FORM_BYTES,
+    deliveries::{self, Verdict},
+    rpc::{is_admitted, may_contact},
+};
 use crate::{
     gateway::{Caller, Gateway},
     grids::Robust,
@@ -55,15 +59,53 @@ pub(super) async fn handle(
         }
         gateway.hosts.serves(caller.address, avatar);
     }
-    let allowed = match Write::read(&form)? {
-        Some(write) => allow(gateway, caller, &write, &form).await?,
+    let no = || Ok(reply::with_body(StatusCode::OK, "text/xml", STOCKS_NO));
+    let form = match Write::read(&form)? {
+        Some(write) => match judge(gateway, caller, &write, form).await? {
+            Some(Verdict::Take(form)) => form,
+            Some(Verdict::Held) => {
+                return Ok(reply::with_body(StatusCode::OK, "text/xml", STOCKS_NO.replace("False", "True")));
+            }
+            None => return no(),
+        },
+        None if method.starts_with("GET") => {
+            let finds_folder = matches!(method, "GETROOTFOLDER" | "GETFOLDERFORTYPE");
+            match may_read(gateway, caller, form.id("PRINCIPAL").unwrap_or_default(), finds_folder).await {
+                Ok(()) => form,
+                Err(refusal) => {
+                    gateway.journal.count(refusal.code());
+                    return if finds_folder { stand_in_folder(&form) } else { no() };
+                }
+            }
+        }
         // What is left deletes, purges or makes a whole inventory, and stock refuses those too.
-        None => method.starts_with("GET"),
+        None => return no(),
     };
-    if !allowed {
-        return Ok(reply::with_body(StatusCode::OK, "text/xml", STOCKS_NO));
-    }
     Ok(gateway.upstream.resend(caller.address, head, FORM, form.to_body()).await?.map(Either::Left))
+}
+
+/// While a resident is at home, a far simulator needs only to find the folder for a delivery.
+async fn may_read(
+    gateway: &Gateway,
+    caller: &Caller,
+    owner: Uuid,
+    finds_folder: bool,
+) -> Result<(), Refusal> {
+    may_contact(gateway, caller, None, None)?;
+    let is_open = finds_folder || caller.own || gateway.policy.load().observe_only();
+    // A store that cannot be read must not empty a traveller's inventory.
+    if is_open || gateway.store.abroad(owner).await != Ok(None) { Ok(()) } else { Err(Refusal::AtHome) }
+}
+
+/// A folder that does not exist. With none, a blocked grid would destroy what it has for a
+/// resident without even sending it.
+fn stand_in_folder(form: &Form) -> Result<Response, Refusal> {
+    let (owner, kind) = (form.id("PRINCIPAL")?, form.text("TYPE").parse::<i16>().unwrap_or(-1));
+    let (id, parent) = (Uuid::from_u64_pair(1, kind.cast_unsigned().into()), Uuid::nil());
+    let folder = format!(
+        r#"<?xml version="1.0"?><ServerResponse><folder type="List"><ParentID>{parent}</ParentID><Type>{kind}</Type><Version>1</Version><Name>Deliveries</Name><Owner>{owner}</Owner><ID>{id}</ID></folder></ServerResponse>"#
+    );
+    Ok(reply::with_body(StatusCode::OK, "text/xml", folder))
 }
 
 /// A call to one of Robust's services. Nearly any bytes are a form, so this is what makes one broken.
@@ -74,14 +116,8 @@ pub(super) fn read_form(text: &[u8]) -> Result<Form, Malformed> {
     if form.text("METHOD").is_empty() { Err(Malformed::new("METHOD is missing")) } else { Ok(form) }
 }
 
-/// Judges a write and puts it on record, before the grid sees it.
-async fn allow(gateway: &Gateway, caller: &Caller, write: &Write, form: &Form) -> Result<bool, Refusal> {
-    let login = gateway.store.logins_of(write.owner).await?.into_iter().next();
-    let abroad = login.as_ref().filter(|login| login.abroad_at.is_some());
-    let verdict = match abroad {
-        Some(login) => check(gateway, caller, write, login).await,
-        None => Err(Refusal::Write("its owner is not abroad")),
-    };
+/// The record of a write.
+pub(super) fn entry(caller: &Caller, form: &Form, owner: Uuid) -> Entry {
     let detail = json!({
         "method": form.text("METHOD"),
         "id": form.id("ID").ok(),
@@ -89,13 +125,39 @@ async fn allow(gateway: &Gateway, caller: &Caller, write: &Write, form: &Form) -
         "asset": form.id("AssetID").ok(),
         "caller": caller.address,
     });
-    let trip = abroad.and_then(|login| login.trip);
+    Entry { kind: Kind::InventoryWrite, avatar: Some(owner), detail, ..Entry::default() }
+}
+
+/// Judges a write and puts it on record, before the grid sees it. `None` refuses it.
+async fn judge(
+    gateway: &Gateway,
+    caller: &Caller,
+    write: &Write,
+    form: Form,
+) -> Result<Option<Verdict>, Refusal> {
+    let observing = gateway.policy.load().observe_only();
+    let is_addition = matches!(write.what, What::AddItem { .. } | What::AddFolder { .. });
+    // A store that cannot be read must not cost anyone a delivery.
+    let abroad = gateway
+        .store
+        .abroad(write.owner)
+        .await
+        .or_else(|error| if is_addition { Ok(None) } else { Err(error) })?;
     let mut entry =
-        Entry { kind: Kind::InventoryWrite, trip, avatar: Some(write.owner), detail, ..Entry::default() };
+        Entry { trip: abroad.as_ref().and_then(|login| login.trip), ..entry(caller, &form, write.owner) };
+    let is_delivery = is_addition && (abroad.is_none() || !caller.own && !is_admitted(gateway, caller));
+    let verdict = match &abroad {
+        _ if is_delivery && observing => may_contact(gateway, caller, None, None),
+        _ if is_delivery => match deliveries::judge(gateway, caller, form.clone()).await {
+            Ok(verdict) => return Ok(Some(verdict)),
+            Err(refusal) => Err(refusal),
+        },
+        Some(login) => check(gateway, caller, write, login).await,
+        None => Err(Refusal::Write("its owner is not abroad")),
+    };
     match verdict {
         Ok(()) => {}
-        Err(refusal @ (Refusal::Write(_) | Refusal::Policy(_))) => {
-            let observing = gateway.policy.load().observe_only();
+        Err(refusal @ (Refusal::Write(_) | Refusal::Policy(_) | Refusal::OverQuota)) => {
             let word = if observing { "Would refuse" } else { "Refused" };
             // Not as the trip's own reason: the trip went well.
             entry
@@ -104,7 +166,7 @@ async fn allow(gateway: &Gateway, caller: &Caller, write: &Write, form: &Form) -
                 .map(|detail| detail.insert("refused".into(), format!("{word}: {refusal}").into()));
             if !observing {
                 gateway.journal.record(caller, refusal.code(), entry);
-                return Ok(false);
+                return Ok(None);
             }
         }
         Err(other) => return Err(other),
@@ -121,7 +183,7 @@ async fn allow(gateway: &Gateway, caller: &Caller, write: &Write, form: &Form) -
         .await?;
     gateway.hosts.wrote();
     nodes::tell(gateway, Word::Wrote);
-    Ok(true)
+    Ok(Some(Verdict::Take(form)))
 }
 
 async fn check(gateway: &Gateway, caller: &Caller, write: &Write, login: &Login) -> Result<(), Refusal> {
@@ -132,7 +194,9 @@ async fn check(gateway: &Gateway, caller: &Caller, write: &Write, login: &Login)
         What::AddItem { item, folder } => {
             suitcase.holds_folder(*folder).await?;
             if inventory.item(owner, *item).await?.is_some()
-                || (!sees_all && wore_out(gateway, login, *item).await?)
+                || !sees_all
+                    && (wore_out(gateway, login, *item).await?
+                        || gateway.store.has_travelled(owner, *item).await?)
             {
                 return Err(Refusal::Write("an item with that id exists"));
             }
@@ -159,7 +223,7 @@ async fn check(gateway: &Gateway, caller: &Caller, write: &Write, login: &Login)
 }
 
 /// A standalone hides items outside the Suitcase, and shows a worn one only after a delay. But
-/// the ids that a far grid knows are those that the resident wore there.
+/// the ids that a far grid knows are those that the resident has worn abroad.
 async fn wore_out(gateway: &Gateway, login: &Login, item: Uuid) -> Result<bool, Refusal> {
     let Some(packed) = gateway.store.snapshot_on(login.trip.unwrap_or_default()).await? else {
         return Ok(false);

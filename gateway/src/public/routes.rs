@@ -8,6 +8,8 @@ use crate::travel::doors::Door;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Route<'a> {
+    /// What the grid says of itself, to anyone. It takes no body.
+    About,
     /// Passed on; takes no body.
     Read,
     /// Passed on, with a small body.
@@ -43,7 +45,7 @@ pub(super) fn find<'a>(method: &Method, uri: &'a Uri, extra_routes: &[String]) -
         ("GET" | "POST", "travel", _) => Route::Travellers(last),
         (_, "ogp", _) => Route::Ogp(last),
         ("POST", "", _) if path.is_empty() => Route::Root,
-        ("GET" | "OPTIONS", "", _) if path.is_empty() && uri.query().is_none() => Route::Read,
+        ("GET" | "OPTIONS", "", _) if path.is_empty() && uri.query().is_none() => Route::About,
         ("POST", "homeagent", id) if parse_id(id).is_some() => Route::Agent(Door::Home),
         ("POST", "foreignagent", id) if parse_id(id).is_some() => Route::Agent(Door::Foreign),
         ("GET", "assets", asset) if is_asset(asset) => Route::Asset,
@@ -51,9 +53,8 @@ pub(super) fn find<'a>(method: &Method, uri: &'a Uri, extra_routes: &[String]) -
         ("POST", "xinventory", "") => Route::Inventory,
         ("POST", "hgfriends", "") => Route::Friends,
         ("POST", "get_assets_exist" | "hg-groups", "") | ("GET" | "POST", "openid", "server") => Route::Form,
-        ("GET", "get_grid_info" | "json_grid_info" | "get_grid_stats" | "helo" | "robots.txt", "") => {
-            Route::Read
-        }
+        ("GET", "get_grid_info" | "json_grid_info" | "helo" | "robots.txt", "") => Route::About,
+        ("GET", "get_grid_stats", "") => Route::Read,
         ("GET", "index.php", "") if uri.query().is_some_and(is_region_image) => Route::Read,
         ("GET", "users", name) if !name.is_empty() && is_plain(name) => Route::Read,
         ("GET", _, _) if is_map_tile(path) => Route::Read,

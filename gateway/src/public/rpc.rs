@@ -2,8 +2,9 @@
 
 use std::time::SystemTime;
 
+use gridward_trust::policy::Policy;
 use gridward_wire::{
-    GridUrl, json, llsd,
+    GridUrl, llsd,
     llsd::Llsd,
     region::Hyperlink,
     xmlrpc::{Call, Struct},
@@ -11,7 +12,7 @@ use gridward_wire::{
 use http::Uri;
 use http_body_util::Either;
 
-use super::logins;
+use super::{deliveries, logins, profiles};
 use crate::{
     gateway::{Caller, Gateway},
     net::{Request, Response, body, reply},
@@ -21,21 +22,16 @@ use crate::{
 
 /// A login is 4 KB, and a status call that lists 2,000 friends 300 KB.
 pub(crate) const MAX_CALL_BYTES: usize = 1 << 20;
-const JSON_RPC: &str = "application/json-rpc";
+pub(super) const JSON_RPC: &str = "application/json-rpc";
 pub(crate) const XML_RPC: &str = "text/xml";
 
-/// Public methods on which no decision of ours hangs.
-const PASSED_ON: [&str; 9] = [
-    "get_grid_info",
-    "verify_client",
-    "agent_is_coming_home",
-    "get_server_urls",
-    "get_uui",
-    "get_uuid",
-    "status_notification",
-    "get_online_friends",
-    "set_login_level",
-];
+/// Public methods that pass unread, even from a blocked grid: a resident who is on one needs them
+/// to be themselves there, and to leave.
+const ALWAYS_PASSED: [&str; 4] =
+    ["get_grid_info", "verify_client", "agent_is_coming_home", "get_server_urls"];
+/// Those that pass unread unless the caller is blocked.
+const PASSED: [&str; 5] =
+    ["get_uui", "get_uuid", "status_notification", "get_online_friends", "set_login_level"];
 
 pub(super) async fn handle(
     gateway: &Gateway,
@@ -47,7 +43,7 @@ pub(super) async fn handle(
     // `?method=` would pick a handler other than the one that was checked.
     head.uri = Uri::from_static("/");
     let content_type = match body::media_type(&head.headers) {
-        JSON_RPC => json::object(&bytes).map(|_| JSON_RPC)?,
+        JSON_RPC => return profiles::handle(gateway, caller, head, &bytes).await,
         llsd::CONTENT_TYPE => {
             Llsd::parse(&bytes)?;
             let reply = gateway.upstream.resend(caller.address, head, llsd::CONTENT_TYPE, bytes).await?;
@@ -61,8 +57,14 @@ pub(super) async fn handle(
             }
             let for_simulator = gateway.config.sealed && super::sealed::allows_method(caller, &call.method);
             match answer(gateway, caller, &call.method, call.params).await {
-                Err(Refusal::NoRoute) if for_simulator || PASSED_ON.contains(&call.method.as_str()) => {
+                Err(Refusal::NoRoute) if for_simulator || ALWAYS_PASSED.contains(&call.method.as_str()) => {
                     XML_RPC
+                }
+                Err(Refusal::NoRoute) if PASSED.contains(&call.method.as_str()) => {
+                    match may_contact(gateway, caller, None, None) {
+                        Ok(()) => XML_RPC,
+                        Err(refusal) => return in_xmlrpc(gateway, Err(refusal)),
+                    }
                 }
                 answer => return in_xmlrpc(gateway, answer),
             }
@@ -100,12 +102,10 @@ async fn answer(gateway: &Gateway, caller: &Caller, method: &str, params: Struct
         "verify_agent" => untracked::verify_agent(gateway, caller, params).await,
         "logout_agent" => logins::log_out(gateway, caller, params).await,
         "locate_user" | "get_user_info" => {
-            let may_ask = caller.own
-                || gateway.policy.load().may_locate(
-                    gateway.hosts.grid_of(caller).as_ref(),
-                    caller.address,
-                    SystemTime::now(),
-                );
+            let may = if method == "locate_user" { Policy::may_locate } else { Policy::may_describe };
+            let grid = gateway.hosts.grid_of(caller);
+            let may_ask =
+                caller.own || may(&gateway.policy.load(), grid.as_ref(), caller.address, SystemTime::now());
             if may_ask { pass(params).await } else { Ok(Struct::default().with("result", "failure")) }
         }
         "grid_instant_message" if !caller.own && crate::directory::may_be_a_kick(&params) => {
@@ -115,13 +115,19 @@ async fn answer(gateway: &Gateway, caller: &Caller, method: &str, params: Struct
             let (sender, grid) =
                 (params.id("from_agent_id").ok(), params.text("from_agent_name").and_then(grid_in_name));
             may_contact(gateway, caller, grid.as_ref(), sender)?;
-            pass(params).await
+            pass(deliveries::follow_renaming(gateway, params).await).await
         }
         _ => Err(Refusal::NoRoute),
     }
 }
 
-/// Whether a message or friendship call from outside is let in.
+/// Whether no rule bars the caller's address, even in observe-only mode.
+pub(super) fn is_admitted(gateway: &Gateway, caller: &Caller) -> bool {
+    let grid = gateway.hosts.grid_of(caller);
+    gateway.policy.load().contact_denial(grid.as_ref(), None, caller.address, SystemTime::now()).is_none()
+}
+
+/// Whether a call from outside is let in. `grid` and `avatar` are who it says that it is from.
 pub(super) fn may_contact(
     gateway: &Gateway,
     caller: &Caller,

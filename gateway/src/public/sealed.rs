@@ -21,7 +21,7 @@ use crate::{
 
 /// The beginnings of paths that are for the grid alone. The last group is what a standalone's
 /// public listener handles itself, and must not be reached round it by another spelling.
-const PRIVATE: [&str; 15] = [
+const PRIVATE: [&str; 17] = [
     "agent",
     "object",
     "region",
@@ -37,6 +37,8 @@ const PRIVATE: [&str; 15] = [
     "xinventory",
     "assets",
     "hgfriends",
+    "hg-groups",
+    "get_assets_exist",
 ];
 
 /// The listener in front of one simulator of a Robust grid.
@@ -48,7 +50,7 @@ impl Handler for Sealed {
 
     async fn handle(self, peer: Peer, request: Request) -> Response {
         let Self(gateway, simulator) = self;
-        let caller = gateway.caller(peer, request.headers());
+        let caller = gateway.caller(peer, &request);
         let passed = match request.uri().path() {
             "/" if !caller.own => outsiders_call(&simulator, &caller, request).await,
             _ => pass(&simulator, &caller, request).await,

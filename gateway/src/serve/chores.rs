@@ -20,8 +20,6 @@ pub(super) async fn run(gateway: Arc<Gateway>) {
         }
         tokio::time::sleep(ROUND).await;
         close_books(&gateway).await;
-        // Many grids are on a home line, whose address changes.
-        gateway.own_addresses.store(Arc::new(crate::gateway::own_addresses(&gateway.config).await));
     }
 }
 

@@ -50,6 +50,21 @@ impl Store {
         self.0.lookups.read(move |db| db.all(&sql, (avatar, MAX_LOGINS_READ), read_login)).await
     }
 
+    /// The avatar's latest login, if it is abroad.
+    pub(crate) async fn abroad(&self, avatar: Uuid) -> Result<Option<Login>, StoreError> {
+        let sql = format!("{SELECT_LOGIN} WHERE avatar = ? ORDER BY seen DESC, session LIMIT 1");
+        let latest = self.0.lookups.glance(move |db| db.first(&sql, [avatar], read_login)).await?;
+        Ok(latest.filter(|login| login.abroad_at.is_some()))
+    }
+
+    /// The avatars whose latest login is abroad, the last to leave first.
+    pub(crate) async fn all_abroad(&self, limit: u32) -> Result<Vec<Uuid>, StoreError> {
+        let sql = "SELECT avatar FROM logins AS this WHERE abroad_at IS NOT NULL AND avatar IS NOT NULL
+                   AND NOT EXISTS (SELECT 1 FROM logins WHERE avatar = this.avatar AND seen > this.seen)
+                   ORDER BY seen DESC LIMIT ?";
+        self.0.lookups.read(move |db| db.all(sql, [limit], |row| row.get(0))).await
+    }
+
     /// Whether any avatar's latest login is abroad.
     pub(crate) async fn anyone_abroad(&self) -> Result<bool, StoreError> {
         let sql = "SELECT 1 FROM logins AS this WHERE abroad_at IS NOT NULL

@@ -70,9 +70,10 @@ impl Store {
     /// The latest objects in quarantine that have not been released.
     pub(crate) async fn waiting(&self, limit: u32) -> Result<Vec<Held>, StoreError> {
         let columns = quarantine::HELD_COLUMNS;
-        let sql =
-            format!("SELECT {columns} FROM quarantine WHERE released IS NULL ORDER BY number DESC LIMIT ?");
-        self.report(move |db| db.all(&sql, [limit], quarantine::read_held)).await
+        let sql = format!(
+            "SELECT {columns} FROM quarantine WHERE released IS NULL AND reason != ? ORDER BY number DESC LIMIT ?"
+        );
+        self.report(move |db| db.all(&sql, (quarantine::HELD_ASSET, limit), quarantine::read_held)).await
     }
 
     /// Records that belong to no trip, newest first, and the `before` that goes on from them.

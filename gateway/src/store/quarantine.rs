@@ -18,6 +18,9 @@ use super::{
 /// Released objects that a homecoming considers, latest first. An avatar wears at most 38.
 const MAX_RELEASED_READ: i64 = 256;
 
+/// The reason given for a held asset, by which it is told from the delivery that it is for.
+pub(crate) const HELD_ASSET: &str = "An asset that came with a delivery.";
+
 pub(super) const HELD_COLUMNS: &str =
     "number, held, released, trip, avatar, item, name, reason, length(object)";
 
@@ -50,6 +53,12 @@ impl Store {
                    ORDER BY released DESC, number DESC LIMIT ?";
         let read_row = |row: &Row| Ok(Released { item: row.get(0)?, object: row.get(1)? });
         self.0.lookups.read(move |db| db.all(sql, (avatar, MAX_RELEASED_READ), read_row)).await
+    }
+
+    /// Whether anything is held under `trip`, and not yet released.
+    pub(crate) async fn holds_for(&self, trip: Uuid) -> Result<bool, StoreError> {
+        let sql = "SELECT 1 FROM quarantine WHERE trip = ? AND released IS NULL LIMIT 1";
+        self.0.lookups.read(move |db| db.exists(sql, [trip])).await
     }
 
     /// One quarantined object, whole.

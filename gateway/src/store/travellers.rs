@@ -15,6 +15,9 @@ pub(super) const MAX_WRITTEN_OUTSIDE: i64 = 100_000;
 /// A visitor's home can make up avatars. Past this the oldest consent is forgotten, and asked again.
 pub(super) const MAX_CONSENTS: i64 = 100_000;
 
+/// A trip's records are some 10 KB, and they are searched for each item that is added abroad.
+const MAX_TRIPS_SEARCHED: i64 = 500;
+
 impl Store {
     /// Those of `items` that another grid has written.
     pub(crate) async fn written_outside(
@@ -41,6 +44,19 @@ impl Store {
             let grid: Option<String> =
                 db.first("SELECT grid FROM relays WHERE avatar = ?", [avatar], |row| row.get(0))?;
             Ok(grid.map(|grid| grid.parse()).transpose()?)
+        };
+        self.0.lookups.read(read).await
+    }
+
+    /// Whether a record of the avatar's latest trips names `item`, so that another grid may know its id.
+    pub(crate) async fn has_travelled(&self, avatar: Uuid, item: Uuid) -> Result<bool, StoreError> {
+        let read = move |db: &Transaction| {
+            let find = db.either("instr", "strpos");
+            let sql = format!(
+                r#"SELECT 1 FROM (SELECT id FROM trips WHERE avatar = ? ORDER BY began DESC LIMIT ?) AS latest
+                   JOIN records ON trip = id WHERE {find}(entry, ?) > 0 AND {find}(entry, '"kind":"inventory_write"') = 0 LIMIT 1"#
+            );
+            db.exists(&sql, (avatar, MAX_TRIPS_SEARCHED, item.to_string()))
         };
         self.0.lookups.read(read).await
     }

@@ -1,5 +1,6 @@
 """Calls that viewers and other grids' servers make to a grid's public port."""
 
+import asyncio
 import hashlib
 import json
 import secrets
@@ -18,6 +19,7 @@ from .resident import Resident
 
 VIEWER = "127.0.0.1"
 VIA_LOGIN = 0x80
+DELIVERY_SECONDS = 30
 SERVICES = ("HomeURI", "AssetServerURI", "InventoryServerURI", "IMServerURI", "FriendsServerURI")
 
 
@@ -154,3 +156,29 @@ async def launch_abroad(resident: Resident, far: Grid, region: Region) -> dict[s
         "region_y": int(found["y"]),
         "seed_capability": f"{found['server_uri']}CAPS/{caps_path}0000/",
     }
+
+
+async def suitcase_items(grid: Grid, owner: UUID) -> list[dict[str, str]]:
+    """Everything in a resident's Suitcase, read from the grid itself."""
+
+    async def ask(method: str, **fields: str) -> ElementTree.Element:
+        reply = await inventory(grid.inner_url, method, {"PRINCIPAL": str(owner), **fields})
+        return ElementTree.fromstring(reply)
+
+    items, folders = [], [(await ask("GETROOTFOLDER")).findtext("folder/ID", "")]
+    while folders:
+        content = await ask("GETFOLDERCONTENT", FOLDER=folders.pop())
+        folders += [found.text or "" for found in content.findall("FOLDERS/*/ID")]
+        items += [{f.tag: f.text or "" for f in item} for item in content.findall("ITEMS/*")]
+    return items
+
+
+async def delivered(grid: Grid, owner: UUID, name: str) -> dict[str, str]:
+    """Wait until an item of that name is in the Suitcase, and its asset on the grid."""
+    async with asyncio.timeout(DELIVERY_SECONDS):
+        while True:
+            for item in await suitcase_items(grid, owner):
+                asset = f"{grid.inner_url}/assets/{item['AssetID']}/data"
+                if item["Name"] == name and (await request("GET", asset))[0] == 200:
+                    return item
+            await asyncio.sleep(0.5)

@@ -86,7 +86,7 @@ class Gateway:
         """The map search that `gridward link` gives."""
         return str(self.run("link", grid.address(region))["search"])
 
-    async def recorded(self, avatar: UUID, direction: str, outcome: str) -> dict[str, Any]:
+    async def recorded(self, avatar: UUID, direction: str | None, outcome: str) -> dict[str, Any]:
         """Wait for an avatar's newest trip in one direction to have an outcome, and return it."""
         deadline = time.monotonic() + AUDIT_SECONDS
         while True:
@@ -96,6 +96,11 @@ class Gateway:
                 return dict(newest)
             assert time.monotonic() < deadline, f"no {direction} {outcome} among {trips}"
             await asyncio.sleep(0.2)
+
+    def diagnose(self, step: str) -> dict[str, str]:
+        """One step of the doctor's, which may have failed."""
+        steps = json.loads(self._execute("doctor", "--json", worst=1))["steps"]
+        return next(found for found in steps if found["name"] == step)
 
     def export_held(self, number: int) -> Path:
         file = self.grid.world / f"{self.grid.name}-held-{number}.xml"
@@ -111,12 +116,12 @@ class Gateway:
             urls = ["--public-url", self.grid.url, "--upstream", "http://127.0.0.1:1"]
             self._key_file.write_text(json.dumps(self.run("init", *urls)))
 
-    def _execute(self, *arguments: str) -> str:
+    def _execute(self, *arguments: str, worst: int = 0) -> str:
         command = [os.environ["GRIDWARD_BIN"], *arguments, "--dir", str(self.folder)]
         done = subprocess.run(
             command, capture_output=True, text=True, group=self.grid.host.gateway_group
         )
-        assert done.returncode == 0, f"{command}: {done.stdout}{done.stderr}"
+        assert 0 <= done.returncode <= worst, f"{command}: {done.stdout}{done.stderr}"
         return done.stdout
 
     def _config(self, seal: list[Simulator]) -> str:

@@ -55,6 +55,10 @@ class Grid(ABC):
         )
         return account
 
+    def make_god(self, account: Account) -> None:
+        """From their next login on."""
+        self.accounts.process.command(f"set user level {account.name} 250", until="User level set")
+
     def _default_region(self) -> dict[str, object]:
         return {"Region_" + self.simulator.regions[0].name.replace(" ", "_"): DEFAULT_REGION}
 
@@ -108,7 +112,7 @@ class RobustGrid(Grid):
         self.simulator = Simulator(world, f"{name}-simulator", self.host, port + 998, regions)
 
     def start(self) -> None:
-        if not self.accounts.process.running():
+        if not self.accounts.is_current():
             self.host.install(self.world)
             self._start_robust()
         self.start_simulator(self.simulator)

@@ -46,10 +46,11 @@ class Resident(Traveller):
         await self.login(self.home.url, self.account.name, self.account.password, start)
 
     @asynccontextmanager
-    async def again(self) -> AsyncIterator["Resident"]:
+    async def again(self, start: str = "home") -> AsyncIterator["Resident"]:
         """A new login of the same account."""
+        await self.logout()
         async with Resident(self.home, self.account) as resident:
-            await resident.log_in()
+            await resident.log_in(start)
             yield resident
 
     async def dress(self) -> None:

@@ -58,6 +58,7 @@ class World:
         self.fronted = (self.alpha, self.beta, self.delta)
         for grid in (*self.fronted, self.sigma):
             self.set_hook(grid, True)
+            grid.accounts.hook = grid.simulator.hook
 
     def set_hook(self, grid: Grid, hooked: bool) -> None:
         """Say whether the grid's simulators load the hook, from their next `start` on."""

@@ -1,17 +1,21 @@
 //! The decisions.
 
-use std::{net::IpAddr, time::SystemTime};
+use std::{collections::HashMap, net::IpAddr, time::SystemTime};
 
 use gridward_wire::GridUrl;
 use uuid::Uuid;
 
-use super::{Admission, Crossing, Denial, Policy, Rule, Terms, Way, condition::Facts, rule::Origin};
+use super::{
+    Admission, Crossing, Denial, Policy, Rule, Terms, Way,
+    condition::{Facts, Test},
+    rule::Origin,
+};
 use crate::{Level, Limits, Mode};
 
 const NEEDS_CONSENT: &str = "This grid asks first-time visitors to agree to its terms.";
 const BY_A_BLOCKED_GRID: &str =
     "This grid admits nobody from the grid you are on. Go home, and try from there.";
-const NO_CONTACT: &str = "This grid does not take messages or friendship offers from you or your grid.";
+const NO_CONTACT: &str = "This grid does not take messages or other calls from you or your grid.";
 
 /// How the rules see one grid in one crossing.
 pub(super) struct Standing<'a> {
@@ -51,9 +55,50 @@ impl Policy {
         self.observe_only || self.caller_terms(grid, address, now).is_some_and(|terms| terms.export_assets)
     }
 
-    /// Whether this caller may ask where a resident is.
+    /// Whether this caller may ask where a resident is. Under a closed default it must be known.
     pub fn may_locate(&self, grid: Option<&GridUrl>, address: IpAddr, now: SystemTime) -> bool {
+        self.observe_only
+            || self.may_describe(grid, address, now) && self.caller_level(grid, address, now) > Level::Blocked
+    }
+
+    /// Whether this caller may ask for a resident's name and age, as a profile does.
+    pub fn may_describe(&self, grid: Option<&GridUrl>, address: IpAddr, now: SystemTime) -> bool {
         self.observe_only || self.caller_terms(grid, address, now).is_some_and(|terms| terms.locate_residents)
+    }
+
+    /// Every grid that a rule names by its URL or its host, those with a nickname first.
+    pub fn grid_urls(&self) -> impl Iterator<Item = GridUrl> {
+        let conditions = self.rules().iter().chain(self.hearsay.all()).flat_map(Rule::conditions);
+        self.grids().iter().flat_map(|grid| grid.urls().cloned()).chain(conditions.filter_map(
+            |it| match &it.0 {
+                Test::Url(url) => Some(url.clone()),
+                Test::Host(host) | Test::Domain(host) => GridUrl::new(host, 80, false).ok(),
+                _ => None,
+            },
+        ))
+    }
+
+    /// The grid that each address stands for. One that several grids share stands for none of them,
+    /// unless they are one grid or all blocked: a neighbour gains nothing by it, and loses nothing.
+    pub fn grids_by_address<'a>(
+        &self,
+        places: impl Iterator<Item = (IpAddr, &'a GridUrl)>,
+        now: SystemTime,
+    ) -> HashMap<IpAddr, GridUrl> {
+        let mut sharing: HashMap<_, Vec<_>> = HashMap::new();
+        for (address, url) in places {
+            sharing.entry(address).or_default().push(self.grid_at(url).map_or(url, |named| named.url()));
+        }
+        let is_blocked = |grid: &&GridUrl| {
+            self.standing(Crossing { grid: Some(grid), ..Crossing::new(Way::In) }, now).level
+                == Level::Blocked
+        };
+        let choose = |(address, urls): (_, Vec<&GridUrl>)| {
+            let first = *urls.first()?;
+            (urls.iter().all(|url| *url == first) || urls.iter().all(is_blocked))
+                .then(|| (address, first.clone()))
+        };
+        sharing.into_iter().filter_map(choose).collect()
     }
 
     /// Whether a message or a friendship call is let in. In observe-only mode each one is.
@@ -192,7 +237,19 @@ impl Policy {
             return Mode::Restore;
         }
         let own = standing.facts.named.filter(|grid| grid.rule.is_live(now)).and_then(|grid| grid.vetting);
-        own.unwrap_or(self.terms(standing.level).vetting)
+        // A list lets a grid in. Only `vouches_as` lets it also lower the vetting below a stranger's.
+        let is_hearsay = matches!(&standing.rule.origin, Origin::List(chain)
+            if chain.first().and_then(|partner| self.grid_named(partner)?.vouches_as).is_none());
+        let strangers = self.default_level(standing.facts.crossing.way).max(Level::Untrusted);
+        let floor = if is_hearsay { self.terms(strangers).vetting } else { Mode::Off };
+        own.unwrap_or(self.terms(standing.level).vetting.max(floor))
+    }
+
+    /// The higher of a caller's two levels.
+    fn caller_level(&self, grid: Option<&GridUrl>, address: IpAddr, now: SystemTime) -> Level {
+        let level =
+            |way| self.standing(Crossing { grid, addresses: &[address], ..Crossing::new(way) }, now).level;
+        level(Way::In).max(level(Way::Out))
     }
 
     /// The terms for a call that belongs to no one trip: those of the lower way that is open.

@@ -93,7 +93,7 @@ impl<'a> Voice<'a> {
                 _ => return None,
             }
             for &way in &self.ways {
-                rule.give(way, level(entry, way).map(|level| level.min(self.partner.vouches_as)));
+                rule.give(way, level(entry, way).map(|level| level.min(self.partner.vouches_as())));
             }
             rule.expires = Some(earlier(self.expires, entry.expires));
             rule.origin = Origin::List(self.chain.clone());

@@ -7,7 +7,7 @@ use gridward_wire::GridUrl;
 use super::{Fault, Rule, Way};
 use crate::{Level, Mode};
 
-/// Leaves room for a region's name in a map search.
+/// Far above any grid's name.
 const MAX_NICKNAME_BYTES: usize = 64;
 
 /// A `[grids.NICKNAME]` table.
@@ -20,7 +20,7 @@ pub struct Grid {
     pub(super) direct: bool,
     pub(super) vetting: Option<Mode>,
     pub(super) follow: u8,
-    pub(super) vouches_as: Level,
+    pub(super) vouches_as: Option<Level>,
     pub(super) rule: Rule,
 }
 
@@ -62,7 +62,7 @@ impl Grid {
 
     /// The highest level that its list can give.
     pub fn vouches_as(&self) -> Level {
-        self.vouches_as
+        self.vouches_as.unwrap_or(Level::Trusted)
     }
 
     /// Its levels, expiry and notes.
@@ -112,7 +112,7 @@ pub(super) fn check_nickname(text: &str) -> Result<(), Fault> {
     }
     Err(Fault::new(
         format_args!("`{text}` cannot be a nickname"),
-        format_args!("use up to {MAX_NICKNAME_BYTES} letters, digits, - and _, as it goes into map searches"),
+        format_args!("use up to {MAX_NICKNAME_BYTES} letters, digits, - and _"),
     ))
 }
 

@@ -182,7 +182,7 @@ fn named_grid(table: Entry) -> Result<Grid> {
         direct: false,
         vetting: None,
         follow: 0,
-        vouches_as: Level::Trusted,
+        vouches_as: None,
         rule: rule_of(attributes, Origin::Grid(table.key.to_owned()))?,
     };
     grid.rule.require(Condition(Test::Named(table.key.to_ascii_lowercase())));
@@ -195,7 +195,7 @@ fn named_grid(table: Entry) -> Result<Grid> {
             "direct" => grid.direct = entry.read(rule::switch)?,
             "vetting" => grid.vetting = Some(entry.read(rule::mode)?),
             "follow" => grid.follow = entry.read(steps)?,
-            "vouches_as" => grid.vouches_as = entry.read(vouched_level)?,
+            "vouches_as" => grid.vouches_as = Some(entry.read(vouched_level)?),
             _ => {}
         }
     }

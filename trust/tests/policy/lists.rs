@@ -85,6 +85,17 @@ fn a_list_is_followed_as_far_as_asked_and_never_makes_a_partner() {
 }
 
 #[test]
+fn a_list_lowers_no_vetting_unless_the_operator_says_so() {
+    use gridward_trust::Mode;
+    let (beta, document) = web();
+    let after = |setting| {
+        following(&beta.as_partner(setting), &[], &document).vetting_after(&[url("ok.test")], now())
+    };
+    assert_eq!(after("follow = true"), Mode::Restore);
+    assert_eq!(after("follow = true\nvouches_as = 'trusted'"), Mode::Report);
+}
+
+#[test]
 fn explain_shows_the_chain() {
     let (beta, document) = web();
     let policy = following(&beta.as_partner("follow = 2"), &[], &document);

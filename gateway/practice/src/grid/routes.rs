@@ -21,6 +21,16 @@ const MAX_REQUESTS_KEPT: usize = 1024;
 impl Shared {
     pub(super) async fn route(self: Arc<Self>, listener: Listener, request: Request) -> Reply {
         self.keep(listener, &request);
+        // As much of the hook's seal as the gateway's doctor tries.
+        if self.hook(true).is_some()
+            && self.is_simulator(listener)
+            && request.segments() == ["region"]
+            && request.header("via") == "1.1 gridward"
+        {
+            let mut reply = web::ok("text/plain", "Only this grid's own simulators may make this call.\n");
+            *reply.status_mut() = StatusCode::FORBIDDEN;
+            return reply;
+        }
         let mut reply = match listener {
             Listener::Public => self.public(&request).await,
             Listener::Private => self.private(&request),

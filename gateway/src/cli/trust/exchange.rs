@@ -1,6 +1,7 @@
 //! `trust import` and `trust export`.
 
 use std::{
+    collections::HashSet,
     path::{Path, PathBuf},
     time::SystemTime,
 };
@@ -9,11 +10,11 @@ use anyhow::{Result, bail, ensure};
 use gridward_trust::{
     Level,
     import::{self, Format},
-    policy::Edit,
+    policy::{Edit, Rule},
 };
 use serde_json::json;
 
-use super::{Report, shortened};
+use super::{Report, shortened, sources::Sources};
 use crate::{
     files::read_bytes,
     policy_file::{MAX_FILE_BYTES, PolicyFile, read_text},
@@ -69,24 +70,54 @@ enum ExportFormat {
 
 impl Import {
     pub(super) fn run(&self, file: &PolicyFile, now: SystemTime) -> Result<Report> {
-        let (edit, mut warnings) =
-            if self.retract { (Some(self.retraction(file)?), Vec::new()) } else { self.read()? };
+        let sources = Sources::load(file);
+        let source = self.source.clone().unwrap_or_else(|| sources.name_for(&self.file));
+        let (edit, mut warnings) = match self.retract {
+            true => (Some(self.retraction(file, source)?), Vec::new()),
+            false => self.read(source)?,
+        };
         let Some(edit) = edit else { return Ok(Report::of_changes(&[], &warnings, self.dry_run)) };
+        if let Edit::Import(source, _) = &edit
+            && self.source.is_none()
+            && !sources.knows(source)
+        {
+            self.lifts_nothing(file, &edit, source, now)?;
+        }
         let mut edited = if self.dry_run { file.preview(&edit, now) } else { file.edit(&edit, now) }?;
+        match &edit {
+            Edit::Import(name, _) if !self.dry_run && self.source.is_none() => {
+                sources.save(file, name, Some(&self.file))?
+            }
+            Edit::Retract(name) if !self.dry_run => sources.save(file, name, None)?,
+            _ => {}
+        }
         warnings.append(&mut edited.warnings);
         Ok(Report::of_changes(&edited.changes, &warnings, self.dry_run))
     }
 
+    /// For an import under a name whose earlier rules may be from another file.
+    fn lifts_nothing(&self, file: &PolicyFile, edit: &Edit, source: &str, now: SystemTime) -> Result<()> {
+        let (before, after) = (file.parse(&file.text()?)?, file.preview(edit, now)?.policy);
+        let kept: HashSet<_> = after.rules().iter().map(Rule::conditions).collect();
+        let lifted = before.rules().iter().filter(|rule| !kept.contains(rule.conditions())).count();
+        ensure!(
+            lifted == 0 || self.dry_run,
+            "nothing was imported: that would lift {lifted} rules of an earlier import called {source}. Give \
+             --source {source} to replace that import, or another name to keep both"
+        );
+        Ok(())
+    }
+
     /// The path that was imported will do for the name.
-    fn retraction(&self, file: &PolicyFile) -> Result<Edit> {
+    fn retraction(&self, file: &PolicyFile, source: String) -> Result<Edit> {
         let given = self.file.to_string_lossy();
         let policy = file.parse(&file.text()?)?;
         let is_source =
             policy.rules().iter().any(|rule| rule.source().is_some_and(|own| own.starts_with(&*given)));
-        Ok(Edit::Retract(if is_source { given.into_owned() } else { stock::source_name(&self.file) }))
+        Ok(Edit::Retract(if is_source { given.into_owned() } else { source }))
     }
 
-    fn read(&self) -> Result<(Option<Edit>, Vec<String>)> {
+    fn read(&self, source: String) -> Result<(Option<Edit>, Vec<String>)> {
         let path = &*self.file;
         ensure!(self.level != Level::Partner, "a partner is known by key, which a list cannot give");
         ensure!(path.is_file() || !path.exists(), "{} is not a regular file", path.display());
@@ -97,7 +128,6 @@ impl Import {
             Format::DreamGrid => import::dreamgrid(&read_text(path)?, self.level),
             _ => import::plain(&read_text(path)?, self.level),
         };
-        let source = self.source.clone().unwrap_or_else(|| stock::source_name(path));
         let place = path.display().to_string();
         if !import.faults.is_empty() && !self.skip_unreadable {
             let faults = Vec::from_iter(import.faults.iter().map(|fault| format!("{place}, {fault}")));

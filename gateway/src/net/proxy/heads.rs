@@ -40,7 +40,7 @@ pub(crate) fn is_hop_by_hop(name: &[u8]) -> bool {
 pub(super) fn is_withheld(name: &[u8], value: &[u8]) -> bool {
     // The last two are pseudo-headers in which OpenSimulator tells its own handlers who called.
     let is_forwarding = name.starts_with(b"x-forwarded-")
-        || matches!(name, b"forwarded" | b"x-real-ip" | b"remote_addr" | b"remote_port");
+        || matches!(name, b"forwarded" | b"via" | b"x-real-ip" | b"remote_addr" | b"remote_port");
     // It rejects a request that has an empty header. It also joins the host to the path before it
     // routes (`HttpRequest.AddHeader`), so the caller's own could name any route.
     is_hop_by_hop(name) || is_forwarding || value.is_empty() || name == b"host"

@@ -1,0 +1,117 @@
+//! Things that other grids send to a resident who is at home or offline.
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use gridward_practice::Kind;
+use gridward_wire::{
+    xml::Element,
+    xmlrpc::{Call, Struct},
+};
+use uuid::Uuid;
+
+use crate::{
+    doors::{inventory, suitcase, write},
+    support::{BOTH_KINDS, Site, http::request, stock, traveller},
+};
+
+const BLOCK: &str = "\n[[rules]]\naddress = \"127.0.0.1\"\nlevel = \"blocked\"\n";
+
+/// The ids of what is called Souvenir in a folder, as the grid itself has it.
+async fn souvenirs(site: &Site, owner: Uuid, folder: &str) -> Vec<Uuid> {
+    let form = format!("METHOD=GETFOLDERITEMS&PRINCIPAL={owner}&FOLDER={folder}");
+    let call = request("POST", &format!("{}xinventory", site.inner));
+    let reply =
+        Element::parse(call.body("application/x-www-form-urlencoded", form).send().await.text.as_bytes());
+    let items = reply.unwrap().child("ITEMS").unwrap().children.clone();
+    let souvenirs = items.iter().filter(|item| item.child("Name").unwrap().text == "Souvenir");
+    souvenirs.map(|item| item.child("ID").unwrap().text.parse().unwrap()).collect()
+}
+
+async fn upload(site: &Site, id: Uuid) -> u16 {
+    let asset = format!(
+        "<AssetBase><Data>b25l</Data><FullID><Guid>{id}</Guid></FullID><ID>{id}</ID><Name>n</Name><Type>6</Type></AssetBase>"
+    );
+    request("POST", &site.url("assets/")).body("text/xml", asset).send().await.status
+}
+
+fn uploads(site: &Site) -> usize {
+    site.grid.requests().iter().filter(|it| it.call().starts_with("POST /assets")).count()
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_delivery_lands_in_the_suitcase_with_its_asset_and_changes_nothing_else() {
+    for kind in BOTH_KINDS {
+        let site = Site::start(kind).await;
+        let (owner, gift) = (site.grid.add_resident("Test", "Offline").id, Uuid::new_v4());
+        let suitcase = suitcase(&site, owner).await;
+        assert!(write(&site, "ADDITEM", owner, gift, &suitcase).await);
+        assert_eq!((upload(&site, Uuid::max()).await, uploads(&site)), (200, 1));
+        let stored = souvenirs(&site, owner, &suitcase).await;
+        assert_eq!(stored.len(), 1);
+
+        for (method, item) in [("ADDITEM", gift), ("ADDITEM", stored[0]), ("UPDATEITEM", stored[0])] {
+            assert!(!write(&site, method, owner, item, &suitcase).await, "{method}");
+        }
+        assert!(!write(&site, "ADDITEM", owner, Uuid::new_v4(), &Uuid::max().to_string()).await, "elsewhere");
+        let link =
+            format!("METHOD=ADDITEM&Owner={owner}&ID={}&Folder={suitcase}&AssetType=24", Uuid::new_v4());
+        assert_eq!(inventory(&site, link).await.child("RESULT").unwrap().text, "False");
+        assert_eq!(souvenirs(&site, owner, &suitcase).await, stored);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_standalones_hidden_item_is_not_written_over_and_the_offer_still_finds_the_gift() {
+    let site = Site::start(Kind::Standalone).await;
+    let owner = traveller(&site.grid).await;
+    let (owner, gift) = (owner.avatar(), Uuid::new_v4());
+    let suitcase = suitcase(&site, owner).await;
+    assert!(write(&site, "ADDITEM", owner, gift, &suitcase).await);
+    let stored = souvenirs(&site, owner, &suitcase).await[0];
+    assert_ne!(stored, gift, "the sender chose the id");
+
+    let bucket = |item: Uuid| STANDARD.encode([&[6], &item.as_bytes()[..]].concat());
+    let offer = Struct::default()
+        .with("to_agent_id", owner)
+        .with("dialog", "BA==")
+        .with("binary_bucket", bucket(gift));
+    request("POST", &site.url(""))
+        .body("text/xml", Call::new("grid_instant_message", offer).to_xml())
+        .send()
+        .await;
+    let passed = site.grid.requests().into_iter().rfind(|it| it.call() == "grid_instant_message").unwrap();
+    assert_eq!(Call::parse(&passed.body).unwrap().params.text("binary_bucket"), Some(&*bucket(stored)));
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn an_item_that_was_worn_on_an_earlier_trip_is_not_written_over() {
+    let (site, far) = (Site::start(Kind::Standalone).await, stock(Kind::Robust));
+    let account = site.grid.add_resident("Test", "Changer");
+    let mut worn = Vec::new();
+    for _ in 0..2 {
+        let mut resident = gridward_practice::Traveller::login(site.grid.url(), &account).await.unwrap();
+        worn.push(site.grid.whereabouts(account.id).unwrap().attachments[0].item);
+        resident.teleport(&far.address("Docks")).await.unwrap();
+        assert!(!write(&site, "ADDITEM", account.id, worn[0], &suitcase(&site, account.id).await).await);
+        resident.teleport_home().await.unwrap();
+        resident.logout().await.unwrap();
+        site.grid.dress(&account, 1, 1);
+    }
+    assert_ne!(worn[0], worn[1]);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_blocked_senders_delivery_is_kept_in_quarantine_with_its_asset() {
+    let site = Site::start(Kind::Robust).await;
+    let owner = site.grid.add_resident("Test", "Offline").id;
+    let real = suitcase(&site, owner).await;
+    site.trust(BLOCK).await;
+    let told = suitcase(&site, owner).await;
+    assert_ne!(told, real);
+    assert!(write(&site, "ADDITEM", owner, Uuid::new_v4(), &told).await);
+    assert_eq!((upload(&site, Uuid::max()).await, uploads(&site)), (200, 0));
+    assert!(souvenirs(&site, owner, &real).await.is_empty());
+
+    let case = site.trips()[0]["id"].as_str().unwrap().to_owned();
+    let held = site.run(&["audit", "show", &case]).1["held"].clone();
+    assert_eq!((&held[0]["name"], &held[1]["item"]), (&"Souvenir".into(), &Uuid::max().to_string().into()));
+}
