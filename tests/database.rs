@@ -119,3 +119,64 @@ fn the_password_may_come_from_the_environment() {
     who.env("GRIDWARD_DATABASE_PASSWORD", str::from_utf8(password).unwrap());
     assert!(who.output().unwrap().status.success());
 }
+
+/// A stopped gateway that has moved to `server` with one departure, and who made that.
+async fn moved_to(server: &Scratch) -> (Site, String) {
+    let (mut site, far) = (Site::start(Kind::Robust).await, stock(Kind::Robust));
+    let mut resident = traveller(&site.grid).await;
+    resident.teleport(&site.departure(&far, "Plaza")).await.unwrap();
+    site.recorded("departure", "arrived").await;
+    site.kill();
+    set_database(site.dir.path(), &server.url);
+    assert_eq!(site.run(&["move-database"]).0, 0);
+    (site, resident.avatar().to_string())
+}
+
+fn holds(file: &Path, text: &str) -> bool {
+    String::from_utf8_lossy(&fs::read(file).unwrap()).contains(text)
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_backup_acts_on_its_own_file_until_it_is_restored() {
+    if !has_server() {
+        return;
+    }
+    let (server, backups) = (Scratch::new(), TempDir::new().unwrap());
+    let ((site, avatar), backup) = (moved_to(&server).await, backups.path().join("monday"));
+    let file = backup.join("gridward.db");
+    assert_eq!(site.run(&["backup", backup.to_str().unwrap()]).0, 0);
+    assert!(holds(&file, &avatar));
+
+    assert_eq!(gridward(&backup, &["audit", "erase", &avatar]).1["erased"]["trips"], 1);
+    assert!(!holds(&file, &avatar));
+    assert_eq!(site.trips().len(), 1);
+    assert_eq!(gridward(&backup, &["audit", "verify"]).0, 0);
+    for command in [&["serve"][..], &["kick", &avatar]] {
+        assert_refused(&backup, command, "run `gridward move-database`");
+    }
+
+    fs::write(&file, "garbage ".repeat(1000)).unwrap();
+    let (status, found) = gridward(&backup, &["audit", "verify"]);
+    assert_eq!((status, &found["intact"]), (1, &false.into()), "{found}");
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn an_erasure_reaches_the_file_that_a_move_left_or_names_it() {
+    if !has_server() {
+        return;
+    }
+    let server = Scratch::new();
+    let (site, avatar) = moved_to(&server).await;
+    let [first, second] = [1, 2].map(|n| site.dir.path().join(format!("gridward.db.moved-{n}")));
+    let (erase, before) = (["audit", "erase", &avatar], fs::read(&first).unwrap());
+    assert!(holds(&first, &avatar));
+    assert_eq!(site.run(&erase).1["erased"]["trips"], 1);
+    assert!(!holds(&first, &avatar));
+
+    fs::write(&second, before).unwrap();
+    assert_ne!(site.run(&erase).1["erased"]["other"], 0, "it may not say that nothing is kept");
+    assert!(!holds(&second, &avatar));
+
+    fs::write(&second, avatar.repeat(100)).unwrap();
+    assert_refused(site.dir.path(), &erase, "gridward.db.moved-2 may still hold this person");
+}

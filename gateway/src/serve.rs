@@ -2,7 +2,6 @@
 
 mod chores;
 pub(crate) mod reload;
-mod steady;
 
 use std::{net::SocketAddr, path::Path, sync::Arc, time::Duration};
 
@@ -127,6 +126,7 @@ impl Running {
         tasks.spawn(webhook::start(gateway.clone()).await?);
         tasks.spawn(federation::rounds::run(gateway.clone()));
         tasks.spawn(chores::run(gateway.clone()));
+        tasks.spawn(chores::sweep(gateway.clone()));
         tasks.spawn(crate::directory::watch(gateway.clone()));
         Ok(Self { gateway, tasks })
     }

@@ -7,19 +7,25 @@
 
 mod backup;
 mod change;
+mod clock;
 mod directory;
+mod erase;
 mod error;
-mod forget;
 mod links;
 mod log;
 mod logins;
+mod moved;
 mod nodes;
 mod overview;
 mod quarantine;
 mod readers;
+mod removal;
+mod retire;
 mod schema;
+mod scrub;
 mod signing;
 mod sql;
+mod steps;
 mod sweep;
 #[cfg(test)]
 mod tests;
@@ -29,7 +35,12 @@ mod trips;
 mod verify;
 mod writer;
 
-use std::{path::Path, sync::Arc, thread, time::SystemTime};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    thread,
+    time::SystemTime,
+};
 
 use gridward_trust::audit::Entry;
 
@@ -37,11 +48,12 @@ use gridward_trust::audit::Entry;
 pub(crate) use self::{
     change::Change,
     directory::{Field, Stay},
+    erase::Erased,
     error::StoreError,
-    forget::Erased,
     links::Link,
     log::Event,
     logins::Login,
+    moved::moved_files,
     nodes::{NodeRow, Shelf},
     overview::{Period, Traffic},
     quarantine::{Held, Released},
@@ -65,16 +77,21 @@ use self::{
 const MAX_LOOKUPS: usize = 4;
 /// Reads that an operator is waiting for. They can be long, so they have connections of their own.
 const MAX_REPORTS: usize = 3;
+/// The short reads of housekeeping: one for the sweep, and one for an erasure.
+const MAX_CHORES: usize = 2;
 
 /// A handle on the database. Dropping the last one writes what is queued and closes the file.
 #[derive(Clone)]
 pub(crate) struct Store(Arc<Shared>);
 
 struct Shared {
+    /// The gateway's directory.
+    dir: PathBuf,
     place: Place,
     signer: Arc<dyn Signer>,
     lookups: Readers,
     reports: Readers,
+    chores: Readers,
     writer: Writer,
 }
 
@@ -87,18 +104,17 @@ impl Store {
 
     fn open_with(dir: &Path, url: Option<&DatabaseUrl>, signer: Arc<dyn Signer>) -> Result<Self, StoreError> {
         let place = match url {
-            Some(url) => postgres(dir, url)?,
+            Some(url) => transfer::ensure_nothing_is_left_behind(dir).and_then(|()| postgres(dir, url))?,
             None => Place::Sqlite(dir.join(FILE_NAME)),
         };
-        let db = apart(|| {
-            let mut db = place.open()?;
-            if url.is_some() {
-                transfer::ensure_nothing_is_left_behind(dir, &db.read()?)?;
-            }
-            Ok(db)
-        })?;
+        Self::open_at(dir, place, signer)
+    }
+
+    fn open_at(dir: &Path, place: Place, signer: Arc<dyn Signer>) -> Result<Self, StoreError> {
         Ok(Self(Arc::new(Shared {
-            writer: Writer::spawn(db)?,
+            dir: dir.to_owned(),
+            writer: Writer::spawn(apart(|| place.open())?)?,
+            chores: Readers::new(&place, MAX_CHORES),
             lookups: Readers::new(&place, MAX_LOOKUPS),
             reports: Readers::new(&place, MAX_REPORTS),
             signer,
@@ -137,6 +153,12 @@ impl Store {
         }
         self.0.reports.read(|db| db.allow_long_statements().and_then(|()| query(db))).await
     }
+}
+
+/// Whether `dir` holds a database of its own. If its config names PostgreSQL all the same, it is a
+/// backup or is about to be moved, and what is done in it must not reach that server.
+pub(crate) fn has_file(dir: &Path) -> std::io::Result<bool> {
+    dir.join(FILE_NAME).try_exists()
 }
 
 /// What to say before an error of [`Store::open`].

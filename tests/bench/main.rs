@@ -1,13 +1,14 @@
 //! The figures in `docs/performance.md`. Linux only; `rates` also needs nginx and wrk, and
 //! `memory` libfaketime.
 //!
-//! `cargo bench --bench figures [-- trips|rates|memory|soak|faults]`
+//! `cargo bench --bench figures [-- trips|rates|memory|soak|faults|housekeeping]`
 #![allow(clippy::unwrap_used, clippy::indexing_slicing, clippy::panic)]
 
 #[path = "../support/mod.rs"]
 mod support;
 
 mod faults;
+mod housekeeping;
 mod memory;
 mod rates;
 mod soak;
@@ -39,6 +40,9 @@ async fn main() {
     }
     if runs("faults") {
         faults::run().await;
+    }
+    if runs("housekeeping") {
+        housekeeping::run().await;
     }
 }
 

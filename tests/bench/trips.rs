@@ -149,7 +149,7 @@ impl Commuter {
     }
 }
 
-fn quantile(times: &mut [Duration], share: f64) -> Duration {
+pub(crate) fn quantile(times: &mut [Duration], share: f64) -> Duration {
     times.sort();
     times[(times.len() as f64 * share) as usize]
 }

@@ -123,3 +123,28 @@ async fn on_a_full_disk_only_residents_coming_home_get_through_until_there_is_ro
         |trip: &&serde_json::Value| trip["direction"] == "departure" && trip["outcome"] == "arrived";
     assert_eq!(site.trips().iter().filter(arrived).count(), 4);
 }
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn starts_with_the_date_400_days_ahead_remove_nothing() {
+    let (mut site, far) = (Site::start(Kind::Robust).await, stock(Kind::Robust));
+    let mut resident = traveller(&site.grid).await;
+    resident.teleport(&site.departure(&far, "Plaza")).await.unwrap();
+    site.recorded("departure", "arrived").await;
+
+    let db = rusqlite::Connection::open(site.dir.path().join("gridward.db")).unwrap();
+    for _ in 0..2 {
+        let Some(mut serve) = serve_with_faketime(&site) else { return eprintln!("skipped: no libfaketime") };
+        serve.env("FAKETIME", "+400d").envs(["DONT_FAKE_MONOTONIC", "NO_FAKE_STAT"].map(|key| (key, "1")));
+        site.kill();
+        // A sweep ends by answering this request for a scrub.
+        db.execute("INSERT INTO scrub_due VALUES (1)", []).unwrap();
+        site.restart_as(serve).await;
+        let is_swept = || !db.prepare("SELECT 1 FROM scrub_due").unwrap().exists([]).unwrap();
+        eventually("the sweep", async || is_swept().then_some(())).await;
+        assert_eq!(site.trips().len(), 1);
+        assert!(site.log().contains("if the date is wrong"), "{}", site.log());
+    }
+    site.restart().await;
+    resident.teleport_home().await.unwrap();
+    assert_eq!(site.recorded("homecoming", "arrived").await["verdict"], "clean");
+}

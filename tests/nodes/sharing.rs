@@ -136,3 +136,34 @@ async fn a_node_that_does_not_fit_is_told_why() {
         refuses(cause);
     }
 }
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn an_edit_in_a_backup_reaches_no_node() {
+    let Some(pair) = Pair::start(Kind::Robust).await else { return };
+    let (backups, revisions) =
+        (tempfile::tempdir().unwrap(), "SELECT revision FROM shared_files ORDER BY name");
+    let backup = backups.path().join("monday");
+    assert_eq!(pair.a.run(&["backup", backup.to_str().unwrap()]).0, 0);
+    let before = pair.database.sql(revisions);
+    assert_eq!(
+        crate::support::gridward(&backup, &["trust", "set", "http://rough.example:8002", "blocked"]).0,
+        0
+    );
+    assert!(fs::read_to_string(backup.join("policy.toml")).unwrap().contains("rough.example"));
+    assert_eq!(pair.database.sql(revisions), before);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn an_erasure_names_a_moved_file_on_another_node() {
+    let Some(pair) = Pair::start(Kind::Robust).await else { return };
+    pair.a.write("gridward.db.moved-1", "");
+    let reported = "SELECT 1 FROM nodes WHERE report LIKE '%moved-1%'";
+    eventually("the beat", async || pair.database.sql(reported).pop()).await;
+    let erase = ["audit", "erase", &crate::trips::AVATAR.to_string()];
+    let (status, said) = pair.b.run(&erase);
+    assert!(
+        status == 2 && said.to_string().contains(&format!("moved-1 on the node {}", pair.a.ip)),
+        "{said}"
+    );
+    assert_eq!(pair.a.run(&erase).0, 0);
+}

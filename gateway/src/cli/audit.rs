@@ -65,16 +65,21 @@ pub(crate) async fn run(args: Args, dir: &Path, json: bool) -> anyhow::Result<Ex
     Ok(ExitCode::SUCCESS)
 }
 
-/// Opens the store, but never starts one in a directory that is not a gateway's.
+/// Opens the store, but never starts one in a directory that is not a gateway's. A backup's own file
+/// is opened, whichever database its config names.
 pub(super) fn open(dir: &Path) -> anyhow::Result<Store> {
-    let path = dir.join(store::FILE_NAME);
-    let exists = |path: &Path| path.try_exists().with_context(|| format!("cannot read {}", dir.display()));
+    let cannot_read = || format!("cannot read {}", dir.display());
+    let has_file = store::has_file(dir).with_context(cannot_read)?;
     ensure!(
-        exists(&path)? || exists(&dir.join(config::FILE_NAME))?,
+        has_file || dir.join(config::FILE_NAME).try_exists().with_context(cannot_read)?,
         "{} is not a gateway's directory: name one with --dir, or make one with `gridward init`",
         dir.display()
     );
-    let url = Config::database_in(dir)?;
+    let mut url = Config::database_in(dir)?;
+    if let Some(url) = url.take_if(|_| has_file) {
+        let file = dir.join(store::FILE_NAME);
+        writeln!(io::stderr(), "Using {}, which has not been moved into {url}.", file.display())?;
+    }
     Store::open(dir, url.as_ref()).with_context(|| store::cannot_open(dir, url.as_ref()))
 }
 

@@ -23,7 +23,7 @@ pub(crate) fn run(dir: &Path, json: bool) -> anyhow::Result<ExitCode> {
     };
     let text = format!(
         "Moved {} rows into {url}. {log}\n\
-         The old file is {}. No erasure reaches it, so delete it once the gateway serves again.",
+         The old file is {}. Delete it once the gateway serves again.",
         moved.rows.values().sum::<i64>(),
         moved.kept_as.display()
     );

@@ -7,6 +7,7 @@ use std::{
     collections::BTreeMap,
     fmt,
     net::SocketAddr,
+    path::PathBuf,
     sync::{
         Arc,
         atomic::{AtomicI64, Ordering::Relaxed},
@@ -26,7 +27,7 @@ use tokio::{
 use crate::{
     config::{Config, Node},
     gateway::Gateway,
-    store::{NodeRow, Store},
+    store::{self, NodeRow, Store},
 };
 
 const BEAT: Duration = Duration::from_secs(1);
@@ -55,6 +56,9 @@ pub(crate) struct Report {
     pub(crate) transit: Vec<String>,
     pub(crate) trips_under_way: usize,
     pub(crate) stopping: bool,
+    /// What `move-database` left in its directory. An erasure on another node cannot reach these.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) moved_files: Vec<PathBuf>,
 }
 
 /// Another node.
@@ -117,6 +121,7 @@ impl Roster {
         let report = Report {
             trips_under_way: trips.len(),
             stopping: trips.is_closing(),
+            moved_files: store::moved_files(&gateway.dir).unwrap_or_default(),
             ..Report::new(&gateway.config, node)
         };
         row.report = serde_json::to_string(&report).unwrap_or_default();
@@ -198,6 +203,7 @@ impl Report {
             transit: transit.collect(),
             trips_under_way: 0,
             stopping: false,
+            moved_files: Vec::new(),
         }
     }
 

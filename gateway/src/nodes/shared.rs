@@ -32,9 +32,9 @@ thread_local! {
 }
 
 /// Runs `change` on the newest files, while no other node changes any, and passes on what it wrote.
-/// For a gateway on its own it just runs `change`. Blocks, and may be nested.
+/// For a gateway on its own, or a backup, it just runs `change`. Blocks, and may be nested.
 pub(crate) fn together<T: Send>(dir: &Path, change: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-    if IS_IN_TURN.get() || !Mirror::exists(dir) {
+    if IS_IN_TURN.get() || !Mirror::exists(dir) || store::has_file(dir)? {
         return change();
     }
     let Config { node: Some(_), database: Some(database), .. } = Config::load(dir)? else { return change() };

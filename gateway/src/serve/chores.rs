@@ -2,21 +2,20 @@
 
 use std::{
     sync::Arc,
-    time::{Duration, SystemTime},
+    time::{Duration, Instant, SystemTime},
 };
 
-use super::steady::SteadyClock;
+use gridward_trust::audit::Timestamp;
+
 use crate::{gateway::Gateway, keys, nodes};
 
 const ROUND: Duration = Duration::from_secs(60);
 const COOKIE_KEY_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 
 pub(super) async fn run(gateway: Arc<Gateway>) {
-    let mut clock = SteadyClock::new();
     loop {
-        let now = clock.now();
         if nodes::leads(&gateway) {
-            tidy(&gateway, now).await;
+            rotate_cookie_key(&gateway).await;
         }
         tokio::time::sleep(ROUND).await;
         close_books(&gateway).await;
@@ -25,10 +24,36 @@ pub(super) async fn run(gateway: Arc<Gateway>) {
     }
 }
 
-async fn tidy(gateway: &Gateway, now: SystemTime) {
-    if let Err(error) = gateway.store.sweep(now, &gateway.config.audit).await {
-        tracing::warn!(%error, "cannot clear out old records");
+/// Removes what is past its limit. That can take many rounds, so it runs beside the other chores.
+pub(super) async fn sweep(gateway: Arc<Gateway>) {
+    let (mut last_round, mut was_doubted) = (Instant::now(), false);
+    loop {
+        let served = std::mem::replace(&mut last_round, Instant::now()).elapsed();
+        let round = async {
+            let now = SystemTime::now();
+            let believed = gateway.store.believed_time(now, served).await?;
+            let is_doubted = now.duration_since(believed).is_ok_and(|ahead| ahead > ROUND);
+            if is_doubted && !was_doubted {
+                tracing::warn!(
+                    "the system date is {}, and the gateway last served at {}; if the date is wrong, correct \
+                     it within a day, after which old records are removed by it",
+                    Timestamp::from(now),
+                    Timestamp::from(believed),
+                );
+            }
+            was_doubted = is_doubted;
+            gateway.store.sweep(now, believed, &gateway.config.audit).await
+        };
+        if nodes::leads(&gateway)
+            && let Err(error) = round.await
+        {
+            tracing::warn!(%error, "cannot clear out old records");
+        }
+        tokio::time::sleep(ROUND).await;
     }
+}
+
+async fn rotate_cookie_key(gateway: &Gateway) {
     let dir = gateway.dir.clone();
     let written = keys::path(&dir, keys::COOKIES).metadata().and_then(|file| file.modified());
     if written.is_ok_and(|written| written.elapsed().is_ok_and(|age| age > COOKIE_KEY_LIFETIME))

@@ -10,7 +10,7 @@ use uuid::Uuid;
 use super::{
     Store, StoreError,
     logins::{self, Session, hashed},
-    sql::{Connection, Params, Row, Transaction},
+    sql::{Params, Row, Transaction},
 };
 use crate::directory::ids::Issued;
 
@@ -68,19 +68,15 @@ impl Store {
         cutoff: SystemTime,
     ) -> Result<(), StoreError> {
         let [now, cutoff] = [now, cutoff].map(Timestamp::from);
-        let work = move |db: &mut Connection| {
-            let tx = db.write()?;
-            for id in present {
-                tx.execute("UPDATE stays SET seen = ?1 WHERE id = ?2 AND seen < ?1", (now, id))?;
-            }
-            tx.execute("DELETE FROM stays WHERE seen < ?", [cutoff])?;
-            // This also finds the ids of people who were erased.
-            let sql = "UPDATE short_ids SET freed = ?
-                       WHERE freed IS NULL AND NOT EXISTS (SELECT 1 FROM stays WHERE id = short_ids.id)";
-            tx.execute(sql, [now])?;
-            tx.commit()
-        };
-        self.0.writer.alone(work).await
+        let seen = "UPDATE stays SET seen = ?1 WHERE id = ?2 AND seen < ?1";
+        self.in_steps(present, move |db, id| db.execute(seen, (now, id))).await?;
+        self.delete_in_steps(("stays", "id"), "seen < ?1", cutoff, |_| Ok(())).await?;
+        // This also finds the ids of people who were erased.
+        let unheld = "freed IS NULL AND NOT EXISTS (SELECT 1 FROM stays WHERE id = short_ids.id)";
+        let find = format!("SELECT id FROM short_ids WHERE {unheld}");
+        let free = format!("UPDATE short_ids SET freed = ? WHERE id = ? AND {unheld}");
+        let ids: Vec<u32> = self.read_step(move |db| db.all(&find, (), |row| row.get(0))).await?;
+        self.in_steps(ids, move |db, id| db.execute(&free, (now, id))).await.map(drop)
     }
 }
 

@@ -15,8 +15,7 @@ use super::{
 };
 
 /// The trip comes last, after the columns that [`read_record`] takes.
-pub(super) const SELECT_RECORDS: &str =
-    "SELECT seq, at, digest, hash, salt, entry, trip FROM records ORDER BY seq";
+pub(super) const SELECT_RECORDS: &str = "SELECT seq, at, digest, hash, salt, entry, trip FROM records";
 
 const SELECT_CHECKPOINTS: &str = "SELECT seq, hash, at, key, signature FROM checkpoints";
 
@@ -53,7 +52,7 @@ impl Store {
             let mut written =
                 checkpoints(db)?.into_iter().try_for_each(|signed| write(&mut out, Line::Checkpoint(signed)));
             if written.is_ok() {
-                db.scan(SELECT_RECORDS, (), &mut |row| {
+                db.scan(&format!("{SELECT_RECORDS} ORDER BY seq"), (), &mut |row| {
                     written = write(&mut out, Line::Record(read_record(row)?));
                     Ok(if written.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
                 })?;

@@ -94,11 +94,11 @@ impl Shelf<'_> {
         url: &DatabaseUrl,
         work: impl FnOnce(Shelf) -> T + Send,
     ) -> Result<T, StoreError> {
+        // A shared file would make the database look as if it were in use.
+        transfer::ensure_nothing_is_left_behind(dir)?;
         apart(|| {
             let mut db = super::postgres(dir, url)?.open()?;
             let tx = db.write_aside()?;
-            // A shared file would make the database look as if it were in use.
-            transfer::ensure_nothing_is_left_behind(dir, &tx)?;
             tx.execute(LOCK_FILES, ())?;
             // The largest policy takes longer to edit than a transaction may usually pause.
             tx.allow_long_statements()?;

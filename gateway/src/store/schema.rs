@@ -18,6 +18,10 @@ pub(super) const MIGRATIONS: &[Migration] = &[
         sqlite: include_str!("schema/2-sqlite.sql"),
         postgres: include_str!("schema/2-postgres.sql"),
     },
+    Migration {
+        sqlite: include_str!("schema/3-sqlite.sql"),
+        postgres: include_str!("schema/3-postgres.sql"),
+    },
 ];
 
 pub(super) struct Migration {

@@ -80,14 +80,6 @@ impl Connection {
             Self::Postgres(db) => db.write_aside(),
         }
     }
-
-    /// Writes the database's files anew, without what was deleted from them.
-    pub(super) fn rewrite(&mut self) -> Result<(), StoreError> {
-        match self {
-            Self::Sqlite(db) => sqlite::rewrite(db),
-            Self::Postgres(db) => db.rewrite(),
-        }
-    }
 }
 
 impl Transaction<'_> {

@@ -6,17 +6,14 @@ use gridward_trust::audit::{Entry, Kind, Outcome, Timestamp};
 use serde::Deserialize;
 use uuid::Uuid;
 
-use super::{
-    Store, StoreError, forget,
-    log::Log,
-    sql::{Connection, Transaction},
-};
+use super::{Store, StoreError, log::Log, scrub, sql::Transaction, steps::MAX_FOUND};
 
 const DAY: Duration = Duration::from_hours(24);
 /// How long a cookie is remembered past its expiry, in case the clock is set back.
 const SPENT_GRACE: Duration = DAY;
 /// An open trip with no record for this long was cut off. A trip takes seconds.
 const ABANDONED_AFTER: Duration = Duration::from_mins(10);
+const ABANDONED: &str = "outcome = 'open' AND updated < ?";
 
 /// The `[audit]` table of gridward.toml. Each limit is in days, and 0 is no limit.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
@@ -37,49 +34,61 @@ impl Default for Retention {
 }
 
 impl Store {
-    /// Closes abandoned trips and removes what is past its limit. Call it every few minutes.
-    pub(crate) async fn sweep(&self, now: SystemTime, retention: &Retention) -> Result<(), StoreError> {
-        let (now, retention) = (Timestamp::from(now), *retention);
-        self.0.writer.alone(move |db| expire(db, now, retention)).await?;
+    /// Closes abandoned trips, and removes what is past its limit at the date `believed`. Call it every
+    /// few minutes. It may take long, but holds the writer only for short steps.
+    pub(crate) async fn sweep(
+        &self,
+        now: SystemTime,
+        believed: SystemTime,
+        retention: &Retention,
+    ) -> Result<(), StoreError> {
+        let [now, believed] = [now, believed].map(Timestamp::from);
+        let [records, logins, objects] =
+            [retention.keep_days, retention.login_days, retention.quarantine_days]
+                .map(|days| cutoff(believed, days));
+
+        let open = format!("SELECT id FROM trips WHERE {ABANDONED} ORDER BY began LIMIT ?");
+        let find =
+            move |db: &Transaction| db.all(&open, (now.minus(ABANDONED_AFTER), MAX_FOUND), |row| row.get(0));
+        self.in_steps(self.report(find).await?, move |db, trip| close_abandoned(db, now, trip)).await?;
+
+        // A spent cookie names no one, so it needs no scrub.
+        self.delete_in_steps(("spent", "trip"), "expires < ?1", believed.minus(SPENT_GRACE), |_| Ok(()))
+            .await?;
+        for (table, condition, cutoff) in [
+            (("logins", "session"), "seen < ?1", logins),
+            (("relays", "avatar"), "seen < ?1", logins),
+            (("quarantine", "number"), "coalesce(released, held) < ?1", objects),
+        ] {
+            self.delete_in_steps(table, condition, cutoff, scrub::after_expiry).await?;
+        }
         if retention.keep_days > 0 {
-            self.retire(now, cutoff(now, retention.keep_days)).await?;
+            self.retire(now, records).await?;
         }
         self.scrub_if_due().await
     }
 }
 
-/// Limits move at midnight, so that the file is rewritten once a day at most.
+/// Limits move at midnight, so that the log gets one signed removal a day, and not one a minute.
 fn cutoff(now: Timestamp, days: u32) -> Timestamp {
     if days == 0 { Timestamp::default() } else { now.minus(DAY * days).midnight() }
 }
 
-fn expire(db: &mut Connection, now: Timestamp, retention: Retention) -> Result<(), StoreError> {
-    let [logins, objects] = [retention.login_days, retention.quarantine_days].map(|days| cutoff(now, days));
-    let tx = db.write()?;
-    close_abandoned(&tx, now)?;
-    tx.execute("DELETE FROM spent WHERE expires < ?", [now.minus(SPENT_GRACE)])?;
-    let expired = tx.execute("DELETE FROM logins WHERE seen < ?", [logins])?
-        + tx.execute("DELETE FROM relays WHERE seen < ?", [logins])?
-        + tx.execute("DELETE FROM quarantine WHERE coalesce(released, held) < ?", [objects])?;
-    if expired > 0 {
-        forget::scrub_expired(&tx)?;
+fn close_abandoned(db: &Transaction, now: Timestamp, trip: Uuid) -> Result<usize, StoreError> {
+    // It may have ended since it was found, or another node may have closed it.
+    if !db.exists(
+        &format!("SELECT 1 FROM trips WHERE {ABANDONED} AND id = ?"),
+        (now.minus(ABANDONED_AFTER), trip),
+    )? {
+        return Ok(0);
     }
-    tx.commit()
-}
-
-fn close_abandoned(db: &Transaction, now: Timestamp) -> Result<(), StoreError> {
-    let open = "SELECT id FROM trips WHERE outcome = 'open' AND updated < ? ORDER BY began";
-    let abandoned: Vec<Uuid> = db.all(open, [now.minus(ABANDONED_AFTER)], |row| row.get(0))?;
-    let mut log = Log::open(db)?;
-    abandoned.into_iter().try_for_each(|trip| {
-        let mut end = Entry {
-            kind: Kind::End,
-            trip: Some(trip),
-            outcome: Some(Outcome::Failed),
-            code: Some("abandoned".into()),
-            reason: Some("No end was recorded; the gateway may have stopped during the trip.".into()),
-            ..Entry::default()
-        };
-        log.append(now, &mut end)
-    })
+    let mut end = Entry {
+        kind: Kind::End,
+        trip: Some(trip),
+        outcome: Some(Outcome::Failed),
+        code: Some("abandoned".into()),
+        reason: Some("No end was recorded; the gateway may have stopped during the trip.".into()),
+        ..Entry::default()
+    };
+    Log::open(db)?.append(now, &mut end).map(|()| 1)
 }

@@ -20,14 +20,18 @@ macro_rules! on_both_databases {
 }
 
 mod bench;
+mod clock;
 mod durability;
 mod forgetting;
 mod moving;
 mod relay;
+mod residue;
+mod rewriting;
 mod scratch;
 mod searching;
 mod server;
 mod state;
+mod steps;
 mod tampering;
 mod versions;
 
@@ -127,6 +131,11 @@ impl Fixture {
 
     async fn apply(&self, changes: impl IntoIterator<Item = Change>) {
         self.commit(day(0), changes.into_iter().collect()).await.unwrap();
+    }
+
+    /// A sweep on a date that is believed.
+    async fn sweep(&self, now: SystemTime, retention: &Retention) -> Result<(), StoreError> {
+        self.store.sweep(now, now, retention).await
     }
 
     async fn check(&self) -> Verification {

@@ -10,7 +10,7 @@ use std::{
 use gridward_trust::audit::Verification;
 
 use super::{
-    DatabaseUrl, FILE_NAME, StoreError, apart,
+    DatabaseUrl, FILE_NAME, StoreError, apart, moved,
     schema::{self, Table},
     signing::{GatewayKey, Signer, verifier},
     sql::{Connection, Transaction, Value, sqlite},
@@ -61,19 +61,19 @@ pub(super) fn move_with(dir: &Path, url: &DatabaseUrl, signer: &dyn Signer) -> R
         to.commit().map(|()| (rows, log))
     })?;
     // Left under its name, it would pass for the live database, here and in a backup.
-    let mut names = (1..).map(|n| dir.join(format!("{FILE_NAME}.moved-{n}")));
+    let mut names = (1..).map(|n| moved::path(dir, n));
     let kept_as = names.find(|name| !name.exists()).filter(|name| fs::rename(&file, name).is_ok());
     Ok(Moved { rows, log, kept_as: kept_as.unwrap_or(file) })
 }
 
-/// Starting afresh beside a file that was never moved would forget every spent cookie and snapshot.
-pub(super) fn ensure_nothing_is_left_behind(dir: &Path, server: &Transaction) -> Result<(), StoreError> {
-    let file = dir.join(FILE_NAME);
-    if file.try_exists()? && first_table_in_use(server)?.is_none() {
+/// A file that was never moved has spent cookies and snapshots that the server lacks. Or it is a
+/// backup, whose config still names the live server.
+pub(super) fn ensure_nothing_is_left_behind(dir: &Path) -> Result<(), StoreError> {
+    if super::has_file(dir)? {
         return Err(StoreError::Other(format!(
-            "it is empty, and {} has not been moved into it: run `gridward move-database`, or take that \
-             file away to start afresh",
-            file.display()
+            "{} has not been moved into it: run `gridward move-database` to fill an empty database from \
+             that file, or take the file away to use the database as it is",
+            dir.join(FILE_NAME).display()
         )));
     }
     Ok(())

@@ -9,7 +9,10 @@ use uuid::Uuid;
 
 use super::{
     Store, StoreError, log, schema,
-    sql::{Row, Transaction},
+    sql::{
+        Row, Transaction,
+        postgres::rewrite::{MIRROR, MIRROR_EVENTS},
+    },
     trips,
 };
 
@@ -50,7 +53,7 @@ fn check_file(db: &Transaction, verifier: &mut Verifier) -> Result<(), StoreErro
 
 fn check_chain(db: &Transaction, verifier: &mut Verifier) -> Result<(), StoreError> {
     log::checkpoints(db)?.iter().for_each(|checkpoint| verifier.checkpoint(checkpoint));
-    db.each(log::SELECT_RECORDS, (), |row| {
+    db.each(&format!("{} ORDER BY seq", log::SELECT_RECORDS), (), |row| {
         let record = log::read_record(row)?;
         let entry = verifier.record(&record);
         let is_reported = entry.is_none() && record.content.is_some();
@@ -93,7 +96,7 @@ fn check_summaries(db: &Transaction, verifier: &mut Verifier) -> Result<(), Stor
     db.each(invented, (), |row| row.get(0).map(&mut differs))
 }
 
-fn is_stored_as(row: &Row, first_column: usize, number: i64, trip: &Trip) -> bool {
+pub(super) fn is_stored_as(row: &Row, first_column: usize, number: i64, trip: &Trip) -> bool {
     trips::with_row(number, trip, |expected| {
         (first_column..).zip(expected).all(|(column, value)| row.value(column).as_ref() == Ok(value))
     })
@@ -108,17 +111,18 @@ fn is_sqlite_schema_ours(db: &Transaction) -> Result<bool, StoreError> {
 }
 
 /// Each table must be a plain one with our columns, and have nothing that could hide or change a
-/// row. Other tables and indexes are the operator's own affair.
+/// row. The trigger of a rewrite only copies rows. Other tables and indexes are the operator's own affair.
 fn is_postgres_schema_ours(db: &Transaction) -> Result<bool, StoreError> {
     let sql = "SELECT attname FROM pg_class AS this JOIN pg_attribute ON attrelid = this.oid
                WHERE this.oid = to_regclass(?::text) AND attnum > 0 AND NOT attisdropped
                    AND relkind = 'r' AND relpersistence = 'p' AND NOT relrowsecurity
-                   AND NOT EXISTS (SELECT 1 FROM pg_trigger WHERE tgrelid = this.oid AND NOT tgisinternal)
+                   AND NOT EXISTS (SELECT 1 FROM pg_trigger JOIN pg_proc ON pg_proc.oid = tgfoid
+                       WHERE tgrelid = this.oid AND NOT tgisinternal AND (tgtype, prosrc) != (?::bigint, ?::text))
                    AND NOT EXISTS (SELECT 1 FROM pg_rewrite WHERE ev_class = this.oid)
                    AND NOT EXISTS (SELECT 1 FROM pg_inherits WHERE inhparent = this.oid)
                ORDER BY attnum";
     for table in schema::tables()? {
-        if db.all(sql, [&table.name], |row| row.get::<String>(0))? != table.columns {
+        if db.all(sql, (&table.name, MIRROR_EVENTS, MIRROR), |row| row.get::<String>(0))? != table.columns {
             return Ok(false);
         }
     }

@@ -55,6 +55,12 @@ impl Record {
         Head { seq: self.seq, hash: self.hash }
     }
 
+    /// What it says, unless that has been removed or edited.
+    pub fn entry(&self) -> Option<Entry> {
+        let content = self.content.as_ref().filter(|content| content.digest() == self.digest)?;
+        serde_json::from_str(&content.entry).ok()
+    }
+
     pub(super) fn hash_after(&self, previous: &[u8; 32]) -> [u8; 32] {
         let (seq, at) = (self.seq.to_be_bytes(), self.at.millis().to_be_bytes());
         sha256(&[b"gridward audit record 1\n", previous, &seq, &at, &self.digest])

@@ -37,7 +37,7 @@ pub struct Checkpoint {
 pub struct Removal {
     /// The first and last number of each run of records.
     pub records: Vec<(u64, u64)>,
-    /// How many faults the log had just before. What is removed can no longer be checked, so without
+    /// How many faults were found in those records. What is removed can no longer be checked, so without
     /// this an intruder could edit a record, or backdate it, and wait for the gateway to remove it.
     pub faults: u64,
     /// Over the fields above and the end of the chain at the time, so that it is good nowhere else.

@@ -131,10 +131,7 @@ fn a_removal_from_a_faulty_log_says_so_and_cannot_be_made_not_to() {
     let removal = Removal::sign(log.head, [], 2, signer(OURS)).unwrap();
     let mut denied = log.clone();
     log.add(Entry { kind: Kind::Erasure, detail: json!(removal), ..Entry::default() });
-    assert_eq!(
-        (log.verify().faults, log.verify().present_faults()),
-        (vec![Fault::FaultyBeforeRemoval(6)], 0)
-    );
+    assert_eq!(log.verify().faults, [Fault::FaultyBeforeRemoval(6)]);
 
     denied.add(Entry {
         kind: Kind::Erasure,

@@ -34,6 +34,11 @@ impl Timestamp {
         Self::from_millis(self.0 - whole_millis(span))
     }
 
+    /// The time `span` later.
+    pub fn plus(self, span: Duration) -> Self {
+        Self::from_millis(self.0.saturating_add(whole_millis(span)))
+    }
+
     /// The midnight, in UTC, that began this day.
     pub fn midnight(self) -> Self {
         Self(self.0 - self.0 % DAY_MILLIS)

@@ -21,6 +21,8 @@ pub struct Verifier {
     blanks: BTreeSet<u64>,
     /// The log's first record, when it is not number 1 and no removal has answered for that yet.
     late_start: Option<u64>,
+    /// How many of the faults only a removal tells of.
+    remembered_faults: u64,
     result: Verification,
 }
 
@@ -46,16 +48,6 @@ pub struct Verification {
     pub faults: Vec<Fault>,
     /// How many there are in all.
     pub fault_count: u64,
-    #[serde(skip)]
-    remembered_faults: u64,
-}
-
-impl Verification {
-    /// What the next [`Removal`] must own up to. Faults that earlier removals only remember are left
-    /// out, so that they end when those records do.
-    pub fn present_faults(&self) -> u64 {
-        self.fault_count - self.remembered_faults
-    }
 }
 
 /// A sign that the log is not what the gateway wrote. Serialised as its message.
@@ -99,6 +91,7 @@ impl Verifier {
             head: Head::default(),
             blanks: BTreeSet::new(),
             late_start: None,
+            remembered_faults: 0,
             result: Verification::default(),
         }
     }
@@ -128,6 +121,12 @@ impl Verifier {
         if self.result.faults.len() < MAX_LISTED_FAULTS {
             self.result.faults.push(fault);
         }
+    }
+
+    /// What a [`Removal`] of the records so far must own up to. Faults that earlier removals only
+    /// remember are left out, so that they end when those records do.
+    pub fn present_faults(&self) -> u64 {
+        self.result.fault_count - self.remembered_faults + self.awaited.len() as u64
     }
 
     /// Ends the log.
@@ -179,13 +178,12 @@ impl Verifier {
     }
 
     fn check_content(&mut self, record: &Record) -> Option<Entry> {
-        let Some(content) = &record.content else {
+        if record.content.is_none() {
             self.result.removed += 1;
             self.blanks.insert(record.seq);
             return None;
-        };
-        let entry = serde_json::from_str::<Entry>(&content.entry).ok();
-        let Some(entry) = entry.filter(|_| content.digest() == record.digest) else {
+        }
+        let Some(entry) = record.entry() else {
             self.fault(Fault::Edited(record.seq));
             return None;
         };
@@ -194,7 +192,7 @@ impl Verifier {
                 Ok(removal) if (self.genuine)(&removal.signature, &removal.message(self.head)) => {
                     self.excuse(entry.kind, &removal);
                     if removal.faults > 0 {
-                        self.result.remembered_faults += 1;
+                        self.remembered_faults += 1;
                         self.fault(Fault::FaultyBeforeRemoval(record.seq));
                     }
                 }

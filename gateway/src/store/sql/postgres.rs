@@ -1,29 +1,22 @@
 //! PostgreSQL: a server that several gateways share.
 
+pub(in crate::store) mod rewrite;
 mod server;
 mod session;
 mod tls;
 mod types;
 
-use std::{
-    sync::Arc,
-    thread,
-    time::{Duration, Instant},
-};
+use std::sync::Arc;
 
 pub(crate) use self::server::{DatabaseUrl, hide_passwords};
 pub(super) use self::types::column;
 pub(in crate::store) use self::{server::Server, session::Session};
-use super::{MAX_WAIT, StoreError, Transaction};
-use crate::store::schema::{self, MIGRATIONS, Migration, Table};
+use super::{StoreError, Transaction};
+use crate::store::schema::{self, MIGRATIONS, Migration};
 
 /// Every write holds this lock to its end, and so sees all that was written before it. The number
 /// spells "gridward".
 const TAKE_TURN: &str = "SELECT pg_advisory_xact_lock(x'6772696477617264'::bigint)";
-
-/// How long a rewrite waits for a table. Trips queue behind it meanwhile.
-const MAX_TABLE_WAIT: Duration = Duration::from_secs(2);
-const POLL_EVERY: Duration = Duration::from_millis(20);
 
 /// Connects when first used, and again whenever the server has gone away in between.
 pub(in crate::store) struct Connection {
@@ -40,6 +33,8 @@ pub(super) fn open(server: &Arc<Server>) -> Result<Connection, StoreError> {
     let session = db.take_turn()?;
     let tx = Transaction::Postgres(session);
     tx.allow_long_statements()?;
+    // A copy that a rewrite has begun would not get the new columns. The rewrite starts again later.
+    session.batch(rewrite::ABANDON)?;
     // Another node may have done it while this one waited.
     for migration in pending(&tx)? {
         session.batch(migration.postgres)?;
@@ -64,44 +59,6 @@ impl Connection {
 
     pub(super) fn write_aside(&mut self) -> Result<Transaction<'_>, StoreError> {
         self.begin("BEGIN ISOLATION LEVEL READ COMMITTED").map(Transaction::Postgres)
-    }
-
-    /// Gives every table new files, which takes a lock on each in turn.
-    pub(super) fn rewrite(&mut self) -> Result<(), StoreError> {
-        self.outwait_older_transactions()?;
-        // It cannot run in a transaction, so it has a session of its own to change the settings of.
-        let session = Session::connect(&self.server)?;
-        session.set_bounds_for_maintenance(MAX_TABLE_WAIT)?;
-        for Table { name, .. } in schema::tables()? {
-            let before = self.file_of(&name)?;
-            // The planner's statistics hold samples of the rows, so they are taken again too.
-            session.batch(&format!("VACUUM (FULL, ANALYZE) {name}"))?;
-            // To someone who may not do it, the server gives only a warning.
-            if self.file_of(&name)? == before {
-                return Err(StoreError::Other(format!("only the owner of the table {name} can rewrite it")));
-            }
-        }
-        Ok(())
-    }
-
-    fn file_of(&mut self, table: &str) -> Result<i64, StoreError> {
-        self.read()?.one("SELECT pg_relation_filenode(?::text)::bigint", [table], |row| row.get(0))
-    }
-
-    /// A rewrite keeps deleted rows for as long as any transaction might still see them.
-    fn outwait_older_transactions(&mut self) -> Result<(), StoreError> {
-        let sql = "SELECT pg_snapshot_xmax(pg_current_snapshot())::text";
-        let now: String = self.read()?.one(sql, (), |row| row.get(0))?;
-        let older = "SELECT 1 FROM pg_stat_activity WHERE datname = current_database()
-                     AND usesysid IS NOT NULL AND age(backend_xmin) > age(?::text::xid8::xid)";
-        let deadline = Instant::now() + MAX_WAIT;
-        while self.read()?.exists(older, [&now])? {
-            if Instant::now() > deadline {
-                return Err(StoreError::Busy);
-            }
-            thread::sleep(POLL_EVERY);
-        }
-        Ok(())
     }
 
     fn take_turn(&mut self) -> Result<&Session, StoreError> {

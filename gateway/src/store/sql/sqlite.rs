@@ -17,6 +17,10 @@ pub(crate) const FILE_NAME: &str = "gridward.db";
 const RETRY_EVERY: Duration = Duration::from_millis(1);
 /// More than the writer has, so that housekeeping does not push out those of a trip.
 const MAX_STATEMENTS: usize = 128;
+/// How long emptying the write-ahead log waits for readers. Nobody can write meanwhile.
+const MAX_READER_WAIT: Duration = Duration::from_millis(5);
+/// The last schema version under which freed pages kept their bytes.
+const LAST_UNZEROED_VERSION: i64 = 2;
 
 /// Opens the connection that writes.
 pub(in crate::store) fn open(path: &Path) -> Result<Connection, StoreError> {
@@ -41,6 +45,10 @@ pub(in crate::store) fn open(path: &Path) -> Result<Connection, StoreError> {
          PRAGMA wal_autocheckpoint = 4096;
          PRAGMA journal_size_limit = 33554432;",
     )?;
+    // Deleted rows may lie anywhere in such a file, and no erasure would find them.
+    if (1..=LAST_UNZEROED_VERSION).contains(&version(&db)?) {
+        db.execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")?;
+    }
     if !is_current {
         migrate(&db)?;
     }
@@ -48,6 +56,9 @@ pub(in crate::store) fn open(path: &Path) -> Result<Connection, StoreError> {
 }
 
 /// Opens one more connection to a file that exists.
+///
+/// With `secure_delete`, SQLite zeroes what it deletes, and the copies that it leaves when it
+/// rebalances a tree. Not every version does the second, so `tests/residue.rs` checks the bundled one.
 pub(in crate::store) fn connect(path: &Path) -> Result<Connection, StoreError> {
     // An absolute path is never taken for a URI.
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
@@ -58,7 +69,7 @@ pub(in crate::store) fn connect(path: &Path) -> Result<Connection, StoreError> {
         "PRAGMA synchronous = FULL;
          PRAGMA fullfsync = ON;
          PRAGMA foreign_keys = ON;
-         PRAGMA secure_delete = FAST;
+         PRAGMA secure_delete = ON;
          PRAGMA cache_size = -512;",
     )?;
     Ok(db)
@@ -99,14 +110,20 @@ pub(super) fn scan(db: &Connection, sql: &str, values: &[Value], visit: Visitor)
     Ok(())
 }
 
-/// Rewrites the file and empties the write-ahead log.
-///
-/// Nothing less will do: even with `secure_delete`, SQLite leaves copies of rows in the unused
-/// part of a page when it rebalances a tree.
-pub(super) fn rewrite(db: &Connection) -> Result<(), StoreError> {
-    db.execute_batch("VACUUM")?;
-    let is_blocked: bool = db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?;
-    if is_blocked { Err(StoreError::Busy) } else { Ok(()) }
+/// Copies the write-ahead log into the file, as far as readers allow. It holds up nobody.
+pub(in crate::store) fn checkpoint(db: &Connection) -> Result<(), StoreError> {
+    Ok(db.query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(()))?)
+}
+
+/// Empties the write-ahead log, which holds pages as they were before a deletion. False if a reader
+/// or a writer is in the way.
+pub(in crate::store) fn empty_log(db: &mut Connection) -> Result<bool, StoreError> {
+    // The first leaves little for the second, which keeps writers out.
+    checkpoint(db)?;
+    db.busy_handler(Some(|attempts| wait_up_to(MAX_READER_WAIT, attempts)))?;
+    let is_blocked = db.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0));
+    db.busy_handler(Some(wait))?;
+    Ok(!is_blocked?)
 }
 
 /// Makes an empty file for its owner alone. SQLite gives its side files the same mode.
@@ -124,12 +141,20 @@ pub(in crate::store) fn cannot_create(path: &Path, error: io::Error) -> StoreErr
 }
 
 fn pending(db: &Connection) -> Result<&'static [Migration], StoreError> {
-    schema::after(db.pragma_query_value(None, "user_version", |row| row.get(0))?)
+    schema::after(version(db)?)
+}
+
+fn version(db: &Connection) -> Result<i64, StoreError> {
+    Ok(db.pragma_query_value(None, "user_version", |row| row.get(0))?)
 }
 
 fn wait(attempts: i32) -> bool {
+    wait_up_to(MAX_WAIT, attempts)
+}
+
+fn wait_up_to(bound: Duration, attempts: i32) -> bool {
     thread::sleep(RETRY_EVERY);
-    RETRY_EVERY * attempts.unsigned_abs() < MAX_WAIT
+    RETRY_EVERY * attempts.unsigned_abs() < bound
 }
 
 impl ToSql for Value<'_> {

@@ -79,6 +79,18 @@ impl<T: Param> Param for Option<T> {
     }
 }
 
+/// A column's value that has outlived its row.
+impl Param for rusqlite::types::Value {
+    fn value(&self) -> Value<'_> {
+        match self {
+            Self::Integer(number) => Value::Integer(*number),
+            Self::Text(text) => Value::Text(text.into()),
+            Self::Blob(bytes) => Value::Blob(bytes),
+            Self::Null | Self::Real(_) => Value::Null,
+        }
+    }
+}
+
 impl<const N: usize> Param for [u8; N] {
     fn value(&self) -> Value<'_> {
         Value::Blob(self)

@@ -88,7 +88,7 @@ async fn a_scrub_that_was_cut_short_is_finished_by_the_next_sweep() {
     let store = Fixture::on(Engine::Sqlite);
     store.apply([quarantine(id(1), ADA, &"adaword".repeat(3000))]).await;
     // As a crash between an erasure's commit and its scrub leaves things.
-    store.sql("DELETE FROM quarantine; INSERT INTO scrub_due VALUES (1)");
+    store.sql("PRAGMA secure_delete = ON; DELETE FROM quarantine; INSERT INTO scrub_due VALUES (1)");
     assert!(store.holds("adaword").await);
     store.sweep(day(0), &Retention::default()).await.unwrap();
     assert!(!store.holds("adaword").await);
@@ -179,11 +179,10 @@ async fn sweeps_by_several_nodes_at_once_do_the_work_once(engine: Engine) {
     let mut sweeps = tokio::task::JoinSet::new();
     for node in [(); 3].map(|()| store.beside()) {
         sweeps.spawn(async move {
-            node.sweep(day(11), &Retention { keep_days: 10, ..Retention::default() }).await
+            node.sweep(day(11), day(11), &Retention { keep_days: 10, ..Retention::default() }).await
         });
     }
-    // One that finds the file being rewritten by another says so, and has done no harm.
-    assert!(sweeps.join_all().await.iter().all(|swept| matches!(swept, Ok(()) | Err(StoreError::Busy))));
+    assert_eq!(sweeps.join_all().await, [Ok(()), Ok(()), Ok(())]);
     let found = store.check().await;
     assert_eq!((found.faults, found.first, found.last), (vec![], 3, 6), "one end, and one retention");
 }

@@ -24,7 +24,7 @@ fn try_move(site: &Site) -> Result<Moved, StoreError> {
 }
 
 /// Every value of every table.
-fn contents(file: &std::path::Path) -> Vec<String> {
+pub(super) fn contents(file: &std::path::Path) -> Vec<String> {
     let mut db = Place::Sqlite(file.to_owned()).connect().unwrap();
     let (tx, mut rows) = (db.read().unwrap(), Vec::new());
     for schema::Table { name, columns } in schema::tables().unwrap() {

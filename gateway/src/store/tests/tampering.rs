@@ -10,6 +10,8 @@ on_both_databases! {
     an_imitation_of_erasure_is_found_even_after_a_real_one,
     getting_a_trip_erased_with_someone_else_leaves_a_fault,
     getting_records_retired_by_backdating_them_leaves_a_fault_for_as_long_as_records_are_kept,
+    getting_a_trip_retired_by_renumbering_its_summary_leaves_a_fault,
+    backdating_under_a_chain_that_was_computed_anew_leaves_a_fault,
     a_tail_cut_with_its_checkpoint_shows_against_one_kept_elsewhere,
     a_new_checkpoint_replaces_that_days_last_unless_it_is_evidence,
     checkpoints_by_a_retired_key_hold_while_that_key_is_known,
@@ -105,10 +107,7 @@ async fn an_imitation_of_erasure_is_found_even_after_a_real_one(engine: Engine) 
                      DELETE FROM trips WHERE number = 4";
     store.sql(imitation);
     store.erase(day(1), ADA).await.unwrap();
-    assert_eq!(
-        store.check().await.faults,
-        [Fault::FaultyBeforeRemoval(10), Fault::Emptied(4), Fault::Emptied(5), Fault::Emptied(6)]
-    );
+    assert_eq!(store.check().await.faults, [Fault::Emptied(4), Fault::Emptied(5), Fault::Emptied(6)]);
 }
 
 async fn getting_a_trip_erased_with_someone_else_leaves_a_fault(engine: Engine) {
@@ -134,6 +133,23 @@ async fn getting_records_retired_by_backdating_them_leaves_a_fault_for_as_long_a
     }
     store.sweep(day(367), &Retention::default()).await.unwrap();
     assert!(store.check().await.intact);
+}
+
+async fn getting_a_trip_retired_by_renumbering_its_summary_leaves_a_fault(engine: Engine) {
+    let store = three_visits(engine).await;
+    store.commit(day(300), visit(id(4), BEN, "Ben", "beta")).await.unwrap();
+    store.sql("UPDATE trips SET number = 2 WHERE number = 10");
+    store.sweep(day(366), &Retention::default()).await.unwrap();
+    assert_eq!(store.check().await.faults, [Fault::FaultyBeforeRemoval(13)]);
+}
+
+async fn backdating_under_a_chain_that_was_computed_anew_leaves_a_fault(engine: Engine) {
+    let store = three_visits(engine).await;
+    store.sql("DELETE FROM records; DELETE FROM trips");
+    let forged = (1..=4).flat_map(|n| visit(id(n), ADA, "Someone", "beta"));
+    store.commit(SystemTime::UNIX_EPOCH, forged.collect()).await.unwrap();
+    store.sweep(day(1), &Retention::default()).await.unwrap();
+    assert_eq!(store.check().await.faults, [Fault::FaultyBeforeRemoval(13)]);
 }
 
 async fn a_tail_cut_with_its_checkpoint_shows_against_one_kept_elsewhere(engine: Engine) {

@@ -50,3 +50,63 @@ async fn a_database_of_schema_1_opens_verifies_and_carries_on() {
     let found = store.verify(verifier(vec![signed_by])).await.unwrap();
     assert_eq!((found.faults, found.first, found.removed, found.signed_through), (vec![], 3, 4, 12));
 }
+
+on_both_databases! {
+    a_database_of_schema_2_opens_whole_and_doubts_a_date_far_ahead,
+}
+
+/// The tables of schema 2, filled from a store of today's.
+async fn a_database_of_schema_2_opens_whole_and_doubts_a_date_far_ahead(engine: Engine) {
+    let source = Fixture::on(engine);
+    source.apply([ADA, BEN].into_iter().flat_map(|it| forgetting::everything_about(it, "word"))).await;
+    source.checkpoint(day(0)).await.unwrap();
+    let site = Site { key: source.site.key.clone(), ..Site::on(engine) };
+    let released = &schema::MIGRATIONS[..2];
+    let place = match &site.server {
+        Some(server) => {
+            released.iter().for_each(|migration| drop(server.sql(migration.postgres)));
+            server.sql("UPDATE gridward_schema SET version = 2");
+            super::super::postgres(site.dir.path(), &site.url().unwrap()).unwrap()
+        }
+        None => {
+            let file = Connection::open(site.dir.path().join(FILE_NAME)).unwrap();
+            released.iter().for_each(|migration| file.execute_batch(migration.sqlite).unwrap());
+            file.pragma_update(None, "user_version", 2).unwrap();
+            Place::Sqlite(site.dir.path().join(FILE_NAME))
+        }
+    };
+    let fill = move |from: &Transaction| {
+        let mut db = place.connect()?;
+        let to = db.write()?;
+        for table in ["records", "checkpoints", "trips", "logins", "snapshots", "quarantine"] {
+            let columns = schema::tables()?.into_iter().find(|it| it.name == table).unwrap().columns.len();
+            let insert = format!("INSERT INTO {table} VALUES ({})", vec!["?"; columns].join(", "));
+            from.each(&format!("SELECT * FROM {table}"), (), |row| {
+                to.execute(&insert, &*Vec::from_iter((0..columns).map(|n| row.value(n).unwrap()))).map(drop)
+            })?;
+        }
+        to.commit()
+    };
+    source.report(fill).await.unwrap();
+
+    let store = site.open();
+    assert_eq!(store.check().await, source.check().await);
+    assert_eq!(store.logins_of(ADA).await, source.logins_of(ADA).await);
+    assert_eq!(store.held(2).await, source.held(2).await);
+    assert_eq!(store.believed_time(day(400), Duration::ZERO).await, Ok(day(0)));
+}
+
+#[tokio::test]
+async fn what_an_earlier_version_deleted_and_did_not_zero_is_gone_after_the_upgrade() {
+    let site = Site::on(Engine::Sqlite);
+    let file = Connection::open(site.dir.path().join(FILE_NAME)).unwrap();
+    file.execute_batch(include_str!("version-1.sql")).unwrap();
+    file.execute_batch(schema::MIGRATIONS[1].sqlite).unwrap();
+    file.execute_batch("PRAGMA user_version = 2; PRAGMA secure_delete = FAST").unwrap();
+    file.execute("UPDATE snapshots SET avatar_data = ?", ["adaword".repeat(30_000).as_bytes()]).unwrap();
+    file.execute("DELETE FROM snapshots", []).unwrap();
+    drop(file);
+    let bytes = fs::read(site.dir.path().join(FILE_NAME)).unwrap();
+    assert!(String::from_utf8_lossy(&bytes).contains("adaword"));
+    assert!(!site.open().holds("adaword").await);
+}

@@ -121,14 +121,6 @@ impl Session {
         self.batch(&sql).map(|()| self.max_statement.set(MAX_LONG_STATEMENT))
     }
 
-    /// For long statements outside a transaction. The session is good for nothing else afterwards.
-    pub(super) fn set_bounds_for_maintenance(&self, max_lock_wait: Duration) -> Result<(), StoreError> {
-        let [statement, lock] = [MAX_LONG_STATEMENT, max_lock_wait].map(|bound| bound.as_millis());
-        self.batch(&format!("SET statement_timeout = {statement}; SET lock_timeout = {lock}"))?;
-        self.max_statement.set(MAX_LONG_STATEMENT);
-        Ok(())
-    }
-
     pub(in crate::store) fn batch(&self, sql: &str) -> Result<(), StoreError> {
         self.wait(self.client.batch_execute(sql))
     }

@@ -1,0 +1,13 @@
+-- The table of 3-sqlite.sql, which describes it.
+
+CREATE TABLE clock (
+    believed  BIGINT NOT NULL,
+    doubted   BIGINT,
+    probation BIGINT NOT NULL DEFAULT 0
+);
+
+INSERT INTO clock (believed) SELECT max(at) FROM (
+    SELECT at FROM records WHERE seq = (SELECT max(seq) FROM records)
+    UNION ALL SELECT seen FROM logins
+    UNION ALL SELECT held FROM quarantine
+) AS times HAVING count(*) > 0;

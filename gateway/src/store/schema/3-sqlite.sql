@@ -1,0 +1,15 @@
+-- One row, once a gateway has served: the date by which old things are removed. See clock.rs.
+CREATE TABLE clock (
+    believed  INTEGER NOT NULL,
+    doubted   INTEGER,                   -- a later date that the system clock shows
+    probation INTEGER NOT NULL DEFAULT 0 -- milliseconds for which it has shown that
+) STRICT;
+
+-- A database that is in use already starts from the last thing that happened in it.
+INSERT INTO clock (believed) SELECT max(at) FROM (
+    SELECT at FROM records WHERE seq = (SELECT max(seq) FROM records)
+    UNION ALL SELECT seen FROM logins
+    UNION ALL SELECT held FROM quarantine
+) AS times HAVING count(*) > 0;
+
+CREATE INDEX snapshots_by_trip ON snapshots (trip);
