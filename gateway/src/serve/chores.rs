@@ -35,8 +35,8 @@ pub(super) async fn sweep(gateway: Arc<Gateway>) {
             let is_doubted = now.duration_since(believed).is_ok_and(|ahead| ahead > ROUND);
             if is_doubted && !was_doubted {
                 tracing::warn!(
-                    "the system date is {}, and the gateway last served at {}; if the date is wrong, correct \
-                     it within a day, after which old records are removed by it",
+                    "the system date has jumped to {} from {}, as after a long stop; if the date is wrong, \
+                     correct it within a day, after which old records are removed by it",
                     Timestamp::from(now),
                     Timestamp::from(believed),
                 );

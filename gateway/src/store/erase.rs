@@ -64,9 +64,14 @@ impl Store {
                 "the id of all zeros stands for nobody, and cannot be erased".into(),
             ));
         }
-        let mut erased = self.erase_here(now.into(), avatar).await?;
-        erased.other += self.erase_in_moved_files(now.into(), avatar).await?;
-        Ok(erased)
+        // In a task of its own, so that an operator who closes the page does not leave it half done.
+        let store = self.clone();
+        let erasure = tokio::spawn(async move {
+            let mut erased = store.erase_here(now.into(), avatar).await?;
+            erased.other += store.erase_in_moved_files(now.into(), avatar).await?;
+            Ok(erased)
+        });
+        erasure.await.map_err(std::io::Error::from)?
     }
 
     pub(super) async fn erase_here(&self, now: Timestamp, avatar: Uuid) -> Result<Erased, StoreError> {

@@ -11,6 +11,7 @@ on_both_databases! {
     retention_that_was_cut_short_is_finished_by_the_next_sweep,
     an_erasure_beside_a_writer_that_never_rests_loses_nothing_else,
     a_long_read_holds_up_an_erasure_and_no_commit,
+    an_erasure_goes_on_when_its_caller_has_gone,
     a_record_that_a_trip_gets_during_its_removal_is_signed_for,
 }
 
@@ -123,6 +124,15 @@ async fn a_long_read_holds_up_an_erasure_and_no_commit(engine: Engine) {
     let (read, erased) = tokio::join!(read, erase);
     assert_eq!((read, erased.trips), (Ok(()), 1));
     assert!(!store.holds("benword").await);
+}
+
+async fn an_erasure_goes_on_when_its_caller_has_gone(engine: Engine) {
+    let store = Fixture::on(engine);
+    store.apply(everything_about(BEN, "benword")).await;
+    assert_eq!(futures_util::FutureExt::now_or_never(store.erase(day(0), BEN)), None);
+    let gone = async { while store.has_consented(BEN, grid("benword")).await.unwrap() {} };
+    tokio::time::timeout(Duration::from_secs(30), gone).await.unwrap();
+    assert_eq!(store.check().await.removed, 4);
 }
 
 async fn a_record_that_a_trip_gets_during_its_removal_is_signed_for(engine: Engine) {
