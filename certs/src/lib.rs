@@ -3,6 +3,8 @@
 //! There is no authority. A partner is whoever holds the private half of a pinned key.
 
 mod identity;
+pub mod invite;
+pub mod origin;
 mod pin;
 mod tls;
 

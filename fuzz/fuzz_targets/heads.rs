@@ -1,10 +1,7 @@
 //! The requests and replies that the express lane copies.
 #![no_main]
 
-#[path = "../../gateway/src/net/proxy/heads.rs"]
-mod heads;
-
-use heads::{FORWARDED_FOR, Get, Start, is_hop_by_hop, is_withheld};
+use gridward_wire::http::heads::{FORWARDED_FOR, Get, Start, is_hop_by_hop, is_withheld};
 use httparse::{EMPTY_HEADER, Request, Response, Status};
 
 gridward_fuzz::target!(seeds, check);

@@ -37,7 +37,13 @@ fn seeds() -> Vec<Vec<u8>> {
 
 fn check(mut input: &[u8]) -> bool {
     let mut now = Instant::now();
-    let phantom = Phantom::new((Instant::now(), std::time::UNIX_EPOCH), LOGIN, "", Uuid::max(), Footprint::cell(256_000, 1024));
+    let phantom = Phantom::new(
+        (Instant::now(), std::time::UNIX_EPOCH),
+        LOGIN,
+        "",
+        Uuid::max(),
+        Footprint::cell(256_000, 1024),
+    );
     let mut trip = Trip::new(now, Origin::Teleport, Some((phantom, hop())));
     let (mut decoded, mut proved, mut actions) = (false, false, Vec::new());
 

@@ -1,17 +1,10 @@
 //! The outlines by which large avatar data and asset uploads are judged without being held.
 #![no_main]
 
-#[path = "../../wire/src/avatar/outline.rs"]
-#[expect(dead_code, reason = "`inflate` surveys only what is too large to fuzz")]
-mod avatar;
-#[path = "../../gateway/src/public/assets/outline.rs"]
-mod upload;
-
 use gridward_fuzz::accepted;
 use gridward_wire::{
-    Malformed,
-    avatar::{AvatarData, MAX_BYTES},
-    gzip,
+    avatar::{self, AvatarData},
+    upload,
 };
 
 gridward_fuzz::target!(seeds, check);

@@ -1,34 +1,18 @@
 //! What says where a call goes and whose it is: its path, a balancer's header, another node's word.
 #![no_main]
 
-#[path = "../../gateway/src/net/listener/balancer.rs"]
-mod balancer;
-#[allow(dead_code)]
-#[path = "../../gateway/src/nodes/origin.rs"]
-mod origin;
-#[path = "../../gateway/src/public/routes.rs"]
-mod routes;
-
-/// All that the routes need of the rest of the gateway.
-mod travel {
-    pub mod doors {
-        #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-        pub enum Door {
-            Home,
-            Foreign,
-        }
-    }
-}
-
 use std::{
     net::IpAddr,
     pin::pin,
     task::{Context, Poll, Waker},
 };
 
+use gridward_certs::origin::Origin;
+use gridward_wire::http::{
+    proxy_protocol,
+    routes::{self, Route},
+};
 use http::{Method, Uri};
-use origin::Origin;
-use routes::Route;
 
 /// OpenSimulator matches some of these by bare prefix, and in any case of letters.
 const PRIVATE: &[&str] =
@@ -87,7 +71,7 @@ fn check_header(input: &[u8]) -> Option<()> {
 }
 
 fn read_header(mut input: &[u8]) -> Option<(IpAddr, &[u8])> {
-    let read = pin!(balancer::caller(&mut input)).poll(&mut Context::from_waker(Waker::noop()));
+    let read = pin!(proxy_protocol::caller(&mut input)).poll(&mut Context::from_waker(Waker::noop()));
     let Poll::Ready(address) = read else { panic!("a slice is always ready") };
     Some((address.ok()?, input))
 }

@@ -14,9 +14,9 @@ use gridward_wire::GridUrl;
 use serde_json::Value;
 
 const RECORDINGS: [&str; 3] = [
-    include_str!("../../gateway/practice/tests/recorded/round-trip.jsonl"),
-    include_str!("../../gateway/practice/tests/recorded/standalone-visitor.jsonl"),
-    include_str!("../../gateway/practice/tests/recorded/changed-abroad.jsonl"),
+    include_str!("../../practice/tests/recorded/round-trip.jsonl"),
+    include_str!("../../practice/tests/recorded/standalone-visitor.jsonl"),
+    include_str!("../../practice/tests/recorded/changed-abroad.jsonl"),
 ];
 
 /// Makes this binary a fuzz target.

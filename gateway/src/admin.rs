@@ -2,18 +2,15 @@
 //! for holders of a token.
 //!
 //! Every request goes through [`access`], then to a route of [`api`] or [`console`]. Both change
-//! things only through [`acts`], which runs the commands' own operations and puts them on record.
+//! things only through [`crate::ops`], as the command line does.
 
 mod access;
-mod acts;
 mod api;
-mod console;
+pub(crate) mod console;
 mod forms;
-mod health;
 mod problem;
-mod rehearsal;
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
 use axum::{
     Router,
@@ -24,16 +21,18 @@ use axum::{
 use http::{HeaderValue, header};
 use tower_service::Service;
 
-pub(crate) use self::health::Status;
 use self::{access::Sessions, problem::Problem};
 use crate::{
-    gateway::Gateway,
-    keys,
-    net::{
+    datadir::{config::Config, keys, policy_file::LivePolicy},
+    grids::Grids,
+    http::{
         Request, body,
         budget::Share,
         listener::{Handler, Peer},
     },
+    ops::status::Monitor,
+    refusal::{Journal, Refusal},
+    store::Store,
 };
 
 /// A ban list of some ten thousand lines. Larger ones are for `gridward trust import`.
@@ -55,42 +54,53 @@ const HEADERS: [(&str, &str); 6] = [
     ("cross-origin-opener-policy", "same-origin"),
 ];
 
-#[derive(Clone)]
+/// What the console and the API read from.
 pub(crate) struct Admin {
-    gateway: Arc<Gateway>,
+    pub(crate) dir: PathBuf,
+    pub(crate) config: Arc<Config>,
+    pub(crate) policy: Arc<LivePolicy>,
+    pub(crate) grids: Arc<Grids>,
+    pub(crate) store: Store,
+    pub(crate) journal: Journal,
+    pub(crate) monitor: Monitor,
+}
+
+#[derive(Clone)]
+pub(crate) struct AdminPort {
+    admin: Arc<Admin>,
     sessions: Arc<Sessions>,
     router: Router,
 }
 
-impl Admin {
-    pub(crate) fn new(gateway: Arc<Gateway>) -> anyhow::Result<Self> {
-        keys::admin_token(&gateway.dir)?;
+impl AdminPort {
+    pub(crate) fn new(admin: Admin) -> anyhow::Result<Self> {
+        keys::admin_token(&admin.dir)?;
         let router = api::router().merge(console::router()).layer(DefaultBodyLimit::disable());
-        Ok(Self { gateway, sessions: Arc::new(Sessions::new()), router })
+        Ok(Self { admin: admin.into(), sessions: Arc::new(Sessions::new()), router })
     }
 
-    async fn route(mut self, desk: access::Desk, request: Request) -> Result<Response, Problem> {
+    async fn route(mut self, user: access::User, request: Request) -> Result<Response, Problem> {
         let (mut head, body) = request.into_parts();
-        desk.admit(&head)?;
-        let (share, limit) = match desk.role {
+        user.admit(&head)?;
+        let (share, limit) = match user.role {
             Some(_) => (Share::Known, MAX_BODY_BYTES),
             None => (Share::Anyone, MAX_SIGN_IN_BYTES),
         };
-        let bytes = body::read_for(share, body, limit).await?;
+        let bytes = body::read_for(share, body, limit).await.map_err(Refusal::from)?;
         let body = Body::from(bytes.clone());
-        head.extensions.insert(desk);
+        head.extensions.insert(user);
         Ok(self.router.call(http::Request::from_parts(head, body)).await.into_response())
     }
 }
 
-impl Handler for Admin {
+impl Handler for AdminPort {
     type Body = Body;
 
     async fn handle(self, peer: Peer, request: Request) -> Response {
-        let desk = access::Desk::new(self.gateway.clone(), self.sessions.clone(), peer, request.headers());
+        let user = access::User::new(self.admin.clone(), self.sessions.clone(), peer, request.headers());
         let is_page = !api::serves(request.uri().path());
-        let response = self.route(desk.clone(), request).await.into_response();
-        let mut response = problem::dress(response, is_page.then_some(&desk)).await;
+        let response = self.route(user.clone(), request).await.into_response();
+        let mut response = problem::dress(response, is_page.then_some(&user)).await;
         for (name, value) in HEADERS {
             response
                 .headers_mut()

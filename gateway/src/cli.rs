@@ -17,7 +17,7 @@ mod manual;
 mod move_database;
 mod serve;
 mod status;
-pub(crate) mod trust;
+mod trust;
 mod vet;
 mod who;
 
@@ -31,6 +31,8 @@ use std::{
 use clap::{Parser, Subcommand};
 use serde::Serialize;
 use serde_json::json;
+
+use crate::refusal::Refusal;
 
 const FINDING: u8 = 1;
 const COULD_NOT_RUN: u8 = 2;
@@ -71,7 +73,7 @@ enum Command {
     Kick(kick::Args),
     /// Look a region up on another grid
     Lookup(lookup::Args),
-    /// Print the map search that reaches an address through transit
+    /// Print the map search and the hop:// link for an address
     Link(link::Args),
     /// Read a Hypergrid address in any spelling; uses no network
     Address(address::Args),
@@ -136,6 +138,19 @@ fn print(json: bool, value: &impl Serialize, text: impl Display) -> anyhow::Resu
         true => Ok(writeln!(io::stdout(), "{}", serde_json::to_string(value)?)?),
         false => Ok(writeln!(anstream::stdout(), "{text}")?),
     }
+}
+
+/// Prints a refusal, which is a finding and no failure to run.
+fn refused(json: bool, refusal: &Refusal) -> anyhow::Result<ExitCode> {
+    print(json, &refusal.to_json(), refusal).map(|()| exit(false))
+}
+
+/// The lines of a table with no borders.
+fn table<const N: usize>(headings: [&str; N], rows: impl Iterator<Item = [String; N]>) -> Vec<String> {
+    let mut table = comfy_table::Table::new();
+    table.load_preset(comfy_table::presets::NOTHING).set_header(headings).add_rows(rows);
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    table.lines().map(|line| line.trim_end().to_owned()).collect()
 }
 
 fn exit(good: bool) -> ExitCode {

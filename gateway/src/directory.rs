@@ -3,9 +3,7 @@
 //! The store enters and moves people in the same commit as their login or trip. What never passes
 //! through the gateway, such as a visitor's logout or a crash, is found out by asking the grid.
 
-pub(crate) mod ids;
 mod messages;
-pub(crate) mod rest;
 
 use std::{
     sync::Arc,
@@ -15,12 +13,15 @@ use std::{
 use gridward_trust::audit::{Entry, Kind};
 use gridward_wire::{GridUrl, json::parse_id, xmlrpc::Struct};
 use serde::Serialize;
+use serde_json::Value;
 use tokio::task::JoinSet;
 use uuid::Uuid;
 
 pub(crate) use self::messages::{is_present, may_be_a_kick};
 use crate::{
-    gateway::{Caller, Gateway},
+    cluster::Cluster,
+    grids::Grids,
+    http::Caller,
     refusal::Refusal,
     store::{Change, Stay, Store},
 };
@@ -52,26 +53,31 @@ pub(crate) async fn who(store: &Store) -> Result<Vec<Stay>, Refusal> {
 /// A stock home says yes to its own address too (`UserAgentService.VerifyClient`), and any visitor's
 /// script can call from there.
 pub(crate) async fn is_viewer(
-    gateway: &Gateway,
+    grids: &Grids,
     caller: &Caller,
     home: &GridUrl,
     session: Uuid,
 ) -> Result<bool, Refusal> {
-    let is_borrowed = !caller.own && gateway.own_addresses.load().contains(caller.address);
-    Ok(!is_borrowed && gateway.grids.at(home)?.verify_client(session, caller.address).await?)
+    Ok(!caller.is_borrowed && grids.at(home)?.verify_client(session, caller.address).await?)
 }
 
 /// Ends a stay on our own grid, or clears what a crash left of one.
 ///
 /// `whom` is a short id, an avatar's id, or a name that only one entry has.
-pub(crate) async fn kick(gateway: &Gateway, whom: &str, reason: &str) -> Result<Kicked, Refusal> {
-    let (avatar, stay) = find(&gateway.store, whom.trim()).await?;
-    let own = gateway.grids.own();
+pub(crate) async fn kick(
+    grids: &Grids,
+    store: &Store,
+    whom: &str,
+    reason: &str,
+    actor: Value,
+) -> Result<Kicked, Refusal> {
+    let (avatar, stay) = find(store, whom.trim()).await?;
+    let own = grids.own();
     // Asked first, because a home grid passes a kick on to wherever its resident is.
     let place = own.rpc("locate_user", Struct::default().with("userID", avatar)).await?;
     let abroad = stay.as_ref().and_then(|stay| stay.abroad_at.clone()).or(place.parsed("URL").ok());
-    let was_present = match abroad.filter(|grid| !gateway.config.is_us(grid)) {
-        Some(grid) if is_present(gateway, Some(&grid), avatar).await => return Err(Refusal::Abroad(grid)),
+    let was_present = match abroad.filter(|grid| !grids.config.is_us(grid)) {
+        Some(grid) if is_present(grids, Some(&grid), avatar).await => return Err(Refusal::Abroad(grid)),
         Some(_) => false,
         None => messages::kick(&own, avatar, reason).await?,
     };
@@ -85,17 +91,18 @@ pub(crate) async fn kick(gateway: &Gateway, whom: &str, reason: &str) -> Result<
         name: name.clone(),
         code: Some(if was_present { "kick" } else { "ghost-cleared" }.into()),
         reason: Some(reason.to_owned()),
+        detail: actor,
         ..Entry::default()
     };
-    gateway.store.commit(SystemTime::now(), vec![Change::Kick { avatar }, Change::Record(entry)]).await?;
+    store.commit(SystemTime::now(), vec![Change::Kick { avatar }, Change::Record(entry)]).await?;
     Ok(Kicked { avatar, name, was_present })
 }
 
 /// Keeps the directory free of ghosts for as long as the gateway runs.
-pub(crate) async fn watch(gateway: Arc<Gateway>) {
+pub(crate) async fn watch(grids: Arc<Grids>, store: Store, cluster: Cluster) {
     loop {
-        if crate::nodes::leads(&gateway)
-            && let Err(refusal) = call_roll(&gateway, SystemTime::now()).await
+        if cluster.leads()
+            && let Err(refusal) = call_roll(&grids, &store, SystemTime::now()).await
         {
             tracing::warn!(%refusal, "cannot clear out the directory");
         }
@@ -104,19 +111,19 @@ pub(crate) async fn watch(gateway: Arc<Gateway>) {
 }
 
 /// Asks after everyone who has been silent, and only then lets entries expire.
-pub(crate) async fn call_roll(gateway: &Arc<Gateway>, now: SystemTime) -> Result<(), Refusal> {
-    let mut silent = gateway.store.stays().await?;
+pub(crate) async fn call_roll(grids: &Arc<Grids>, store: &Store, now: SystemTime) -> Result<(), Refusal> {
+    let mut silent = store.stays().await?;
     silent.retain(|stay| stay.seen < (now - ASK_AFTER).into());
     let (mut questions, mut present) = (JoinSet::new(), Vec::new());
     for Stay { id, avatar, abroad_at, .. } in silent {
         if questions.len() == MAX_QUESTIONS_AT_ONCE {
             present.extend(questions.join_next().await.and_then(Result::ok).flatten());
         }
-        let gateway = gateway.clone();
-        questions.spawn(async move { is_present(&gateway, abroad_at.as_ref(), avatar).await.then_some(id) });
+        let grids = grids.clone();
+        questions.spawn(async move { is_present(&grids, abroad_at.as_ref(), avatar).await.then_some(id) });
     }
     present.extend(questions.join_all().await.into_iter().flatten());
-    Ok(gateway.store.expire_stays(now, present, now - EXPIRE_AFTER).await?)
+    Ok(store.expire_stays(now, present, now - EXPIRE_AFTER).await?)
 }
 
 async fn find(store: &Store, whom: &str) -> Result<(Uuid, Option<Stay>), Refusal> {

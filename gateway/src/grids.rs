@@ -1,6 +1,8 @@
 //! The calls that the gateway makes to grids: our own, partners' and strangers'.
 
+mod clients;
 mod gatekeeper;
+pub(crate) mod hosts;
 mod links;
 mod partner;
 mod recent;
@@ -11,10 +13,11 @@ use std::{path::Path, sync::Arc, time::SystemTime};
 
 use arc_swap::ArcSwap;
 use gridward_certs::Pin;
-use gridward_trust::policy::Policy;
 use gridward_wire::GridUrl;
 
 pub(crate) use self::{
+    clients::Clients,
+    hosts::Hosts,
     links::Links,
     partner::{Confirmation, Sighting},
     recent::Recent,
@@ -22,15 +25,14 @@ pub(crate) use self::{
     simulator::Target,
 };
 use crate::{
-    config::Config,
-    keys,
-    net::client::{CallError, Client, Clients},
+    datadir::{config::Config, keys, policy_file::LivePolicy},
+    http::client::{CallError, Client},
     refusal::Refusal,
 };
 
 pub(crate) struct Grids {
-    config: Arc<Config>,
-    policy: Arc<ArcSwap<Policy>>,
+    pub(crate) config: Arc<Config>,
+    pub(crate) policy: Arc<LivePolicy>,
     clients: ArcSwap<Clients>,
     pub(crate) recent: Recent,
 }
@@ -63,7 +65,7 @@ pub(crate) enum Certificates {
 }
 
 impl Grids {
-    pub(crate) fn new(dir: &Path, config: Arc<Config>, policy: Arc<ArcSwap<Policy>>) -> anyhow::Result<Self> {
+    pub(crate) fn new(dir: &Path, config: Arc<Config>, policy: Arc<LivePolicy>) -> anyhow::Result<Self> {
         let clients = ArcSwap::from_pointee(clients(dir, &config)?);
         Ok(Self { config, policy, clients, recent: Recent::new() })
     }

@@ -5,34 +5,20 @@
 
 mod admin;
 mod cli;
-mod config;
-mod consent;
-mod demo;
-mod departures;
+mod cluster;
+mod datadir;
 mod directory;
-mod doctor;
-mod federation;
-mod files;
-mod gateway;
 mod grids;
-mod hook;
-mod hosts;
-mod journal;
-mod keys;
+mod http;
 mod metrics;
-mod net;
-mod nodes;
 mod ogp;
-mod page;
-mod policy_file;
-mod public;
+mod ops;
+mod partners;
 mod refusal;
+mod routes;
 mod serve;
-mod stock;
 mod store;
-mod travel;
-mod travellers;
-mod webhook;
+mod trip;
 
 /// A trip makes thousands of small allocations, and frees many of them on another thread.
 #[global_allocator]

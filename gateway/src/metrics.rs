@@ -1,11 +1,12 @@
 //! Counters for Prometheus. Every label is one of our own words, never a name that a caller chose.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use gridward_trust::{
     audit::{Direction, Outcome},
     vetting::Verdict,
 };
+use parking_lot::Mutex;
 use prometheus_client::{
     encoding::text,
     metrics::{
@@ -15,8 +16,6 @@ use prometheus_client::{
     },
     registry::Registry,
 };
-
-use crate::gateway::Gateway;
 
 pub(crate) const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -30,6 +29,8 @@ struct Counters {
     vettings: Family<[(&'static str, &'static str); 1], Counter>,
     held: Counter,
     webhook_failures: Counter,
+    /// What was only counted since the last record of it.
+    unrecorded: Mutex<BTreeMap<&'static str, u64>>,
 }
 
 impl Metrics {
@@ -46,6 +47,16 @@ impl Metrics {
         self.0.refusals.get_or_create(&[("code", code)]).inc();
     }
 
+    /// Counts a refusal that is not worth a record of its own.
+    pub(crate) fn count(&self, code: &'static str) {
+        self.refused(code);
+        *self.0.unrecorded.lock().entry(code).or_default() += 1;
+    }
+
+    pub(crate) fn take_unrecorded(&self) -> BTreeMap<&'static str, u64> {
+        std::mem::take(&mut self.0.unrecorded.lock())
+    }
+
     pub(crate) fn vetted(&self, verdict: Verdict, held: usize) {
         self.0.vettings.get_or_create(&[("verdict", verdict.as_str())]).inc();
         self.0.held.inc_by(held as u64);
@@ -56,12 +67,18 @@ impl Metrics {
     }
 }
 
-/// The counters, with the gauges as they stand now.
-pub(crate) fn render(gateway: &Gateway) -> Result<String, std::fmt::Error> {
-    let Counters { trips, refusals, vettings, held, webhook_failures } = &*gateway.metrics.0;
-    let under_way = ConstGauge::new(gateway.travel.trips.len() as i64);
-    let in_force = ConstGauge::new(i64::from(gateway.policy_fault.load().is_none()));
-    let lost = ConstCounter::new(gateway.store.lost_notes());
+/// What is read at the moment of a scrape.
+pub(crate) struct Gauges {
+    pub(crate) trips_under_way: usize,
+    pub(crate) is_policy_in_force: bool,
+    pub(crate) records_lost: u64,
+}
+
+pub(crate) fn render(metrics: &Metrics, gauges: &Gauges) -> Result<String, std::fmt::Error> {
+    let Counters { trips, refusals, vettings, held, webhook_failures, .. } = &*metrics.0;
+    let under_way = ConstGauge::new(gauges.trips_under_way as i64);
+    let in_force = ConstGauge::new(i64::from(gauges.is_policy_in_force));
+    let lost = ConstCounter::new(gauges.records_lost);
 
     let mut registry = Registry::with_prefix("gridward");
     registry.register("trips", "Trips through the gateway that were admitted and have ended", trips.clone());

@@ -10,7 +10,6 @@ mod agent;
 mod calls;
 mod capabilities;
 mod entities;
-mod fault;
 mod placing;
 mod presence;
 mod region;
@@ -30,22 +29,18 @@ use hyper::body::Incoming;
 use parking_lot::Mutex;
 use uuid::Uuid;
 
-pub(crate) use self::{agent::log_in, fault::Fault, region::seed_url};
+pub(crate) use self::{agent::log_in, region::seed_url};
 use self::{
     agent::{Agent, Agents, Resource},
     capabilities::{Capabilities, Held, Purpose},
     placing::Intake,
-    region::Berth,
+    region::Occupant,
 };
 use crate::{
-    gateway::{Caller, Gateway},
-    net::{Request, Response, body, reply},
-    nodes::{
-        self, Word,
-        relay::{self, Holder},
-    },
-    refusal::Refusal,
-    travel::work,
+    cluster::{Message, relay::Holder},
+    http::{Caller, Request, Response, body, reply, streamed},
+    refusal::{Fault, Refusal},
+    trip::{Travel, work},
 };
 
 /// The largest list of entities is about 1.5 MB.
@@ -54,8 +49,9 @@ const MAX_BODY_BYTES: usize = 2 << 20;
 const MAX_REZ_BYTES: usize = 20 << 20;
 
 /// What the gateway holds in memory for OGP. A restart ends every capability.
-#[derive(Default)]
 pub(crate) struct Ogp {
+    /// Every move by OGP is a trip too.
+    travel: Arc<Travel>,
     capabilities: Mutex<Capabilities<Capability>>,
     agents: Agents,
 }
@@ -66,8 +62,8 @@ enum Capability {
     Agent(Arc<Agent>, Resource),
     /// Also the way by which the agent domain takes any other avatar data.
     VettedRez(Intake),
-    Rez(Arc<Berth>),
-    Derez(Arc<Berth>),
+    Rez(Arc<Occupant>),
+    Derez(Arc<Occupant>),
 }
 
 /// A request's body, still unread, so that a stranger's is never read at all.
@@ -89,12 +85,7 @@ enum Routed {
 }
 
 /// `below` is the path after `/ogp/`.
-pub(crate) async fn handle(
-    gateway: &Arc<Gateway>,
-    caller: &Caller,
-    below: &str,
-    request: Request,
-) -> Response {
+pub(crate) async fn handle(domain: &Arc<Ogp>, caller: &Caller, below: &str, request: Request) -> Response {
     let (head, incoming) = request.into_parts();
     let encoding =
         [header::ACCEPT, header::CONTENT_TYPE].into_iter().find_map(|name| encoding(&head.headers, name));
@@ -102,54 +93,49 @@ pub(crate) async fn handle(
     let request = Unread { head, incoming };
 
     // A task of its own, so that a caller who hangs up cannot leave an avatar half moved.
-    let task = (gateway.clone(), caller.clone(), below.to_owned());
+    let task = (domain.clone(), caller.clone(), below.to_owned());
     let answer = tokio::spawn(async move { route(&task.0, &task.1, &task.2, request).await }).await;
     let (status, answer) = match answer.unwrap_or(Err(Refusal::ShuttingDown)) {
         Ok(Routed::Here(answer)) => (StatusCode::OK, answer),
         Ok(Routed::Elsewhere(reply)) => return reply,
-        Err(refusal) => (refusal.status(), failure(gateway, &refusal)),
+        Err(refusal) => (refusal.status(), failure(domain, &refusal)),
     };
     let mut response = reply::with_body(status, encoding.content_type(), encoding.write(&answer));
     response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
     response
 }
 
-async fn route(
-    gateway: &Arc<Gateway>,
-    caller: &Caller,
-    below: &str,
-    request: Unread,
-) -> Result<Routed, Refusal> {
+async fn route(domain: &Arc<Ogp>, caller: &Caller, below: &str, request: Unread) -> Result<Routed, Refusal> {
     let answer = match below.split_once('/').unwrap_or((below, "")) {
         ("login", "") => {
             let (head, body) = (request.head.clone(), request.posted().await?);
-            if let Some(reply) = to_agent(gateway, caller, head, &body).await {
+            if let Some(reply) = to_agent(domain, caller, head, &body).await {
                 return Ok(Routed::Elsewhere(reply));
             }
-            Llsd::map([("agent_seed_capability", Llsd::Uri(log_in(gateway, caller, &body).await?))])
+            Llsd::map([("agent_seed_capability", Llsd::Uri(log_in(domain, caller, &body).await?))])
         }
         // Deployed agent domains POST here.
         ("region", name) if [Method::GET, Method::POST].contains(&request.head.method) => {
-            region::seed(gateway, caller, name).await?
+            region::seed(domain, caller, name).await?
         }
         ("region", _) => return Err(Fault::WrongMethod("GET").into()),
         ("request", cookie) => {
-            let region = region::open(gateway, cookie)?;
+            let region = region::open(domain, cookie)?;
             let (head, body) = (request.head.clone(), request.posted().await?);
-            if let Some(reply) = to_agent(gateway, caller, head, &body).await {
+            if let Some(reply) = to_agent(domain, caller, head, &body).await {
                 return Ok(Routed::Elsewhere(reply));
             }
-            in_protocol(gateway, region::request(gateway, caller, region, &body).await)?
+            in_protocol(domain, region::request(domain, caller, region, &body).await)?
         }
         ("cap", token) => {
             let token = parse_id(token).ok_or(Fault::NoCapability)?;
-            if let Some(holder) = relay::holder(gateway, &request.head.extensions, token) {
+            if let Some(holder) = domain.travel.cluster.holder(&request.head.extensions, token) {
                 let reply =
-                    holder.stream(gateway, caller, Request::from_parts(request.head, request.incoming));
+                    holder.send(caller, http::Request::from_parts(request.head, streamed(request.incoming)));
                 // A node's loss ends its capabilities, as a restart does.
                 return Ok(Routed::Elsewhere(reply.await.map_err(|_| Fault::NoCapability)?));
             }
-            invoke(gateway, caller, token, request).await?
+            invoke(domain, caller, token, request).await?
         }
         _ => return Err(Refusal::NoRoute),
     };
@@ -157,59 +143,53 @@ async fn route(
 }
 
 /// Passes a call about a resident to the node that has its agent, so that there is only one.
-async fn to_agent(gateway: &Gateway, caller: &Caller, head: Parts, body: &Llsd) -> Option<Response> {
+async fn to_agent(domain: &Ogp, caller: &Caller, head: Parts, body: &Llsd) -> Option<Response> {
     let avatar = body.get("agent_id").id()?;
-    if !relay::may_pass(gateway, &head.extensions) || gateway.ogp.has_agent(avatar) {
-        return None;
-    }
-    let holder = Holder(Some(nodes::who(gateway, Word::HasAgent(avatar)).await?));
+    let nodes =
+        domain.travel.cluster.may_pass(&head.extensions).filter(|_| !domain.has_agent(avatar))?.clone();
+    let holder = Holder { nodes, peer: Some(domain.travel.cluster.who(Message::HasAgent(avatar)).await?) };
     let encoding = encoding(&head.headers, header::CONTENT_TYPE).unwrap_or(Encoding::XML);
-    holder.resend(gateway, caller, head, encoding.content_type(), encoding.write(body).into()).await.ok()
+    holder.resend(caller, head, encoding.content_type(), encoding.write(body).into()).await.ok()
 }
 
-async fn invoke(
-    gateway: &Arc<Gateway>,
-    caller: &Caller,
-    token: Uuid,
-    request: Unread,
-) -> Result<Llsd, Refusal> {
-    let capability = gateway.ogp.capabilities.lock().get(token, Instant::now());
+async fn invoke(domain: &Arc<Ogp>, caller: &Caller, token: Uuid, request: Unread) -> Result<Llsd, Refusal> {
+    let capability = domain.capabilities.lock().get(token, Instant::now());
     // A one-shot capability is spent only by a body that can be read.
     let moved = match capability.ok_or(Fault::NoCapability)? {
-        Capability::Agent(agent, resource) => return agent.answer(gateway, caller, resource, request).await,
+        Capability::Agent(agent, resource) => return agent.answer(domain, caller, resource, request).await,
         Capability::VettedRez(intake) => {
             let (cargo, onward) = request.cargo().await?;
-            gateway.ogp.spend(token)?;
+            domain.spend(token)?;
             intake.take(cargo, onward).await
         }
-        Capability::Rez(berth) => {
+        Capability::Rez(occupant) => {
             let (cargo, _) = request.cargo().await?;
-            gateway.ogp.spend(token)?;
-            berth.rez(gateway, cargo).await
+            domain.spend(token)?;
+            occupant.rez(domain, cargo).await
         }
-        Capability::Derez(berth) => {
+        Capability::Derez(occupant) => {
             let derez = Derez::read(&*request.posted().await?)?;
-            let held = gateway.ogp.spend(token)?;
-            match berth.derez(gateway, caller, derez).await {
+            let held = domain.spend(token)?;
+            match occupant.derez(domain, caller, derez).await {
                 Err(gone @ Refusal::Ogp(Fault::NoCapability)) => return Err(gone),
                 // The avatar is still here, and this is its only way out.
-                moved => moved.inspect_err(|_| gateway.ogp.capabilities.lock().put_back(held)),
+                moved => moved.inspect_err(|_| domain.capabilities.lock().put_back(held)),
             }
         }
     };
-    in_protocol(gateway, moved.map(|landing| Llsd::map(landing.members())))
+    in_protocol(domain, moved.map(|landing| Llsd::map(landing.members())))
 }
 
 /// The draft's failure replies go with status 200, which leaves 4xx for a request that is at fault.
-fn in_protocol(gateway: &Gateway, answer: Result<Llsd, Refusal>) -> Result<Llsd, Refusal> {
+fn in_protocol(domain: &Ogp, answer: Result<Llsd, Refusal>) -> Result<Llsd, Refusal> {
     answer.or_else(
-        |refusal| if refusal.is_bad_request() { Err(refusal) } else { Ok(failure(gateway, &refusal)) },
+        |refusal| if refusal.is_bad_request() { Err(refusal) } else { Ok(failure(domain, &refusal)) },
     )
 }
 
 /// Holds the members of each of the draft's failure replies.
-fn failure(gateway: &Gateway, refusal: &Refusal) -> Llsd {
-    gateway.journal.count(refusal.code());
+fn failure(domain: &Ogp, refusal: &Refusal) -> Llsd {
+    domain.travel.journal.count(refusal.code());
     let words = Llsd::String(refusal.to_string());
     Llsd::map([
         ("connect", Llsd::Boolean(false)),
@@ -227,25 +207,29 @@ fn encoding(headers: &HeaderMap, name: HeaderName) -> Option<Encoding> {
 
 /// The URL of a capability that is new, or else renewed.
 fn grant(
-    gateway: &Gateway,
+    domain: &Ogp,
     purpose: Purpose,
     capability: Capability,
     lifetime: Duration,
 ) -> Result<String, Refusal> {
     let mut fresh = Uuid::new_v4().into_bytes();
     let [.., last] = &mut fresh;
-    *last = nodes::number(gateway).unwrap_or(*last);
-    let token = gateway.ogp.capabilities.lock().grant(
+    *last = domain.travel.cluster.number().unwrap_or(*last);
+    let token = domain.capabilities.lock().grant(
         Uuid::from_bytes(fresh),
         purpose,
         capability,
         Instant::now(),
         lifetime,
     );
-    Ok(format!("{}ogp/cap/{}", gateway.config.public_url, token.ok_or(Refusal::Busy)?))
+    Ok(format!("{}ogp/cap/{}", domain.travel.config.public_url, token.ok_or(Refusal::Busy)?))
 }
 
 impl Ogp {
+    pub(crate) fn new(travel: Arc<Travel>) -> Self {
+        Self { travel, capabilities: Mutex::default(), agents: Agents::default() }
+    }
+
     pub(crate) fn has_agent(&self, avatar: Uuid) -> bool {
         self.agents.has(avatar)
     }

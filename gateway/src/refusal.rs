@@ -1,6 +1,9 @@
 //! Every way in which the gateway says no. One value gives the traveller's message, the audit
 //! record and the HTTP status.
 
+mod journal;
+mod ogp;
+
 use gridward_trust::{
     audit::{Entry, Kind},
     cookie::Rejection,
@@ -9,8 +12,9 @@ use gridward_trust::{
 use gridward_wire::{GridUrl, Malformed, text::printable};
 use http::StatusCode;
 
+pub(crate) use self::{journal::Journal, ogp::Fault};
 use crate::{
-    net::{Response, client::CallError, reply},
+    http::{HttpError, client::CallError},
     store::StoreError,
 };
 
@@ -70,7 +74,7 @@ pub(crate) enum Refusal {
     #[error("Not paired: {}.", printable(.0))]
     Pairing(String),
     #[error(transparent)]
-    Ogp(#[from] crate::ogp::Fault),
+    Ogp(#[from] Fault),
     #[error("{} has no such region.", .0.authority())]
     UnknownRegion(GridUrl),
     /// The target's own words.
@@ -118,8 +122,8 @@ impl Refusal {
         matches!(self, Self::NoRoute | Self::Malformed(_) | Self::TooLarge(_) | Self::TooSlow)
     }
 
-    pub(crate) fn to_response(&self) -> Response {
-        reply::text(self.status(), format_args!("{self}\n"))
+    pub(crate) fn to_json(&self) -> serde_json::Value {
+        serde_json::json!({ "error": self.code(), "reason": self.to_string() })
     }
 
     /// The audit record, with what `about` says of who was refused.
@@ -189,6 +193,18 @@ impl Refusal {
 impl From<Denial> for Refusal {
     fn from(denial: Denial) -> Self {
         Self::Policy(denial)
+    }
+}
+
+impl From<HttpError> for Refusal {
+    fn from(error: HttpError) -> Self {
+        match error {
+            HttpError::Malformed(cause) => Self::Malformed(cause),
+            HttpError::TooLarge(limit) => Self::TooLarge(limit),
+            HttpError::TooSlow => Self::TooSlow,
+            HttpError::Busy => Self::Busy,
+            HttpError::Upstream(error) => Self::GridDown(error),
+        }
     }
 }
 

@@ -1,30 +1,32 @@
 //! Starts and stops a gateway.
 
 mod chores;
+pub(crate) mod gateway;
 pub(crate) mod reload;
+mod webhook;
 
 use std::{net::SocketAddr, path::Path, sync::Arc, time::Duration};
 
 use anyhow::Context;
+use arc_swap::ArcSwap;
 use tokio::{
     net::{TcpListener, TcpSocket, UdpSocket},
     task::JoinSet,
 };
 
+use self::gateway::Gateway;
 use crate::{
-    admin::Admin,
-    config::{Config, Listen},
-    departures::Departures,
-    federation,
-    gateway::Gateway,
-    net::{
-        listener::{self, Side},
+    admin::AdminPort,
+    cluster::{Message, shared},
+    datadir::config::{Config, Listen},
+    grids::hosts,
+    http::{
+        Ranges, listener,
+        listener::{ConnectionLimit, Listener},
         proxy::Upstream,
     },
-    nodes::{self, Word},
-    public::{Public, sealed::Sealed},
-    travel::udp,
-    webhook,
+    partners::sync,
+    routes::{departures::Departures, nodes::NodePort, sealed::Sealed, transit},
 };
 
 /// Connections waiting to be accepted; the system may allow fewer.
@@ -79,55 +81,52 @@ impl Running {
         let node_port = config.node.as_ref().map(|node| bind("node.listen", node.listen)).transpose()?;
         if let Some(database) = config.database.clone().filter(|_| node_port.is_some()) {
             let dir = dir.to_owned();
-            tokio::task::spawn_blocking(move || nodes::shared::join(&dir, &database)).await??;
+            tokio::task::spawn_blocking(move || shared::join(&dir, &database)).await??;
         }
         // Before the files are read, so that no change falls between the reading and the watching.
-        let watch = reload::Watch::new(dir, &config);
-        let gateway = Arc::new(Gateway::open(dir, config).await?);
-        let slots = gateway.travel.sockets.get_or_init(|| sockets.transit).len();
+        let reloads = reload::Reloads::new(dir, &config);
+        let gateway = Arc::new(Gateway::open(dir, config, sockets.transit).await?);
+        let Gateway { config, store, grids, cluster, travel, .. } = &*gateway;
+        let public = gateway.public()?;
+        let outside = Listener {
+            limit: ConnectionLimit::new(),
+            own_addresses: gateway.hosts.own_addresses.clone(),
+            balancers: config.balancers.clone(),
+            tls: gateway.tls.clone(),
+            metrics: gateway.journal.metrics.clone(),
+        };
+        let inside = Listener { balancers: Ranges::default(), ..outside.clone() };
 
         let mut tasks = JoinSet::new();
-        if let Some(port) = node_port {
-            tasks.spawn(listener::serve(gateway.clone(), port, Side::Nodes, nodes::Port(gateway.clone())));
-            tasks.spawn(nodes::roster::keep(gateway.clone()));
-            tasks.spawn(nodes::shared::follow(gateway.clone()));
-            nodes::ask(&gateway, Word::Joined).await;
+        if let Some((port, nodes)) = node_port.zip(cluster.nodes()) {
+            let listener = Listener { tls: Arc::new(ArcSwap::new(nodes.tls.clone())), ..inside.clone() };
+            tasks.spawn(listener::serve(listener, port, NodePort(public.clone(), nodes.clone())));
+            tasks.spawn(chores::beat(nodes.clone(), travel.clone()));
+            tasks.spawn(shared::follow(dir.to_owned(), store.clone(), nodes.clone()));
+            cluster.ask(Message::Joined).await;
         }
-        tasks.spawn(listener::serve(gateway.clone(), sockets.public, Side::Outside, Public(gateway.clone())));
-        tasks.spawn(listener::serve(
-            gateway.clone(),
-            sockets.departures,
-            Side::Outside,
-            Departures(gateway.clone()),
-        ));
-        tasks.spawn(listener::serve(
-            gateway.clone(),
-            sockets.admin,
-            Side::Admin,
-            Admin::new(gateway.clone())?,
-        ));
-        for simulator in &gateway.config.simulators {
-            let sealed = Sealed(
-                gateway.clone(),
-                Arc::new(Upstream::new(gateway.grids.own().client, &simulator.upstream, &simulator.url)?),
-            );
+        for simulator in &config.simulators {
+            let upstream = Upstream::new(grids.own().client, &simulator.upstream, &simulator.url)?;
+            let sealed = Sealed(public.services.clone(), upstream.into());
             tasks.spawn(listener::serve(
-                gateway.clone(),
+                outside.clone(),
                 bind("simulators.listen", simulator.listen)?,
-                Side::Outside,
                 sealed,
             ));
         }
-        for slot in (0..).take(slots) {
-            tasks.spawn(udp::serve(gateway.clone(), slot));
+        tasks.spawn(listener::serve(inside, sockets.admin, AdminPort::new(gateway.admin())?));
+        tasks.spawn(listener::serve(outside.clone(), sockets.departures, Departures(public.clone())));
+        tasks.spawn(listener::serve(outside, sockets.public, public));
+        for slot in (0..).take(travel.sockets.len()) {
+            tasks.spawn(transit::serve(travel.clone(), slot));
         }
-        tasks.spawn(watch.follow(gateway.clone()));
-        tasks.spawn(crate::hosts::follow(gateway.clone()));
+        tasks.spawn(reloads.follow(gateway.clone()));
+        tasks.spawn(hosts::follow(gateway.hosts.clone(), config.clone(), gateway.policy.clone()));
         tasks.spawn(webhook::start(gateway.clone()).await?);
-        tasks.spawn(federation::rounds::run(gateway.clone()));
+        tasks.spawn(sync::run(gateway.partners.clone()));
         tasks.spawn(chores::run(gateway.clone()));
         tasks.spawn(chores::sweep(gateway.clone()));
-        tasks.spawn(crate::directory::watch(gateway.clone()));
+        tasks.spawn(crate::directory::watch(grids.clone(), store.clone(), cluster.clone()));
         Ok(Self { gateway, tasks })
     }
 
@@ -135,7 +134,7 @@ impl Running {
     pub(crate) async fn stop(mut self) {
         let drained = async {
             self.gateway.travel.trips.drain().await;
-            if let Some(nodes) = &self.gateway.nodes {
+            if let Some(nodes) = self.gateway.cluster.nodes() {
                 nodes.drain().await;
             }
         };
@@ -143,10 +142,10 @@ impl Running {
             tracing::warn!(trips = self.gateway.travel.trips.len(), "stopping with trips under way");
         }
         self.tasks.shutdown().await;
-        if let Some(nodes) = &self.gateway.nodes {
-            nodes.roster.leave(&self.gateway.store).await;
+        if let Some(nodes) = self.gateway.cluster.nodes() {
+            nodes.roster.leave().await;
         }
-        chores::close_books(&self.gateway).await;
+        chores::sign_log(&self.gateway).await;
     }
 }
 

@@ -7,8 +7,8 @@
 
 mod backup;
 mod change;
-mod coverage;
 mod clock;
+mod coverage;
 mod directory;
 mod erase;
 mod error;
@@ -24,17 +24,19 @@ mod removal;
 mod retire;
 mod schema;
 mod scrub;
+mod short_ids;
 mod signing;
 mod sql;
 mod steps;
 mod sweep;
-#[cfg(test)]
-mod tests;
 mod transfer;
 mod travellers;
 mod trips;
 mod verify;
 mod writer;
+
+#[cfg(test)]
+mod tests;
 
 use std::{
     path::{Path, PathBuf},
@@ -56,15 +58,11 @@ pub(crate) use self::{
     log::Event,
     logins::Login,
     moved::moved_files,
-    nodes::{NodeRow, Shelf},
+    nodes::{NodeRow, SharedFiles},
     overview::{Period, Traffic},
     quarantine::{HELD_ASSET, Held, Released},
     signing::verifier,
-    sql::{
-        postgres::{DatabaseUrl, hide_passwords},
-        sqlite::FILE_NAME,
-    },
-    sweep::Retention,
+    sql::sqlite::FILE_NAME,
     transfer::move_to_postgres,
     trips::{Cursor, Page, Story, TripFilter},
 };
@@ -74,6 +72,7 @@ use self::{
     sql::{Place, Transaction, postgres::Server},
     writer::{MAX_NOTE_DELAY, Writer},
 };
+use crate::datadir::config::DatabaseUrl;
 
 /// Reads that a traveller is waiting for.
 const MAX_LOOKUPS: usize = 4;

@@ -42,7 +42,7 @@ use crate::{
     },
 };
 
-const RECORDING: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/practice/tests/recorded/round-trip.jsonl");
+const RECORDING: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../practice/tests/recorded/round-trip.jsonl");
 const AT_ONCE: usize = 16;
 
 pub(crate) async fn run() {

@@ -5,6 +5,7 @@ pub mod cookie;
 pub mod import;
 pub mod lists;
 pub mod policy;
+mod spreadsheet;
 mod terms;
 pub mod vetting;
 

@@ -27,7 +27,7 @@ pub use self::{
     appearance::{Appearance, Listed, Wearable},
     attachment::Attachment,
     object::{Content, Edits, Object, Prim},
-    outline::inflate,
+    outline::{inflate, survey},
     record::{Difference, Field, Record},
     state::{Grant, ScriptState},
 };

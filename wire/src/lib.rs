@@ -9,6 +9,7 @@ pub mod avatar;
 pub mod form;
 mod grid;
 pub mod gzip;
+pub mod http;
 pub mod ini;
 pub mod json;
 pub mod llsd;
@@ -16,6 +17,7 @@ pub mod lludp;
 pub mod ogp;
 pub mod region;
 pub mod text;
+pub mod upload;
 pub mod xml;
 pub mod xmlrpc;
 

@@ -16,7 +16,7 @@ use gridward_wire::GridUrl;
 use ring::{digest, hmac};
 use uuid::Uuid;
 
-use crate::code::Code;
+use gridward_certs::invite::Code;
 
 const SECRET: [u8; 32] = [7; 32];
 const AVATAR: Uuid = Uuid::from_u128(0xada);

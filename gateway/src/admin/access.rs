@@ -7,13 +7,18 @@ use std::{
 };
 
 use axum::extract::FromRequestParts;
-use http::{HeaderMap, Method, StatusCode, header, request::Parts, uri::Authority};
+use headers::{Authorization, Cookie, HeaderMapExt, authorization::Bearer};
+use http::{HeaderMap, Method, StatusCode, request::Parts, uri::Authority};
 use quick_cache::sync::Cache;
 use serde::Serialize;
 use subtle::ConstantTimeEq;
 
-use super::problem::Problem;
-use crate::{gateway::Gateway, keys, net::listener::Peer};
+use super::{Admin, problem::Problem};
+use crate::{
+    datadir::keys,
+    http::listener::Peer,
+    ops::{Actor, Operator},
+};
 
 const SESSION_LIFETIME: Duration = Duration::from_hours(12);
 /// Only a token makes one. One that falls out costs a second sign-in.
@@ -30,10 +35,10 @@ pub(super) enum Role {
     Auditor,
 }
 
-/// The gateway, as one request sees it.
+/// Whoever makes one request.
 #[derive(Clone)]
-pub(super) struct Desk {
-    pub(super) gateway: Arc<Gateway>,
+pub(super) struct User {
+    pub(super) admin: Arc<Admin>,
     pub(super) peer: Peer,
     pub(super) role: Option<Role>,
     sessions: Arc<Sessions>,
@@ -54,21 +59,20 @@ impl Sessions {
     }
 }
 
-impl Desk {
-    pub(super) fn new(
-        gateway: Arc<Gateway>,
-        sessions: Arc<Sessions>,
-        peer: Peer,
-        headers: &HeaderMap,
-    ) -> Self {
-        let bearer = bearer(headers);
-        let session = cookie(headers, &cookie_name(&gateway)).filter(|_| bearer.is_none());
+impl User {
+    pub(super) fn new(admin: Arc<Admin>, sessions: Arc<Sessions>, peer: Peer, headers: &HeaderMap) -> Self {
+        let bearer =
+            headers.typed_get::<Authorization<Bearer>>().map(|bearer| bearer.token().trim().to_owned());
+        let session = headers
+            .typed_get::<Cookie>()
+            .and_then(|jar| Some(jar.get(&cookie_name(&admin))?.to_owned()))
+            .filter(|_| bearer.is_none());
         let token = bearer.or_else(|| sessions.token(session.as_ref()?));
-        let role = token.as_ref().and_then(|token| role_of(&gateway, token));
+        let role = token.as_ref().and_then(|token| role_of(&admin, token));
         if token.is_some() && session.is_none() && role.is_none() {
-            gateway.journal.count(WRONG_TOKEN);
+            admin.journal.count(WRONG_TOKEN);
         }
-        Self { gateway, peer, role, sessions, session }
+        Self { admin, peer, role, sessions, session }
     }
 
     /// Every check that stands between a request and its route.
@@ -99,6 +103,18 @@ impl Desk {
         }
     }
 
+    /// The user, as someone who acts.
+    pub(super) fn ops(&self) -> Operator {
+        let Admin { dir, store, grids, .. } = &*self.admin;
+        let role = if self.is_operator() { "operator" } else { "auditor" };
+        Operator::in_gateway(
+            dir,
+            Actor { role, address: Some(self.peer.address), user: None },
+            store.clone(),
+            grids.clone(),
+        )
+    }
+
     pub(super) fn is_operator(&self) -> bool {
         self.role == Some(Role::Operator)
     }
@@ -111,9 +127,9 @@ impl Desk {
 
     /// Opens a session, and gives its `Set-Cookie`. `None` if the token is not one of ours.
     pub(super) fn sign_in(&mut self, token: &str) -> anyhow::Result<Option<String>> {
-        self.role = role_of(&self.gateway, token);
+        self.role = role_of(&self.admin, token);
         if self.role.is_none() {
-            self.gateway.journal.count(WRONG_TOKEN);
+            self.admin.journal.count(WRONG_TOKEN);
             return Ok(None);
         }
         let id = hex::encode(keys::random::<32>()?);
@@ -128,7 +144,7 @@ impl Desk {
     }
 
     fn set_cookie(&self, id: &str, lifetime: Duration) -> String {
-        let (name, secure) = (cookie_name(&self.gateway), if self.peer.tls { "; Secure" } else { "" });
+        let (name, secure) = (cookie_name(&self.admin), if self.peer.tls { "; Secure" } else { "" });
         format!("{name}={id}; Path=/; Max-Age={}; HttpOnly; SameSite=Lax{secure}", lifetime.as_secs())
     }
 
@@ -138,12 +154,12 @@ impl Desk {
             let name = authority.host().trim_matches(['[', ']']).to_ascii_lowercase();
             name == "localhost"
                 || name.parse::<IpAddr>().is_ok()
-                || name == self.gateway.config.public_url.host()
+                || name == self.admin.config.public_url.host()
         })
     }
 }
 
-impl<S: Sync> FromRequestParts<S> for Desk {
+impl<S: Sync> FromRequestParts<S> for User {
     type Rejection = StatusCode;
 
     async fn from_request_parts(request: &mut Parts, _: &S) -> Result<Self, StatusCode> {
@@ -152,13 +168,13 @@ impl<S: Sync> FromRequestParts<S> for Desk {
 }
 
 /// The files are read each time, so that replacing one shuts its holders out at once.
-fn role_of(gateway: &Gateway, shown: &str) -> Option<Role> {
+fn role_of(admin: &Admin, shown: &str) -> Option<Role> {
     let is = |token: anyhow::Result<String>| {
         token.is_ok_and(|token| token.as_bytes().ct_eq(shown.as_bytes()).into())
     };
     // The lesser first, should both files hold the same.
-    let auditor = is(keys::auditor_token(&gateway.dir)).then_some(Role::Auditor);
-    auditor.or_else(|| is(keys::admin_token(&gateway.dir)).then_some(Role::Operator))
+    let auditor = is(keys::auditor_token(&admin.dir)).then_some(Role::Auditor);
+    auditor.or_else(|| is(keys::admin_token(&admin.dir)).then_some(Role::Operator))
 }
 
 /// `SameSite` does not tell ports apart, so the browser's own word is asked. A client that sends
@@ -173,19 +189,9 @@ fn is_cross_site(headers: &HeaderMap) -> bool {
     }
 }
 
-fn bearer(headers: &HeaderMap) -> Option<String> {
-    let (scheme, token) = text(headers, "authorization")?.split_once(' ')?;
-    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim().to_owned())
-}
-
 /// Cookies do not tell ports apart either, and one machine may run several gateways.
-fn cookie_name(gateway: &Gateway) -> String {
-    format!("gridward-{}", gateway.config.listen.admin.port())
-}
-
-fn cookie(headers: &HeaderMap, name: &str) -> Option<String> {
-    let jar = String::from_utf8_lossy(headers.get(header::COOKIE)?.as_bytes());
-    jar.split(';').find_map(|pair| Some(pair.trim().strip_prefix(name)?.strip_prefix('=')?.to_owned()))
+fn cookie_name(admin: &Admin) -> String {
+    format!("gridward-{}", admin.config.listen.admin.port())
 }
 
 /// A header that is not ASCII counts as present and wrong.
@@ -201,8 +207,11 @@ fn forbidden(reason: &str) -> Problem {
 mod tests {
     use super::*;
     use crate::{
-        config::{Config, Draft},
-        policy_file::PolicyFile,
+        datadir::{
+            config::{Config, Draft},
+            policy_file::PolicyFile,
+        },
+        serve::gateway::Gateway,
     };
 
     /// No socket is involved, so the peer can be any address.
@@ -213,17 +222,18 @@ mod tests {
         let config = Draft { public_url, aliases: vec![], upstream, private_url: None }.to_toml().unwrap();
         keys::create(dir.path()).unwrap();
         std::fs::write(PolicyFile::in_dir(dir.path()).path(), gridward_trust::policy::TEMPLATE).unwrap();
-        let gateway = Arc::new(Gateway::open(dir.path(), Config::parse(&config).unwrap()).await.unwrap());
+        let gateway = Gateway::open(dir.path(), Config::parse(&config).unwrap(), Vec::new()).await.unwrap();
+        let admin = Arc::new(gateway.admin());
 
         let token = keys::admin_token(dir.path()).unwrap();
         let request = http::Request::get("/api/trips").header("authorization", format!("Bearer {token}"));
         let (request, ()) = request.body(()).unwrap().into_parts();
-        let desk = |tls| {
+        let user = |tls| {
             let peer = Peer { address: [203, 0, 113, 7].into(), tls, key: None };
-            Desk::new(gateway.clone(), Arc::new(Sessions::new()), peer, &request.headers)
+            User::new(admin.clone(), Arc::new(Sessions::new()), peer, &request.headers)
         };
-        assert_eq!(desk(false).admit(&request).unwrap_err().reason, "From another machine, use https.");
-        assert!(desk(true).admit(&request).is_ok());
-        assert!(desk(true).sign_in(&token).unwrap().unwrap().ends_with("; Secure"));
+        assert_eq!(user(false).admit(&request).unwrap_err().reason, "From another machine, use https.");
+        assert!(user(true).admit(&request).is_ok());
+        assert!(user(true).sign_in(&token).unwrap().unwrap().ends_with("; Secure"));
     }
 }

@@ -12,14 +12,17 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::{
-    access::Desk,
+    access::User,
     forms::{Amendment, Question, Search},
-    health::{self, Status},
     problem::Problem,
 };
 use crate::{
-    cli::trust,
     metrics,
+    metrics::Gauges,
+    ops::{
+        policy::{Changed, describe},
+        status::Status,
+    },
     store::{Page, Story},
 };
 
@@ -61,62 +64,63 @@ fn routes() -> [(&'static str, MethodRouter); 13] {
     ]
 }
 
-async fn ready(desk: Desk) -> Result<&'static str, Problem> {
-    let ready = health::ready(&desk.gateway).await;
+async fn ready(user: User) -> Result<&'static str, Problem> {
+    let ready = user.admin.monitor.ready().await;
     // Only the word, since this needs no token.
     ready.map(|()| "ok\n").map_err(|refusal| Problem::new(StatusCode::SERVICE_UNAVAILABLE, refusal.code()))
 }
 
-async fn metrics(desk: Desk) -> Result<impl IntoResponse, Problem> {
-    let page = metrics::render(&desk.gateway)
+async fn metrics(user: User) -> Result<impl IntoResponse, Problem> {
+    let admin = &user.admin;
+    let gauges = Gauges {
+        trips_under_way: admin.monitor.travel.trips.len(),
+        is_policy_in_force: admin.policy.fault.load().is_none(),
+        records_lost: admin.store.lost_notes(),
+    };
+    let page = metrics::render(&admin.journal.metrics, &gauges)
         .map_err(|error| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, error))?;
     Ok(([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], page))
 }
 
-async fn status(desk: Desk) -> Json<Status> {
-    Json(health::status(&desk.gateway).await)
+async fn status(user: User) -> Json<Status> {
+    Json(user.admin.monitor.status().await)
 }
 
-async fn trips(desk: Desk, Query(search): Query<Search>) -> Answer<Page> {
-    let filter = search.filter(&desk.gateway.policy.load())?;
-    Ok(Json(desk.gateway.store.trips(filter, search.after, search.limit()).await?))
+async fn trips(user: User, Query(search): Query<Search>) -> Answer<Page> {
+    let filter = search.filter(&user.admin.policy.load())?;
+    Ok(Json(user.admin.store.trips(filter, search.after, search.limit()).await?))
 }
 
-async fn trip(desk: Desk, Path(id): Path<Uuid>) -> Answer<Story> {
-    desk.gateway.store.story(id).await?.map(Json).ok_or_else(|| Problem::missing("trip"))
+async fn trip(user: User, Path(id): Path<Uuid>) -> Answer<Story> {
+    user.admin.store.story(id).await?.map(Json).ok_or_else(|| Problem::missing("trip"))
 }
 
-async fn policy(desk: Desk) -> Answer {
-    desk.with_policy(|file, now| Ok(Json(trust::list(&file.load(now)?, now).json))).await
+async fn policy(user: User) -> Answer {
+    Ok(Json(user.ops().on_policy(|file, now| Ok(describe::list(&file.load(now)?, now).1)).await?))
 }
 
-async fn explain(desk: Desk, Query(question): Query<Question>) -> Answer {
-    desk.with_policy(|file, now| Ok(Json(question.explain()?.run(&file.load(now)?, now)?.json))).await
+pub(crate) async fn explain(user: User, Query(question): Query<Question>) -> Answer {
+    Ok(Json(json!(user.ops().on_policy(|file, now| question.answer(file, now)).await?)))
 }
 
 async fn edit(
-    desk: Desk,
+    user: User,
     Query(Manner { dry_run }): Query<Manner>,
     Json(amendment): Json<Amendment>,
-) -> Answer {
-    let edit = desk.with_policy(|file, now| amendment.edit(file, now)).await?;
-    let edited = match dry_run {
-        true => desk.with_policy(move |file, now| file.preview(&edit, now)).await?,
-        false => desk.edit_policy(edit).await?,
-    };
-    Ok(Json(json!({ "changes": edited.changes, "warnings": edited.warnings, "dry_run": dry_run })))
+) -> Answer<Changed> {
+    Ok(Json(user.ops().edit_policy(|policy, now| amendment.edit(policy, now), dry_run).await?))
 }
 
-async fn undo(desk: Desk) -> Answer {
-    Ok(Json(json!({ "changes": desk.undo(None).await? })))
+async fn undo(user: User) -> Answer {
+    Ok(Json(json!({ "changes": user.ops().undo(None).await?.0 })))
 }
 
-async fn release(desk: Desk, Path(number): Path<i64>) -> Answer {
-    Ok(Json(json!({ "released": desk.release(number).await? })))
+async fn release(user: User, Path(number): Path<i64>) -> Answer {
+    Ok(Json(json!({ "released": user.ops().release(number).await? })))
 }
 
-async fn erase(desk: Desk, Path(avatar): Path<Uuid>) -> Answer {
-    Ok(Json(json!({ "erased": desk.erase(avatar).await? })))
+async fn erase(user: User, Path(avatar): Path<Uuid>) -> Answer {
+    Ok(Json(json!({ "erased": user.ops().erase(avatar).await? })))
 }
 
 #[cfg(test)]

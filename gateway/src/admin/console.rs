@@ -7,8 +7,8 @@ mod charts;
 mod confirm;
 mod doctor;
 mod here;
-mod import;
-mod log;
+pub(crate) mod import;
+pub(crate) mod log;
 mod overview;
 mod partners;
 mod parts;
@@ -24,7 +24,7 @@ use axum::{
 use http::{StatusCode, header};
 use maud::{DOCTYPE, Markup, html};
 
-use super::{access::Desk, problem::Problem};
+use super::{access::User, problem::Problem};
 
 type Page = Result<Markup, Problem>;
 
@@ -69,7 +69,7 @@ pub(super) fn router() -> Router {
 }
 
 /// The page for a request that failed.
-pub(super) fn failure(desk: &Desk, status: StatusCode, reason: &str) -> Markup {
+pub(super) fn failure(user: &User, status: StatusCode, reason: &str) -> Markup {
     if status == StatusCode::UNAUTHORIZED {
         return sign_in::form(None);
     }
@@ -86,20 +86,20 @@ pub(super) fn failure(desk: &Desk, status: StatusCode, reason: &str) -> Markup {
             a.button href="/" { "Go to the overview" }
         }
     };
-    match desk.role {
-        Some(_) => frame(desk, "", title, html! { (parts::heading(title, "")) (content) }),
+    match user.role {
+        Some(_) => frame(user, "", title, html! { (parts::heading(title, "")) (content) }),
         None => document(title, html! { main.door { h1 { (title) } p { (reason) } } }),
     }
 }
 
 /// A page of the section at `section`.
-fn frame(desk: &Desk, section: &str, title: &str, content: Markup) -> Markup {
+fn frame(user: &User, section: &str, title: &str, content: Markup) -> Markup {
     let body = html! {
         a.skip href="#main" { "Skip to the page" }
         header.side {
             a.brand href="/" {
                 img src="/icon.svg" alt="" width="30" height="30";
-                span { b { "Gridward" } small { (desk.gateway.config.public_url.authority()) } }
+                span { b { "Gridward" } small { (user.admin.config.public_url.authority()) } }
             }
             nav aria-label="Sections" {
                 @for (path, name, icon) in SECTIONS {
@@ -110,7 +110,7 @@ fn frame(desk: &Desk, section: &str, title: &str, content: Markup) -> Markup {
                 }
             }
             form.leave method="post" action="/signout" {
-                span { @if desk.is_operator() { "Operator" } @else { "Auditor, read-only" } }
+                span { @if user.is_operator() { "Operator" } @else { "Auditor, read-only" } }
                 button.plain { "Sign out" }
             }
         }

@@ -1,4 +1,4 @@
-//! What the API and the console are asked, turned into the commands' own requests.
+//! What the API and the console are asked, turned into the requests of [`crate::ops`].
 
 use std::{fmt::Display, net::IpAddr, str::FromStr, time::SystemTime};
 
@@ -6,13 +6,14 @@ use gridward_trust::{
     audit::{Direction, Outcome, Timestamp},
     policy::{Edit, Policy},
 };
+use gridward_wire::GridUrl;
 use serde::{Deserialize, Deserializer, de::Error};
 use uuid::Uuid;
 
 use super::problem::Problem;
 use crate::{
-    cli::trust::{self, Explain, Set, Whom},
-    policy_file::PolicyFile,
+    datadir::policy_file::PolicyFile,
+    ops::policy::{change::Subject, explain},
     store::{Cursor, TripFilter},
 };
 
@@ -99,7 +100,7 @@ impl Search {
             grid: self
                 .grid
                 .as_ref()
-                .map(|grid| trust::place(policy, grid))
+                .map(|grid| explain::place(policy, grid))
                 .transpose()?
                 .map(|(grid, _)| grid),
             since: self.since,
@@ -122,7 +123,7 @@ impl Amendment {
         self.remove || settings.iter().any(|setting| setting.is_some())
     }
 
-    pub(super) fn edit(self, file: &PolicyFile, now: SystemTime) -> anyhow::Result<Edit> {
+    pub(super) fn edit(self, policy: &Policy, now: SystemTime) -> anyhow::Result<Edit> {
         let Self { who, and, remove, level, way, url, expires, note, message } = self;
         anyhow::ensure!(!who.trim().is_empty(), "say whom the change is for");
         // Only a condition, such as `region:Old Plaza`, has a space.
@@ -131,29 +132,34 @@ impl Amendment {
             "a nickname is one word, and {BY_ID}"
         );
         let and = and.lines().map(str::trim).filter(|line| !line.is_empty()).map(str::to_owned).collect();
-        let whom = Whom { who: who.trim().to_owned(), and };
+        let subject = Subject { who: who.trim().to_owned(), and };
         if remove {
-            return whom.removal();
+            return subject.removal();
         }
-        let url = url.map(|url| url.parse()).transpose()?;
-        let mut set = Set { whom, url, expires, note, message, ..Set::default() };
-        match is_outward(way.as_deref())? {
-            None => set.level = level,
-            Some(false) => set.inbound = level,
-            Some(true) => set.outbound = level,
-        }
-        set.edit(file, now)
+        let way =
+            is_outward(way.as_deref())?.map_or("level", |is_outward| if is_outward { "out" } else { "in" });
+        let url = url.map(|url| url.parse::<GridUrl>()).transpose()?.map(|url| url.to_string());
+        let settings =
+            [(way, level), ("note", note), ("message", message), ("url", url), ("expires", expires)];
+        subject.set(settings.map(|(key, value)| (key, Vec::from_iter(value))).into(), policy, now)
     }
 }
 
 impl Question {
     /// Visitors are taken to have given consent, which is theirs to give.
-    pub(super) fn explain(self) -> anyhow::Result<Explain> {
+    pub(super) fn answer(self, file: &PolicyFile, now: SystemTime) -> anyhow::Result<explain::Answer> {
         let Self { grid, way, avatar, region, address, viewer } = self;
-        let grid = Some(grid.trim().to_owned());
-        let (from, to) = if is_outward(way.as_deref())? == Some(true) { (None, grid) } else { (grid, None) };
-        let address = Vec::from_iter(address);
-        Ok(Explain { from, to, avatar, region, address, viewer, consented: true, ..Explain::default() })
+        let question = explain::Question {
+            is_leaving: is_outward(way.as_deref())? == Some(true),
+            grid: grid.trim().to_owned(),
+            addresses: Vec::from_iter(address),
+            consented: true,
+            avatar,
+            region,
+            viewer,
+            ..Default::default()
+        };
+        question.answer(&file.load(now)?, now)
     }
 }
 

@@ -8,8 +8,8 @@ use axum::{
 use http::{HeaderValue, StatusCode, header};
 use serde_json::json;
 
-use super::{access::Desk, console};
-use crate::{refusal::Refusal, store::StoreError};
+use super::{access::User, console};
+use crate::{ops::Unmet, refusal::Refusal, store::StoreError};
 
 const MAX_REASON_BYTES: usize = 64 << 10;
 /// What axum puts before a field's name and its fault.
@@ -40,7 +40,7 @@ impl Problem {
 }
 
 /// Gives a failure its form. `reader` is the desk of a request for a page.
-pub(super) async fn dress(response: Response, reader: Option<&Desk>) -> Response {
+pub(super) async fn dress(response: Response, reader: Option<&User>) -> Response {
     let status = response.status();
     let content_type = response.headers().get(header::CONTENT_TYPE);
     if status.as_u16() < 400 || content_type.is_some_and(|kind| !kind.as_bytes().starts_with(b"text/plain")) {
@@ -55,7 +55,7 @@ pub(super) async fn dress(response: Response, reader: Option<&Desk>) -> Response
     };
     let reason = PREAMBLES.iter().find_map(|preamble| reason.strip_prefix(preamble)).unwrap_or(&reason);
     let mut response = match reader {
-        Some(desk) => (status, console::failure(desk, status, reason)).into_response(),
+        Some(user) => (status, console::failure(user, status, reason)).into_response(),
         None => (status, Json(json!({ "error": reason }))).into_response(),
     };
     response.headers_mut().extend(allowed.map(|methods| (header::ALLOW, methods)));
@@ -86,6 +86,12 @@ impl From<Refusal> for Problem {
 /// The commands' operations fail in sentences, which are the request's fault unless a file is to blame.
 impl From<anyhow::Error> for Problem {
     fn from(error: anyhow::Error) -> Self {
+        match (error.downcast_ref::<Unmet>(), error.downcast_ref::<Refusal>()) {
+            (Some(Unmet::Missing(_)), _) => return Self::new(StatusCode::NOT_FOUND, error),
+            (Some(Unmet::Conflict(_)), _) => return Self::new(StatusCode::CONFLICT, error),
+            (_, Some(refusal)) => return refusal.clone().into(),
+            _ => {}
+        }
         let is_ours = error.chain().any(|cause| cause.is::<std::io::Error>() || cause.is::<StoreError>());
         let status = if is_ours { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::BAD_REQUEST };
         Self::new(status, format_args!("{error:#}"))

@@ -6,24 +6,15 @@ mod list;
 mod show;
 mod verify;
 
-use std::{
-    io::{self, Write},
-    path::Path,
-    process::ExitCode,
-    time::SystemTime,
-};
+use std::{io, io::Write, path::Path, process::ExitCode};
 
-use anyhow::{Context, ensure};
 use gridward_trust::audit::export::json_line;
 use gridward_wire::text::printable;
 use serde::Serialize;
 use serde_json::json;
 use uuid::Uuid;
 
-use crate::{
-    config::{self, Config},
-    store::{self, Store},
-};
+use crate::{ops::Operator, store::Store};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -59,33 +50,18 @@ pub(crate) async fn run(args: Args, dir: &Path, json: bool) -> anyhow::Result<Ex
         Command::Show(args) => show::run(args, &open(dir)?, json).await?,
         Command::Export(args) => export::run(args, dir, json).await?,
         Command::Verify(args) => return verify::run(args, dir, json).await,
-        Command::Erase { avatar } => erase(avatar, &open(dir)?, json).await?,
-        Command::Release { number } => release(number, &open(dir)?, json).await?,
+        Command::Erase { avatar } => erase(avatar, dir, json).await?,
+        Command::Release { number } => release(number, dir, json).await?,
     }
     Ok(ExitCode::SUCCESS)
 }
 
-/// Opens the store, but never starts one in a directory that is not a gateway's. A backup's own file
-/// is opened, whichever database its config names.
-pub(super) fn open(dir: &Path) -> anyhow::Result<Store> {
-    let cannot_read = || format!("cannot read {}", dir.display());
-    let has_file = store::has_file(dir).with_context(cannot_read)?;
-    ensure!(
-        has_file || dir.join(config::FILE_NAME).try_exists().with_context(cannot_read)?,
-        "{} is not a gateway's directory: name one with --dir, or make one with `gridward init`",
-        dir.display()
-    );
-    let mut url = Config::database_in(dir)?;
-    if let Some(url) = url.take_if(|_| has_file) {
-        let file = dir.join(store::FILE_NAME);
-        writeln!(io::stderr(), "Using {}, which has not been moved into {url}.", file.display())?;
-    }
-    Store::open(dir, url.as_ref()).with_context(|| store::cannot_open(dir, url.as_ref()))
+fn open(dir: &Path) -> anyhow::Result<Store> {
+    Operator::at_command_line(dir).store().cloned()
 }
 
-async fn erase(avatar: Uuid, store: &Store, json: bool) -> anyhow::Result<()> {
-    let erased = store.erase(SystemTime::now(), avatar).await;
-    let erased = erased.context("the erasure is not complete, and can safely be run again")?;
+async fn erase(avatar: Uuid, dir: &Path, json: bool) -> anyhow::Result<()> {
+    let erased = Operator::at_command_line(dir).erase(avatar).await?;
     if json {
         return print_json(&json!({ "erased": erased }));
     }
@@ -107,8 +83,8 @@ async fn erase(avatar: Uuid, store: &Store, json: bool) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn release(number: i64, store: &Store, json: bool) -> anyhow::Result<()> {
-    let held = store.release(SystemTime::now(), number).await?.with_context(|| not_held(number))?;
+async fn release(number: i64, dir: &Path, json: bool) -> anyhow::Result<()> {
+    let held = Operator::at_command_line(dir).release(number).await?;
     if json {
         return print_json(&json!({ "released": held }));
     }
@@ -119,12 +95,6 @@ async fn release(number: i64, store: &Store, json: bool) -> anyhow::Result<()> {
         "To load it into a region: gridward audit export --held {number} --output object.xml"
     )?;
     Ok(())
-}
-
-fn not_held(number: i64) -> String {
-    format!(
-        "nothing in quarantine has the number {number}; `gridward audit show TRIP` lists what a trip left there"
-    )
 }
 
 fn print_json(value: &impl Serialize) -> anyhow::Result<()> {

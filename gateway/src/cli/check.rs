@@ -4,11 +4,9 @@ use std::{path::Path, process::ExitCode, time::SystemTime};
 
 use serde_json::json;
 
-use super::trust::{load, plain_words};
 use crate::{
-    config::{self, Config},
-    gateway, keys,
-    policy_file::Loaded,
+    datadir::{certificates, config, config::Config, keys, policy_file::Loaded},
+    ops::policy::{describe::plain_words, load},
 };
 
 pub(super) fn run(dir: &Path, json: bool) -> anyhow::Result<ExitCode> {
@@ -24,7 +22,7 @@ pub(super) fn run(dir: &Path, json: bool) -> anyhow::Result<ExitCode> {
         Err(_) => Default::default(),
     };
     let faults = [
-        config.and_then(|config| gateway::server_tls(dir, &config)).err(),
+        config.and_then(|config| certificates::server_tls(dir, &config)).err(),
         keys::cookies(dir).err(),
         keys::admin_token(dir).err(),
         policy.err(),

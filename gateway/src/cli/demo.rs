@@ -1,11 +1,13 @@
 //! `gridward demo`.
 
+mod sites;
+
 use std::{fmt::Write, process::ExitCode};
 
 use anstyle::{AnsiColor, Style};
 use serde_json::json;
 
-use crate::demo::{Demo, Step};
+use self::sites::{Demo, Step};
 
 const INTRODUCTION: &str = "Two practice grids, alpha and beta, each behind a gateway. They imitate OpenSimulator on \
     the wire;\nthe gateways are the real thing. Everything runs on loopback.\n";

@@ -1,16 +1,17 @@
 //! `gridward doctor`.
 
-use std::{path::Path, process::ExitCode, sync::Arc, time::SystemTime};
+use std::{path::Path, process::ExitCode, sync::Arc};
 
 use anstyle::{AnsiColor, Style};
-use arc_swap::ArcSwap;
 use gridward_trust::policy::{Policy, TEMPLATE};
 
 use crate::{
-    config::Config,
-    doctor::{self, Doctor, Outcome, Report, Step},
+    datadir::{config::Config, policy_file::LivePolicy},
     grids::Grids,
-    policy_file::PolicyFile,
+    ops::{
+        doctor,
+        doctor::{Doctor, Outcome, Report, Step},
+    },
 };
 
 #[derive(clap::Args)]
@@ -23,12 +24,12 @@ pub(super) struct Args {
 
 pub(super) async fn run(args: Args, dir: &Path, json: bool) -> anyhow::Result<ExitCode> {
     let (config, text) = (Arc::new(Config::load(dir)?), args.words.join(" "));
-    let policy = Arc::new(match PolicyFile::in_dir(dir).load(SystemTime::now()) {
+    let live = match LivePolicy::open(dir) {
         // In our own set-up, a broken policy is one finding among others.
-        Err(_) if text.is_empty() => Policy::parse(TEMPLATE)?,
-        loaded => loaded?.policy,
-    });
-    let grids = Grids::new(dir, config.clone(), Arc::new(ArcSwap::new(policy.clone())))?;
+        Err(_) if text.is_empty() => LivePolicy::new(dir, Policy::parse(TEMPLATE)?, TEMPLATE),
+        live => live?,
+    };
+    let (policy, grids) = (live.load_full(), Grids::new(dir, config.clone(), live)?);
     let doctor = Doctor { dir, config: &config, policy: &policy, grids: &grids };
     let report = match text.is_empty() {
         true => doctor.own().await,
@@ -38,7 +39,7 @@ pub(super) async fn run(args: Args, dir: &Path, json: bool) -> anyhow::Result<Ex
     Ok(super::exit(report.good))
 }
 
-fn describe(report: &Report) -> String {
+pub(crate) fn describe(report: &Report) -> String {
     let width = report.steps.iter().map(|step| step.name.len()).max().unwrap_or(0);
     let mut lines = Vec::new();
     for Step { name, outcome, text, mend, .. } in &report.steps {

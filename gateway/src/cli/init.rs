@@ -12,10 +12,13 @@ use gridward_wire::GridUrl;
 use serde_json::json;
 
 use crate::{
-    config::{self, Config, Draft},
-    files, hook, keys,
-    policy_file::PolicyFile,
-    stock::{self, Stock},
+    datadir::{
+        config,
+        config::{Config, Draft},
+        files, keys,
+        policy_file::PolicyFile,
+    },
+    ops::{hook, setup, setup::Installation},
 };
 
 #[derive(clap::Args)]
@@ -39,7 +42,7 @@ pub(super) fn run(args: Args, dir: &Path, json: bool) -> anyhow::Result<ExitCode
         return renew_hook(&args, dir, json);
     }
     let had_policy = PolicyFile::in_dir(dir).path().exists();
-    let mut stock = args.from.as_deref().map(|ini| stock::read(ini, SystemTime::now())).transpose()?;
+    let mut stock = args.from.as_deref().map(|ini| setup::read(ini, SystemTime::now())).transpose()?;
     if let Some(stock) = stock.as_mut().filter(|stock| had_policy && !stock.imported.is_empty()) {
         stock.imported.clear();
         stock.warnings.push(
@@ -59,7 +62,7 @@ pub(super) fn run(args: Args, dir: &Path, json: bool) -> anyhow::Result<ExitCode
         format!("Wrote keys, {}, policy.toml and the hook in {}.", config::FILE_NAME, dir.display()),
         format!("This gateway's key is {key}"),
     ];
-    if let Some(Stock { imported, warnings, .. }) = &stock {
+    if let Some(Installation { imported, warnings, .. }) = &stock {
         lines.extend(imported.iter().cloned());
         lines.extend(warnings.iter().map(|warning| format!("note: {warning}")));
     }
@@ -83,8 +86,8 @@ fn renew_hook(args: &Args, dir: &Path, json: bool) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn draft(args: Args, stock: Option<&Stock>) -> anyhow::Result<Draft> {
-    let Some(Stock { public_url, aliases, upstream, private_url, .. }) = stock else {
+fn draft(args: Args, stock: Option<&Installation>) -> anyhow::Result<Draft> {
+    let Some(Installation { public_url, aliases, upstream, private_url, .. }) = stock else {
         let (public_url, upstream) =
             args.public_url.zip(args.upstream).context("give --from, or --public-url and --upstream")?;
         return Ok(Draft { public_url, aliases: Vec::new(), upstream, private_url: args.private_url });
@@ -97,7 +100,7 @@ fn draft(args: Args, stock: Option<&Stock>) -> anyhow::Result<Draft> {
     })
 }
 
-fn next_steps(dir: &Path, config: &Config, hook: &hook::Installed, stock: Option<&Stock>) -> String {
+fn next_steps(dir: &Path, config: &Config, hook: &hook::Installed, stock: Option<&Installation>) -> String {
     let public = config.listen.public.port();
     let udp: Vec<_> = config.listen.transit.iter().map(|address| address.port().to_string()).collect();
     let first = match stock.map(|stock| stock.changes.as_slice()) {

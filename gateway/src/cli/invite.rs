@@ -1,24 +1,18 @@
 //! `gridward trust invite` and `gridward trust accept`.
 
 use std::{
-    io::{self, BufRead, IsTerminal, Read},
-    path::Path,
+    io,
+    io::{BufRead, IsTerminal, Read},
     process::ExitCode,
-    sync::Arc,
     time::{Duration, SystemTime},
 };
 
-use arc_swap::ArcSwap;
+use gridward_certs::invite::Code;
 use gridward_trust::audit::Timestamp;
 use gridward_wire::GridUrl;
 use serde_json::json;
 
-use crate::{
-    config::Config,
-    federation::{Code, invite},
-    grids::Grids,
-    policy_file,
-};
+use crate::ops::Operator;
 
 /// Ten times the longest code.
 const MAX_PASTED_BYTES: u64 = 8 << 10;
@@ -45,10 +39,10 @@ pub(super) struct Accept {
 }
 
 impl Invite {
-    pub(super) fn run(self, dir: &Path, json: bool) -> anyhow::Result<ExitCode> {
+    pub(super) async fn run(self, operator: &Operator, json: bool) -> anyhow::Result<ExitCode> {
         let Self { nickname, url, minutes } = self;
         let expires = SystemTime::now() + Duration::from_secs(minutes * 60);
-        let code = invite::create(dir, &Config::load(dir)?, nickname, url, expires)?.to_string();
+        let code = operator.invite(nickname, url, expires).await?.to_string();
         let text = format!(
             "Send this to the other grid's operator, and to nobody else:\n\n  gridward trust accept {code}\n\n\
              It works once, within {minutes} minutes, while both gateways are serving."
@@ -59,31 +53,21 @@ impl Invite {
 }
 
 impl Accept {
-    pub(super) async fn run(self, dir: &Path, json: bool) -> anyhow::Result<ExitCode> {
-        let config = Arc::new(Config::load(dir)?);
+    pub(super) async fn run(self, operator: &Operator, json: bool) -> anyhow::Result<ExitCode> {
         let code = if self.code.is_empty() { pasted()? } else { self.code.concat() }.parse()?;
-        let grids =
-            Grids::new(dir, config.clone(), Arc::new(ArcSwap::from_pointee(policy_file::load(dir)?)))?;
-        let accepted = invite::accept(dir, &config, &grids, &code, self.nickname).await?;
-        match &accepted {
-            Ok(paired) => {
-                let (nickname, address) = (&paired.nickname, paired.url.authority());
-                let notes: String = paired.notes.iter().map(|note| format!("\nnote: {note}")).collect();
-                let text = format!(
-                    "{address} and this grid are now partners. Here it is called {nickname}.\nIts key is {}\n\
-                     To go there, search the map for {address}\n\
-                     To test both ways, run: gridward doctor {nickname}{notes}",
-                    paired.key,
-                );
-                super::print(json, paired, text)?;
-            }
-            Err(refusal) => super::print(
-                json,
-                &json!({ "error": refusal.code(), "reason": refusal.to_string() }),
-                refusal,
-            )?,
-        }
-        Ok(super::exit(accepted.is_ok()))
+        let paired = match operator.accept(code, self.nickname).await {
+            Ok(paired) => paired,
+            Err(error) => return super::refused(json, &error.downcast()?),
+        };
+        let (nickname, address) = (&paired.nickname, paired.url.authority());
+        let notes: String = paired.notes.iter().map(|note| format!("\nnote: {note}")).collect();
+        let text = format!(
+            "{address} and this grid are now partners. Here it is called {nickname}.\nIts key is {}\n\
+             To go there, search the map for {address}\n\
+             To test both ways, run: gridward doctor {nickname}{notes}",
+            paired.key,
+        );
+        super::print(json, &paired, text).map(|()| ExitCode::SUCCESS)
     }
 }
 

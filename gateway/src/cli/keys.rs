@@ -4,7 +4,7 @@ use std::{path::Path, process::ExitCode};
 
 use serde_json::json;
 
-use crate::keys;
+use crate::{datadir::keys, ops::Operator};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -29,14 +29,14 @@ pub(super) fn run(args: Args, dir: &Path, json: bool) -> anyhow::Result<ExitCode
             super::print(json, &json!({ "key": pin }), &pin)?;
         }
         Command::Rotate => {
-            let pin = keys::rotate_identity(dir)?.to_string();
+            let pin = Operator::at_command_line(dir).rotate_identity()?.to_string();
             let text = format!(
                 "This gateway's key is now {pin}\nThe running gateway tells each partner, as soon as it can be reached."
             );
             super::print(json, &json!({ "key": pin }), text)?;
         }
         Command::RotateCookies => {
-            keys::rotate_cookies(dir)?;
+            Operator::at_command_line(dir).rotate_cookies()?;
             super::print(
                 json,
                 &json!({ "rotated": true }),

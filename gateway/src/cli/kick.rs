@@ -1,11 +1,10 @@
-//! `gridward kick`. It calls the grid itself, so the gateway need not be running.
+//! `gridward kick`.
 
 use std::{path::Path, process::ExitCode};
 
 use gridward_wire::text::printable;
-use serde_json::json;
 
-use crate::{config::Config, directory, gateway::Gateway};
+use crate::{ops::Operator, refusal::Refusal};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -17,8 +16,7 @@ pub(super) struct Args {
 }
 
 pub(super) async fn run(args: Args, dir: &Path, json: bool) -> anyhow::Result<ExitCode> {
-    let gateway = Gateway::open(dir, Config::load(dir)?).await?;
-    match directory::kick(&gateway, &args.whom, &args.reason).await {
+    match Operator::at_command_line(dir).kick(args.whom, args.reason).await {
         Ok(kicked) => {
             let name = kicked.name.as_deref().map_or(kicked.avatar.to_string(), printable);
             let text = match kicked.was_present {
@@ -28,11 +26,9 @@ pub(super) async fn run(args: Args, dir: &Path, json: bool) -> anyhow::Result<Ex
             super::print(json, &kicked, text)?;
             Ok(ExitCode::SUCCESS)
         }
-        Err(refusal) if refusal.status().is_server_error() => Err(refusal.into()),
-        Err(refusal) => {
-            let reason = refusal.to_string();
-            super::print(json, &json!({ "error": refusal.code(), "reason": reason }), &reason)?;
-            Ok(super::exit(false))
-        }
+        Err(error) => match error.downcast::<Refusal>()? {
+            refusal if refusal.status().is_server_error() => Err(refusal.into()),
+            refusal => super::refused(json, &refusal),
+        },
     }
 }

@@ -6,7 +6,7 @@ use anyhow::Context;
 use serde_json::json;
 
 use crate::{
-    config::{self, Config},
+    datadir::{config, config::Config},
     store,
 };
 

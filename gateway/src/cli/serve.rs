@@ -5,7 +5,7 @@ use std::{io::IsTerminal, path::Path, process::ExitCode};
 use tracing::level_filters::LevelFilter;
 
 use crate::{
-    config::{Config, Listen},
+    datadir::config::{Config, Listen},
     serve::{Running, Sockets},
 };
 

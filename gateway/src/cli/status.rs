@@ -4,7 +4,7 @@ use std::{path::Path, process::ExitCode};
 
 use serde_json::json;
 
-use crate::{admin::Status, config::Config, net::client::local_url};
+use crate::{datadir::config::Config, http::client::local_url, ops::status::Status};
 
 pub(super) async fn run(dir: &Path, json: bool) -> anyhow::Result<ExitCode> {
     let config = Config::load(dir)?;

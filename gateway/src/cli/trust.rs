@@ -2,9 +2,7 @@
 
 mod exchange;
 mod explain;
-mod list;
 mod set;
-mod sources;
 
 use std::{
     io::{self, Write},
@@ -14,18 +12,14 @@ use std::{
 };
 
 use anyhow::Result;
-use gridward_trust::policy::Edited;
 use serde_json::{Value, json};
 
-pub(crate) use self::{
-    exchange::import_edit,
-    explain::{Explain, place},
-    list::{plain_words, run as list},
-    set::{Set, Whom},
-};
 use crate::{
-    config::Config,
-    policy_file::{Loaded, PolicyFile},
+    datadir::policy_file::PolicyFile,
+    ops::{
+        Operator,
+        policy::{Changed, describe, load},
+    },
 };
 
 /// The most lines of one kind that a report prints. `--json` has them all.
@@ -60,26 +54,29 @@ enum Command {
 }
 
 /// What a command has to say, in both forms.
-pub(crate) struct Report {
-    pub(crate) text: String,
-    pub(crate) json: Value,
+struct Report {
+    text: String,
+    json: Value,
     status: ExitCode,
 }
 
 pub(crate) async fn run(args: Args, dir: &Path, json: bool) -> Result<ExitCode> {
-    let (file, now) = (PolicyFile::in_dir(dir), SystemTime::now());
+    let (operator, now) = (Operator::at_command_line(dir), SystemTime::now());
     let report = match args.command {
-        Command::List => list::run(&load(dir, now)?, now),
-        Command::Set(set) => Report::of_edit(&file.edit(&set.edit(&file, now)?, now)?),
-        Command::Remove(whom) => Report::of_edit(&file.edit(&whom.removal()?, now)?),
-        Command::Invite(invite) => return invite.run(dir, json),
-        Command::Accept(accept) => return accept.run(dir, json).await,
+        Command::List => {
+            let (lines, json) = describe::list(&load(dir, now)?, now);
+            Report::new(lines, json)
+        }
+        Command::Set(set) => operator.edit_policy(set.plan(), false).await?.into(),
+        Command::Remove(whom) => operator.edit_policy(|_, _| whom.subject().removal(), false).await?.into(),
+        Command::Invite(invite) => return invite.run(&operator, json).await,
+        Command::Accept(accept) => return accept.run(&operator, json).await,
         Command::Undo => {
-            let kept = file.undo()?.display().to_string();
+            let kept = operator.undo(None).await?.1.display().to_string();
             Report::new([format!("Undone. The policy as it was is kept in {kept}.")], json!({ "kept": kept }))
         }
-        Command::Import(import) => import.run(&file, now)?,
-        Command::Export(export) => export.run(&file)?,
+        Command::Import(import) => import.run(&operator).await?.into(),
+        Command::Export(export) => export.run(&PolicyFile::in_dir(dir))?,
         Command::Explain(explain) => explain.run(&load(dir, now)?, now)?,
     };
     let text = if json { format!("{}\n", report.json) } else { report.text };
@@ -90,36 +87,23 @@ pub(crate) async fn run(args: Args, dir: &Path, json: bool) -> Result<ExitCode> 
     }
 }
 
-/// The policy, with a warning too if this grid cannot apply all of it.
-pub(super) fn load(dir: &Path, now: SystemTime) -> Result<Loaded> {
-    const NO_LEVELS: &str = "rules with user_level match nobody here, since only Robust tells a resident's \
-        level: set private_url, or write them without it";
-    let mut loaded = PolicyFile::in_dir(dir).load(now)?;
-    if loaded.policy.uses_user_levels() && Config::load(dir).is_ok_and(|config| config.private_url.is_none())
-    {
-        loaded.warnings.push(NO_LEVELS.to_owned());
-    }
-    Ok(loaded)
-}
-
 impl Report {
     fn new(lines: impl IntoIterator<Item = String>, json: Value) -> Self {
         Self { text: lines.into_iter().map(|line| line + "\n").collect(), json, status: ExitCode::SUCCESS }
     }
+}
 
-    fn of_edit(edited: &Edited) -> Self {
-        Self::of_changes(&edited.changes, &edited.warnings, false)
-    }
-
-    fn of_changes(changes: &[String], warnings: &[String], dry_run: bool) -> Self {
+impl From<Changed> for Report {
+    fn from(changed: Changed) -> Self {
+        let Changed { changes, warnings, dry_run } = &changed;
         let mut lines = shortened(changes);
         lines.extend(shortened(warnings).iter().map(|warning| format!("note: {warning}")));
-        if dry_run {
+        if *dry_run {
             lines.push("This was a dry run: nothing was changed.".to_owned());
         } else if changes.is_empty() {
             lines.push("Nothing was changed.".to_owned());
         }
-        Self::new(lines, json!({ "changes": changes, "warnings": warnings, "dry_run": dry_run }))
+        Self::new(lines, json!(changed))
     }
 }
 

@@ -1,8 +1,8 @@
 //! `gridward vet`: the comparison of a homecoming, on two files.
 
 use std::{
-    fs::File,
-    io::{self, Read, Write},
+    io,
+    io::Write,
     path::{Path, PathBuf},
     process::ExitCode,
 };
@@ -15,6 +15,8 @@ use gridward_wire::{
     gzip,
     text::printable,
 };
+
+use crate::datadir::files;
 
 const RED: Style = AnsiColor::Red.on_default();
 const GREEN: Style = AnsiColor::Green.on_default();
@@ -73,9 +75,7 @@ pub(crate) fn print_report(out: &mut impl Write, report: &Report) -> io::Result<
 }
 
 fn read(path: &Path) -> anyhow::Result<AvatarData> {
-    let mut bytes = Vec::new();
-    File::open(path)?.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() <= MAX_BYTES, "it is larger than {MAX_BYTES} bytes");
+    let mut bytes = files::read_bytes(path, MAX_BYTES)?;
     if bytes.starts_with(&gzip::MAGIC) {
         bytes = gzip::inflate(&bytes, MAX_BYTES)?;
     }

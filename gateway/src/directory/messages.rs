@@ -6,7 +6,10 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use gridward_wire::{GridUrl, xmlrpc::Struct};
 use uuid::{Uuid, uuid};
 
-use crate::{gateway::Gateway, grids::Grid, refusal::Refusal};
+use crate::{
+    grids::{Grid, Grids},
+    refusal::Refusal,
+};
 
 /// Viewers show nothing for it, and grids do not keep it for someone who is offline.
 const STOPPED_TYPING: u8 = 42;
@@ -17,8 +20,8 @@ const GRID_GOD: Uuid = uuid!("6571e388-6218-4574-87db-f9379718315e");
 /// Whether a region of `grid`, or else of our own, has the avatar now. No answer is no.
 ///
 /// The presence service would not do: it is private, and keeps the avatars of a crashed simulator.
-pub(crate) async fn is_present(gateway: &Gateway, grid: Option<&GridUrl>, avatar: Uuid) -> bool {
-    let Ok(grid) = gateway.grids.at(grid.unwrap_or(&gateway.config.public_url)) else { return false };
+pub(crate) async fn is_present(grids: &Grids, grid: Option<&GridUrl>, avatar: Uuid) -> bool {
+    let Ok(grid) = grids.at(grid.unwrap_or(&grids.config.public_url)) else { return false };
     send(&grid, avatar, avatar, STOPPED_TYPING, "").await.unwrap_or(false)
 }
 

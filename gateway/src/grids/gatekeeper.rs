@@ -12,7 +12,7 @@ use http::Method;
 use uuid::Uuid;
 
 use super::{Grid, Target};
-use crate::{net::client::Call, refusal::Refusal};
+use crate::{http::client::Call, refusal::Refusal};
 
 /// Just inside the 30 s that the source simulator gives the whole chain of calls.
 const CREATE_WAIT: Duration = Duration::from_secs(28);

@@ -12,7 +12,7 @@ use uuid::Uuid;
 
 use super::{Grid, Relation, Target};
 use crate::{
-    net::client::{Call, CallError},
+    http::client::{Call, CallError},
     refusal::Refusal,
 };
 

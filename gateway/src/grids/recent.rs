@@ -9,7 +9,7 @@ use quick_cache::sync::Cache;
 use uuid::Uuid;
 
 use super::{Grids, Target};
-use crate::{net::client::CallError, refusal::Refusal};
+use crate::{http::client::CallError, refusal::Refusal};
 
 /// Short enough that nobody notices a region having moved or gone.
 const FRESH: Duration = Duration::from_secs(2);

@@ -5,7 +5,7 @@ use http::Method;
 use uuid::Uuid;
 
 use crate::{
-    net::client::{Call, Client},
+    http::client::{Call, Client},
     refusal::Refusal,
 };
 

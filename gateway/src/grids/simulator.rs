@@ -13,7 +13,7 @@ use uuid::Uuid;
 
 use super::Grid;
 use crate::{
-    net::client::{Call, CallError},
+    http::client::{Call, CallError},
     refusal::Refusal,
 };
 

@@ -16,17 +16,17 @@ use parking_lot::Mutex;
 use uuid::Uuid;
 
 use super::{
-    Capability, Fault, Unread,
+    Capability, Ogp, Unread,
     capabilities::Purpose,
-    grant, in_protocol,
-    placing::{self, Placement},
+    grant, in_protocol, placing,
+    placing::Placement,
     presence::{Presence, Status},
     seed_url,
 };
 use crate::{
     directory,
-    gateway::{Caller, Gateway},
-    refusal::Refusal,
+    http::Caller,
+    refusal::{Fault, Refusal},
 };
 
 /// From the last time that a capability was asked for.
@@ -74,28 +74,34 @@ pub(super) struct State {
 }
 
 /// The seed capability of whoever proves a live login on our grid.
-pub(crate) async fn log_in(gateway: &Gateway, caller: &Caller, body: &Llsd) -> Result<String, Refusal> {
+pub(crate) async fn log_in(domain: &Ogp, caller: &Caller, body: &Llsd) -> Result<String, Refusal> {
     let credentials = Credentials::read(body)?;
-    if !is_live(gateway, credentials.login, caller).await? {
+    if !is_live(domain, credentials.login, caller).await? {
         return Err(Refusal::NotLoggedIn);
     }
     let purpose = Purpose::new(credentials.login.session, SEED);
-    let (agent, replaced) = gateway.ogp.agents.find_or_make(credentials, caller)?;
+    let (agent, replaced) = domain.agents.find_or_make(credentials, caller)?;
     // One agent for each avatar, or every login would hold its avatar data for a day.
     if let Some(holder) = replaced {
         for name in RESOURCES.map(|(name, _)| name).into_iter().chain([SEED]) {
             for brief in [false, true] {
-                gateway.ogp.revoke(Purpose { holder, name, brief });
+                domain.revoke(Purpose { holder, name, brief });
             }
         }
     }
-    grant(gateway, purpose, Capability::Agent(agent, Resource::Seed), LIFETIME)
+    grant(domain, purpose, Capability::Agent(agent, Resource::Seed), LIFETIME)
 }
 
-async fn is_live(gateway: &Gateway, login: Login, caller: &Caller) -> Result<bool, Refusal> {
-    let known = gateway.store.login(login.session).await?;
+async fn is_live(domain: &Ogp, login: Login, caller: &Caller) -> Result<bool, Refusal> {
+    let known = domain.travel.store.login(login.session).await?;
     Ok(known.is_some_and(|known| known.avatar == login.avatar)
-        && directory::is_viewer(gateway, caller, &gateway.config.public_url, login.session).await?)
+        && directory::is_viewer(
+            &domain.travel.grids,
+            caller,
+            &domain.travel.config.public_url,
+            login.session,
+        )
+        .await?)
 }
 
 impl Agents {
@@ -145,20 +151,20 @@ impl Agents {
 impl Agent {
     pub(super) async fn answer(
         self: Arc<Self>,
-        gateway: &Arc<Gateway>,
+        domain: &Arc<Ogp>,
         caller: &Caller,
         resource: Resource,
         request: Unread,
     ) -> Result<Llsd, Refusal> {
         match resource {
-            Resource::Seed => self.seed(gateway, Wanted::read(&*request.posted().await?)?).await,
+            Resource::Seed => self.seed(domain, Wanted::read(&*request.posted().await?)?).await,
             Resource::Info => {
                 request.got()?;
-                self.info(gateway).await
+                self.info(domain).await
             }
             Resource::Session => {
                 request.got()?;
-                self.session(gateway).await
+                self.session(domain).await
             }
             Resource::Entities => {
                 if request.got().is_err() {
@@ -168,26 +174,26 @@ impl Agent {
             }
             Resource::Logout => {
                 request.posted().await?;
-                in_protocol(gateway, placing::log_out(gateway, caller, &self).await)
+                in_protocol(domain, placing::log_out(domain, caller, &self).await)
             }
             Resource::Place => {
                 let place = Place::read(&*request.posted().await?)?;
-                in_protocol(gateway, placing::place(gateway, caller, &self, place).await)
+                in_protocol(domain, placing::place(domain, caller, &self, place).await)
             }
             Resource::VettedDerez => {
                 let derez = Derez::read(&*request.posted().await?)?;
-                in_protocol(gateway, placing::vetted_derez(gateway, caller, &self, derez).await)
+                in_protocol(domain, placing::vetted_derez(domain, caller, &self, derez).await)
             }
         }
     }
 
     /// Whether the login still stands. A logout in the viewer, or a kick, does not pass through OGP.
-    pub(super) async fn is_live(&self, gateway: &Gateway) -> Result<bool, Refusal> {
-        is_live(gateway, self.credentials.login, &self.viewer).await
+    pub(super) async fn is_live(&self, domain: &Ogp) -> Result<bool, Refusal> {
+        is_live(domain, self.credentials.login, &self.viewer).await
     }
 
-    async fn seed(self: &Arc<Self>, gateway: &Gateway, wanted: Wanted) -> Result<Llsd, Refusal> {
-        if !self.is_live(gateway).await? {
+    async fn seed(self: &Arc<Self>, domain: &Ogp, wanted: Wanted) -> Result<Llsd, Refusal> {
+        if !self.is_live(domain).await? {
             return Err(Fault::NoCapability.into());
         }
         let chosen = wanted.expires_in.map(|seconds| Duration::from_secs(seconds.into()).min(LIFETIME));
@@ -197,24 +203,28 @@ impl Agent {
         {
             let purpose = Purpose { holder: self.credentials.login.session, name, brief: chosen.is_some() };
             let capability = Capability::Agent(self.clone(), resource);
-            granted.push((name, Llsd::Uri(grant(gateway, purpose, capability, chosen.unwrap_or(LIFETIME))?)));
+            granted.push((name, Llsd::Uri(grant(domain, purpose, capability, chosen.unwrap_or(LIFETIME))?)));
         }
         Ok(Llsd::map([("capabilities", Llsd::map(granted))]))
     }
 
-    async fn info(&self, gateway: &Gateway) -> Result<Llsd, Refusal> {
+    async fn info(&self, domain: &Ogp) -> Result<Llsd, Refusal> {
         let avatar = self.credentials.login.avatar;
-        let home =
-            gateway.grids.own().rpc("get_home_region", Struct::default().with("userID", avatar)).await?;
+        let home = domain
+            .travel
+            .grids
+            .own()
+            .rpc("get_home_region", Struct::default().with("userID", avatar))
+            .await?;
         // No name means the default region, which is where someone without a home starts.
-        let home = seed_url(gateway, home.text("region_name").unwrap_or(""));
+        let home = seed_url(domain, home.text("region_name").unwrap_or(""));
         let last = self.state.lock().last.clone().unwrap_or_else(|| home.clone());
         let location = Llsd::map([("home", Llsd::Uri(home)), ("last", Llsd::Uri(last))]);
         Ok(Llsd::map([("agent_id", Llsd::Uuid(avatar)), ("login_location", location)]))
     }
 
-    async fn session(&self, gateway: &Gateway) -> Result<Llsd, Refusal> {
-        placing::catch_up(gateway, self).await?;
+    async fn session(&self, domain: &Ogp) -> Result<Llsd, Refusal> {
+        placing::catch_up(domain, self).await?;
         let status = |word: &str| ("status", Llsd::String(word.into()));
         let presence = match self.state.lock().presence.status() {
             Status::Offline => Llsd::map([status("offline")]),

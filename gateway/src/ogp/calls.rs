@@ -9,12 +9,12 @@ use gridward_wire::{
 };
 use http::{Method, StatusCode, header};
 
+use super::Ogp;
 use crate::{
-    gateway::Gateway,
     grids::Relation,
-    net::client::{Call, CallError},
+    http::client::{Call, CallError},
     refusal::Refusal,
-    travel::access,
+    trip::access,
 };
 
 const SEED_WAIT: Duration = Duration::from_secs(15);
@@ -32,55 +32,50 @@ pub(super) fn grid_of(capability: &str) -> Result<GridUrl, Refusal> {
 
 /// What one of our regions hands over is not vetted, so none may be stood in for: a capability that
 /// comes with one of ours must be ours too. Another grid can store any asset under our URL.
-pub(super) fn check_same_side(gateway: &Gateway, first: &str, second: &str) -> Result<(), Refusal> {
-    let is_ours = second.starts_with(&format!("{}ogp/", gateway.config.public_url));
-    match gateway.config.is_us(&grid_of(first)?) && !is_ours {
+pub(super) fn check_same_side(domain: &Ogp, first: &str, second: &str) -> Result<(), Refusal> {
+    let is_ours = second.starts_with(&format!("{}ogp/", domain.travel.config.public_url));
+    match domain.travel.config.is_us(&grid_of(first)?) && !is_ours {
         true => Err(refused("One of this grid's regions cannot have another's capability.")),
         false => Ok(()),
     }
 }
 
 /// Asks a region's public seed for `rez_avatar/request`, and invokes that.
-pub(super) async fn request(gateway: &Gateway, seed: &str, who: &Introduction) -> Result<Grant, Refusal> {
-    let (_, answer) = call(gateway, seed, None, SEED_WAIT).await?;
+pub(super) async fn request(domain: &Ogp, seed: &str, who: &Introduction) -> Result<Grant, Refusal> {
+    let (_, answer) = call(domain, seed, None, SEED_WAIT).await?;
     let request =
         ogp::request_capability(&answer).ok_or_else(|| refused(ogp::refusal(&answer).unwrap_or("")))?;
-    check_same_side(gateway, seed, request)?;
-    check_detour(gateway, seed, request, who)?;
-    let (_, answer) = call(gateway, request, Some(&who.write()), REQUEST_WAIT).await?;
+    check_same_side(domain, seed, request)?;
+    check_detour(domain, seed, request, who)?;
+    let (_, answer) = call(domain, request, Some(&who.write()), REQUEST_WAIT).await?;
     let grid = grid_of(request)?;
     let grant = Grant::read(&accepted(answer)?).map_err(|cause| Refusal::Unreachable(grid, cause.into()))?;
-    check_detour(gateway, seed, &grant.rez, who)?;
+    check_detour(domain, seed, &grant.rez, who)?;
     Ok(grant)
 }
 
 /// The policy has been asked about the seed's grid, which may hand out another grid's capability.
-fn check_detour(gateway: &Gateway, seed: &str, capability: &str, who: &Introduction) -> Result<(), Refusal> {
+fn check_detour(domain: &Ogp, seed: &str, capability: &str, who: &Introduction) -> Result<(), Refusal> {
     let grid = grid_of(capability)?;
-    if grid == grid_of(seed)? || gateway.config.is_us(&grid) {
+    if grid == grid_of(seed)? || domain.travel.config.is_us(&grid) {
         return Ok(());
     }
-    access::may_go_out(gateway, Some(who.credentials.login.avatar), &grid, "")
+    access::may_go_out(&domain.travel, Some(who.credentials.login.avatar), &grid, "")
 }
 
-pub(super) async fn rez(
-    gateway: &Gateway,
-    rez: &str,
-    cargo: &Cargo,
-    at: [f32; 3],
-) -> Result<Landing, Refusal> {
-    let (_, answer) = call(gateway, rez, Some(&cargo.write()), REZ_WAIT).await?;
+pub(super) async fn rez(domain: &Ogp, rez: &str, cargo: &Cargo, at: [f32; 3]) -> Result<Landing, Refusal> {
+    let (_, answer) = call(domain, rez, Some(&cargo.write()), REZ_WAIT).await?;
     Ok(Landing::at(at).amended(&accepted(answer)?))
 }
 
 /// `None` if the region no longer knows the capability, and so no longer has the avatar to give.
 pub(super) async fn derez(
-    gateway: &Gateway,
+    domain: &Ogp,
     derez: &str,
     rez: &str,
     at: [f32; 3],
 ) -> Result<Option<Landing>, Refusal> {
-    match call(gateway, derez, Some(&Derez::write(rez, at)), DEREZ_WAIT).await {
+    match call(domain, derez, Some(&Derez::write(rez, at)), DEREZ_WAIT).await {
         Ok((StatusCode::NOT_FOUND | StatusCode::GONE, _))
         | Err(Refusal::Unreachable(_, CallError::Status(StatusCode::NOT_FOUND | StatusCode::GONE))) => {
             Ok(None)
@@ -90,17 +85,20 @@ pub(super) async fn derez(
 }
 
 async fn call(
-    gateway: &Gateway,
+    domain: &Ogp,
     url: &str,
     body: Option<&Llsd>,
     wait: Duration,
 ) -> Result<(StatusCode, Llsd), Refusal> {
     let host = grid_of(url)?;
-    let grid =
-        if gateway.config.is_us(&host) { gateway.grids.stranger(&host) } else { gateway.grids.at(&host)? };
+    let grid = if domain.travel.config.is_us(&host) {
+        domain.travel.grids.stranger(&host)
+    } else {
+        domain.travel.grids.at(&host)?
+    };
     // The URL is somebody else's choice, and our key opens a partner's other routes too.
     let is_ogp = GridUrl::split(url).is_ok_and(|(_, path)| path.starts_with("/ogp/"));
-    if !is_ogp && (grid.relation == Relation::Partner || gateway.config.is_us(&host)) {
+    if !is_ogp && (grid.relation == Relation::Partner || domain.travel.config.is_us(&host)) {
         return Err(refused("That is none of that grid's OGP resources."));
     }
     let call = match body {

@@ -2,18 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use gridward_trust::{Mode, vetting::Class};
-use gridward_wire::{
-    ogp::{Entities, Entity},
-    text::printable,
+use gridward_trust::{
+    Mode,
+    vetting::{Class, Finding},
 };
-use serde_json::{Value, json};
+use gridward_wire::ogp::{Entities, Entity};
 use uuid::Uuid;
 
 /// What to let through, and what was found, in the form of any other finding.
 pub(super) struct Vetted {
     pub(super) entities: Entities,
-    pub(super) findings: Vec<Value>,
+    pub(super) findings: Vec<Finding>,
 }
 
 /// `before` is what the agent left with. Without it, only ownership can be checked.
@@ -44,7 +43,7 @@ pub(super) fn vet(agent: Uuid, before: Option<&Entities>, after: Entities, mode:
     }
 }
 
-fn compare(agent: Uuid, earlier: Option<&Entity>, entity: &Entity, has_baseline: bool) -> Vec<Value> {
+fn compare(agent: Uuid, earlier: Option<&Entity>, entity: &Entity, has_baseline: bool) -> Vec<Finding> {
     let mut found = Vec::new();
     let mut suspect = |kind, text, before, after| {
         found.push(finding(Class::Suspicious, kind, entity, text, [before, Some(after)]));
@@ -69,21 +68,22 @@ fn compare(agent: Uuid, earlier: Option<&Entity>, entity: &Entity, has_baseline:
     found
 }
 
-fn finding(class: Class, kind: &str, entity: &Entity, text: &str, values: [Option<String>; 2]) -> Value {
-    let [before, after] = values.map(|value| value.as_deref().map(printable));
-    json!({
-        "class": class,
-        "kind": kind,
-        "path": format!("entities/{}", entity.id),
-        "before": before,
-        "after": after,
-        "text": printable(&format!("The {} '{}' {text}", entity.kind, entity.name)),
-    })
+fn finding(
+    class: Class,
+    kind: &str,
+    entity: &Entity,
+    text: &str,
+    [before, after]: [Option<String>; 2],
+) -> Finding {
+    let (path, text) =
+        (format!("entities/{}", entity.id), format!("The {} '{}' {text}", entity.kind, entity.name));
+    Finding::new(class, kind, path, text).values(before, after)
 }
 
 #[cfg(test)]
 mod tests {
     use gridward_wire::llsd::Llsd;
+    use serde_json::{Value, json};
 
     use super::*;
 
@@ -96,7 +96,7 @@ mod tests {
     }
 
     fn kinds(vetted: &Vetted) -> Vec<&str> {
-        vetted.findings.iter().map(|finding| finding["kind"].as_str().unwrap()).collect()
+        vetted.findings.iter().map(|finding| &*finding.kind).collect()
     }
 
     #[test]

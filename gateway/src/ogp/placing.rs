@@ -17,7 +17,7 @@ use gridward_wire::{
 use tokio::sync::{mpsc, oneshot};
 
 use super::{
-    Capability, Fault,
+    Capability, Ogp,
     agent::Agent,
     calls,
     capabilities::Purpose,
@@ -26,9 +26,9 @@ use super::{
 };
 use crate::{
     directory,
-    gateway::{Caller, Gateway},
-    refusal::Refusal,
-    travel::passage::{self, Passage},
+    http::Caller,
+    refusal::{Fault, Refusal},
+    trip::{ogp_move, ogp_move::OgpMove},
 };
 
 /// A stock region waits 30 s for the viewer, and 25 s more for it to enter.
@@ -63,10 +63,10 @@ struct Delivery {
 
 /// One move of one agent.
 struct Mover<'a> {
-    gateway: &'a Gateway,
+    domain: &'a Ogp,
     agent: &'a Agent,
     from: Option<Arc<Placement>>,
-    passage: Passage<'a>,
+    ogp_move: OgpMove<'a>,
     /// Where the data goes; `None` at a logout, when the agent domain keeps it.
     rez: Option<&'a str>,
     position: [f32; 3],
@@ -77,28 +77,28 @@ struct Mover<'a> {
 
 /// `rez_avatar/place`.
 pub(super) async fn place(
-    gateway: &Gateway,
+    domain: &Ogp,
     caller: &Caller,
     agent: &Agent,
     place: Place,
 ) -> Result<Llsd, Refusal> {
-    in_turn(gateway, agent, Move::ToRegion, async |from| {
+    in_turn(domain, agent, Move::ToRegion, async |from| {
         if let Some(at) =
             from.clone().filter(|at| at.region == place.region && (at.baseline.is_some() || !place.vetted))
         {
             return Ok((at.answer.clone(), Some(at)));
         }
         let (mut mover, who) =
-            Mover::begin(gateway, caller, agent, from, Some(&place.region), place.position).await?;
+            Mover::begin(domain, caller, agent, from, Some(&place.region), place.position).await?;
         let granted = async {
-            let grant = calls::request(gateway, &place.region, &who).await?;
-            mover.passage.check_region(caller, &who.to_circuit()?, &grant.region_name).await.map(|()| grant)
+            let grant = calls::request(domain, &place.region, &who).await?;
+            mover.ogp_move.check_region(caller, &who.to_circuit()?, &grant.region_name).await.map(|()| grant)
         };
         let grant = match granted.await {
             Ok(grant) => grant,
-            Err(refusal) => return mover.passage.end(Err(refusal), "").await,
+            Err(refusal) => return mover.ogp_move.end(Err(refusal), "").await,
         };
-        mover.passage.join(grant.trip);
+        mover.ogp_move.join(grant.trip);
         let Grant { rez, derez, can_derez, .. } = &grant;
         let mover = Mover { rez: Some(rez), vetted_entry: place.vetted, ..mover };
         mover.enter(place.region.clone(), can_derez.then(|| derez.clone()), Some(&grant)).await
@@ -108,16 +108,16 @@ pub(super) async fn place(
 
 /// `rez_avatar/vetted_derez`, for a client that has made the request itself.
 pub(super) async fn vetted_derez(
-    gateway: &Gateway,
+    domain: &Ogp,
     caller: &Caller,
     agent: &Agent,
     derez: Derez,
 ) -> Result<Llsd, Refusal> {
-    in_turn(gateway, agent, Move::ToRegion, async |from| {
+    in_turn(domain, agent, Move::ToRegion, async |from| {
         let from = Some(from.ok_or(Fault::NotPlaced)?);
-        derez.next_derez.iter().try_for_each(|next| calls::check_same_side(gateway, &derez.rez, next))?;
+        derez.next_derez.iter().try_for_each(|next| calls::check_same_side(domain, &derez.rez, next))?;
         let region = derez.region.clone().unwrap_or(calls::grid_of(&derez.rez)?.to_string());
-        let (mover, _) = Mover::begin(gateway, caller, agent, from, Some(&derez.rez), derez.position).await?;
+        let (mover, _) = Mover::begin(domain, caller, agent, from, Some(&derez.rez), derez.position).await?;
         let mover = Mover { rez: Some(&derez.rez), vetted_entry: true, ..mover };
         mover.enter(region, derez.next_derez.clone(), None).await
     })
@@ -125,32 +125,37 @@ pub(super) async fn vetted_derez(
 }
 
 /// `agent/logout`: the agent domain is the destination, and then the login ends.
-pub(super) async fn log_out(gateway: &Gateway, caller: &Caller, agent: &Agent) -> Result<Llsd, Refusal> {
-    in_turn(gateway, agent, Move::Out, async |from| {
-        let (mut mover, _) = Mover::begin(gateway, caller, agent, from, None, [128.0, 128.0, 30.0]).await?;
+pub(super) async fn log_out(domain: &Ogp, caller: &Caller, agent: &Agent) -> Result<Llsd, Refusal> {
+    in_turn(domain, agent, Move::Out, async |from| {
+        let (mut mover, _) = Mover::begin(domain, caller, agent, from, None, [128.0, 128.0, 30.0]).await?;
         match mover.run().await {
             // A region that has died must not keep its visitors logged in.
             Ok(_) | Err(Refusal::Unreachable(..)) => {}
-            Err(refusal) => return mover.passage.end(Err(refusal), "").await,
+            Err(refusal) => return mover.ogp_move.end(Err(refusal), "").await,
         }
-        mover.passage.log_out().await?;
-        Ok((Llsd::map([("connect", Llsd::Boolean(true))].into_iter().chain(mover.passage.vetting())), None))
+        mover.ogp_move.log_out().await?;
+        Ok((Llsd::map([("connect", Llsd::Boolean(true))].into_iter().chain(mover.ogp_move.vetting())), None))
     })
     .await
 }
 
 /// Finds out what has happened to an agent outside OGP. Says whether its login still stands.
-pub(super) async fn catch_up(gateway: &Gateway, agent: &Agent) -> Result<bool, Refusal> {
+pub(super) async fn catch_up(domain: &Ogp, agent: &Agent) -> Result<bool, Refusal> {
     let at = match agent.state.lock().presence.status() {
         Status::Online(at) => Some(at.clone()),
         _ => None,
     };
-    let is_live = agent.is_live(gateway).await?;
+    let is_live = agent.is_live(domain).await?;
     if let Some(at) = at {
         let is_gone = !is_live
             || at.derez.is_none()
                 && at.since.elapsed() > VIEWER_CONNECTS
-                && !directory::is_present(gateway, at.abroad.as_ref(), agent.credentials.login.avatar).await;
+                && !directory::is_present(
+                    &domain.travel.grids,
+                    at.abroad.as_ref(),
+                    agent.credentials.login.avatar,
+                )
+                .await;
         agent.state.lock().presence.lose(|still| is_gone && Arc::ptr_eq(still, &at));
     }
     Ok(is_live)
@@ -158,12 +163,12 @@ pub(super) async fn catch_up(gateway: &Gateway, agent: &Agent) -> Result<bool, R
 
 /// Runs `make_move` as the agent's one move. It gives the answer, and where the agent then is.
 async fn in_turn(
-    gateway: &Gateway,
+    domain: &Ogp,
     agent: &Agent,
     what: Move,
     make_move: impl AsyncFnOnce(Option<Arc<Placement>>) -> Result<(Llsd, Option<Arc<Placement>>), Refusal>,
 ) -> Result<Llsd, Refusal> {
-    if !catch_up(gateway, agent).await? {
+    if !catch_up(domain, agent).await? {
         return Err(Refusal::UnknownLogin);
     }
     let from = agent.state.lock().presence.begin(what)?;
@@ -178,7 +183,7 @@ async fn in_turn(
 impl<'a> Mover<'a> {
     /// Everything that can be refused before any region is asked. `to` is a capability there.
     async fn begin(
-        gateway: &'a Gateway,
+        domain: &'a Ogp,
         caller: &'a Caller,
         agent: &'a Agent,
         from: Option<Arc<Placement>>,
@@ -186,23 +191,23 @@ impl<'a> Mover<'a> {
         position: [f32; 3],
     ) -> Result<(Self, Introduction), Refusal> {
         let session = agent.credentials.login.session;
-        let login = gateway.store.login(session).await?.ok_or(Refusal::UnknownLogin)?;
+        let login = domain.travel.store.login(session).await?.ok_or(Refusal::UnknownLogin)?;
         let abroad = from.as_ref().map_or(login.abroad_at, |from| from.abroad.clone());
         match &from {
             Some(from) if from.derez.is_none() => return Err(Fault::CannotDerez.into()),
             // A second agent would have the grid kick the first, and so end the login.
-            None if directory::is_present(gateway, abroad.as_ref(), login.avatar).await => {
+            None if directory::is_present(&domain.travel.grids, abroad.as_ref(), login.avatar).await => {
                 return Err(Fault::InWorld.into());
             }
             _ => {}
         }
         let (home, entities) =
-            (gateway.config.public_url.clone(), agent.state.lock().stored.entities.clone());
+            (domain.travel.config.public_url.clone(), agent.state.lock().stored.entities.clone());
         let who = Introduction::new(agent.credentials.clone(), &login.name, home, position, &entities);
-        let far = to.map(calls::grid_of).transpose()?.filter(|grid| !gateway.config.is_us(grid));
-        let passage = Passage::begin(gateway, caller, &who.to_circuit()?, abroad, far).await?;
+        let far = to.map(calls::grid_of).transpose()?.filter(|grid| !domain.travel.config.is_us(grid));
+        let ogp_move = OgpMove::begin(&domain.travel, caller, &who.to_circuit()?, abroad, far).await?;
         Ok((
-            Self { gateway, agent, from, passage, rez: None, position, vetted_entry: false, sent: None },
+            Self { domain, agent, from, ogp_move, rez: None, position, vetted_entry: false, sent: None },
             who,
         ))
     }
@@ -214,18 +219,18 @@ impl<'a> Mover<'a> {
         grant: Option<&Grant>,
     ) -> Result<(Llsd, Option<Arc<Placement>>), Refusal> {
         let landing = self.run().await;
-        let landing = self.passage.end(landing, grant.map_or("", |grant| &grant.region_name)).await?;
+        let landing = self.ogp_move.end(landing, grant.map_or("", |grant| &grant.region_name)).await?;
         let members =
             || landing.members().into_iter().chain(grant.into_iter().flat_map(Grant::for_the_viewer));
         let placement = Placement {
             region,
-            abroad: self.passage.far().cloned(),
+            abroad: self.ogp_move.far().cloned(),
             derez,
             baseline: self.sent.filter(|_| self.vetted_entry),
             since: Instant::now(),
             answer: Llsd::map(members()),
         };
-        Ok((Llsd::map(members().chain(self.passage.vetting())), Some(Arc::new(placement))))
+        Ok((Llsd::map(members().chain(self.ogp_move.vetting())), Some(Arc::new(placement))))
     }
 
     /// Gets the avatar from where it is to where it is going.
@@ -235,7 +240,7 @@ impl<'a> Mover<'a> {
         {
             let is_plain = from.abroad.is_some() && from.baseline.is_none() && !self.vetted_entry;
             let landing = match self.rez.filter(|_| is_plain) {
-                Some(rez) => calls::derez(self.gateway, derez, rez, self.position).await?,
+                Some(rez) => calls::derez(self.domain, derez, rez, self.position).await?,
                 None => self.take_from(&from, derez).await?,
             };
             if let Some(landing) = landing {
@@ -244,20 +249,20 @@ impl<'a> Mover<'a> {
         }
         // No region has the avatar, so the agent domain acts as the current one.
         let stored = self.agent.state.lock().stored.clone();
-        let cargo = self.passage.readdress(stored, self.position).await?;
+        let cargo = self.ogp_move.readdress(stored, self.position).await?;
         self.send_on(cargo).await
     }
 
     /// Has the region derez to us. What happened to the data counts, whatever the region then says.
     async fn take_from(&mut self, from: &Placement, derez: &str) -> Result<Option<Landing>, Refusal> {
-        let (gateway, (intake, mut deliveries)) = (self.gateway, mpsc::channel(1));
-        let purpose = Purpose::new(self.passage.id(), "rez_avatar/vetted_rez");
-        let ours = grant(gateway, purpose, Capability::VettedRez(Intake(intake)), INTAKE_LIFETIME)?;
+        let (domain, (intake, mut deliveries)) = (self.domain, mpsc::channel(1));
+        let purpose = Purpose::new(self.ogp_move.id(), "rez_avatar/vetted_rez");
+        let ours = grant(domain, purpose, Capability::VettedRez(Intake(intake)), INTAKE_LIFETIME)?;
         let position = self.position;
         let asking = async {
-            let answer = calls::derez(gateway, derez, &ours, position).await;
+            let answer = calls::derez(domain, derez, &ours, position).await;
             // This closes the channel, unless the data has come.
-            gateway.ogp.revoke(purpose);
+            domain.revoke(purpose);
             answer
         };
         let taking = async {
@@ -280,19 +285,19 @@ impl<'a> Mover<'a> {
     async fn clear(&mut self, from: &Placement, cargo: Option<Cargo>) -> Result<Landing, Refusal> {
         let (login, stored) = (self.agent.credentials.login, self.agent.state.lock().stored.clone());
         let cargo = cargo.unwrap_or_else(|| stored.clone());
-        self.passage.check_whose(&cargo).await?;
-        let policy = self.gateway.policy.load_full();
+        self.ogp_move.check_whose(&cargo).await?;
+        let policy = self.domain.travel.policy.load_full();
         let (before, mode) = match (&from.baseline, &from.abroad) {
             (Some(baseline), _) => {
                 (baseline, if policy.observe_only() { Mode::Report } else { Mode::Restore })
             }
             // What we keep, we later send on as our own word.
-            (None, Some(_)) => (&stored, passage::vetting_of(self.gateway, login).await?),
+            (None, Some(_)) => (&stored, ogp_move::vetting_of(&self.domain.travel, login).await?),
             (None, None) => (&stored, Mode::Off),
         };
         let vetted = entities::vet(login.avatar, Some(&before.entities), cargo.entities, mode);
         let cargo = Cargo { entities: vetted.entities, ..cargo };
-        let cargo = self.passage.vet(before, cargo, vetted.findings, mode).await?;
+        let cargo = self.ogp_move.vet(before, cargo, vetted.findings, mode).await?;
         self.send_on(cargo).await
     }
 
@@ -300,8 +305,8 @@ impl<'a> Mover<'a> {
     async fn send_on(&mut self, cargo: Cargo) -> Result<Landing, Refusal> {
         let landing = match self.rez {
             Some(rez) => {
-                self.passage.keep(&cargo).await?;
-                calls::rez(self.gateway, rez, &cargo, self.position).await?
+                self.ogp_move.keep(&cargo).await?;
+                calls::rez(self.domain, rez, &cargo, self.position).await?
             }
             None => Landing::at(self.position),
         };

@@ -1,6 +1,6 @@
 //! Where an agent is, and the one move that it may have under way.
 
-use super::Fault;
+use crate::refusal::Fault;
 
 /// `P` is what is known of a placement.
 pub(super) struct Presence<P> {

@@ -7,18 +7,23 @@ use std::{
 
 use gridward_trust::audit::Timestamp;
 
-use crate::{gateway::Gateway, keys, nodes};
+use super::gateway::Gateway;
+use crate::{
+    cluster::{Nodes, roster, shared},
+    datadir::keys,
+    trip::Travel,
+};
 
 const ROUND: Duration = Duration::from_secs(60);
 const COOKIE_KEY_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 
 pub(super) async fn run(gateway: Arc<Gateway>) {
     loop {
-        if nodes::leads(&gateway) {
+        if gateway.cluster.leads() {
             rotate_cookie_key(&gateway).await;
         }
         tokio::time::sleep(ROUND).await;
-        close_books(&gateway).await;
+        sign_log(&gateway).await;
     }
 }
 
@@ -42,7 +47,7 @@ pub(super) async fn sweep(gateway: Arc<Gateway>) {
             was_doubted = is_doubted;
             gateway.store.sweep(now, believed, &gateway.config.audit).await
         };
-        if nodes::leads(&gateway)
+        if gateway.cluster.leads()
             && let Err(error) = round.await
         {
             tracing::warn!(%error, "cannot clear out old records");
@@ -55,16 +60,25 @@ async fn rotate_cookie_key(gateway: &Gateway) {
     let dir = gateway.dir.clone();
     let written = keys::path(&dir, keys::COOKIES).metadata().and_then(|file| file.modified());
     if written.is_ok_and(|written| written.elapsed().is_ok_and(|age| age > COOKIE_KEY_LIFETIME))
-        && let Ok(Err(error)) = tokio::task::spawn_blocking(move || keys::rotate_cookies(&dir)).await
+        && let Ok(Err(error)) =
+            tokio::task::spawn_blocking(move || shared::together(&dir, || keys::rotate_cookies(&dir))).await
     {
         tracing::warn!("cannot rotate the cookie key: {error:#}");
     }
 }
 
 /// Writes the counts of refusals, and signs the log as it then stands.
-pub(super) async fn close_books(gateway: &Gateway) {
-    gateway.journal.turn_page();
+pub(super) async fn sign_log(gateway: &Gateway) {
+    gateway.journal.record_counts();
     if let Err(error) = gateway.store.checkpoint(SystemTime::now()).await {
         tracing::warn!(%error, "cannot sign the audit log");
+    }
+}
+
+/// Keeps this node on the list of those that serve.
+pub(super) async fn beat(nodes: Arc<Nodes>, travel: Arc<Travel>) {
+    loop {
+        tokio::time::sleep(roster::BEAT).await;
+        nodes.roster.beat(travel.load()).await;
     }
 }

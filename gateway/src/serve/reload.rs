@@ -1,7 +1,4 @@
 //! Takes up changed files while serving. One that cannot be used leaves the last good one in force.
-//!
-//! Polling works on every system, across network mounts, and through the symbolic links that
-//! certificate tools swap.
 
 use std::{
     path::{Path, PathBuf},
@@ -12,41 +9,49 @@ use std::{
 use gridward_trust::audit::{Entry, Kind};
 use serde_json::json;
 
+use super::gateway::Gateway;
 use crate::{
-    config::Config,
-    gateway::{self, Gateway},
-    keys,
-    policy_file::{self, PolicyFile},
+    datadir::{
+        certificates,
+        config::Config,
+        keys,
+        policy_file::PolicyFile,
+        watch::{POLL, Stamps, Watch, stamps},
+    },
+    ops,
 };
-
-/// A change is taken once it has stood still for one poll, so that a half-written file is not.
-const POLL: Duration = Duration::from_millis(150);
 
 /// Many times what a new cookie key takes to reach every node.
 const KEY_SPREADS: Duration = Duration::from_secs(5);
 
-pub(super) struct Watch(Vec<Watched>);
+pub(super) struct Reloads(Vec<Watched>);
 
 struct Watched {
     what: &'static str,
     paths: Vec<PathBuf>,
     load: Load,
-    loaded: Stamps,
-    seen: Stamps,
+    watch: Watch<Stamps>,
 }
 
 type Load = fn(&Arc<Gateway>) -> anyhow::Result<()>;
-type Stamps = Vec<Option<(SystemTime, u64)>>;
 
-impl Watch {
+impl Reloads {
     pub(super) fn new(dir: &Path, config: &Config) -> Self {
-        let policy = PolicyFile::in_dir(dir);
+        let watched = |what, paths: Vec<_>, load: Load| Watched {
+            what,
+            watch: Watch::new(Some(stamps(&paths))),
+            paths,
+            load,
+        };
         let certificates = config.tls.iter().flat_map(|tls| [dir.join(&tls.certificate), dir.join(&tls.key)]);
         Self(vec![
+            watched("the policy", vec![PolicyFile::in_dir(dir).path()], |gateway| {
+                load_policy(gateway, false)
+            }),
             // Lists are replaced by renaming, which changes their folder's time.
-            Watched::new("the policy", vec![policy.path(), dir.join("lists")], load_policy),
-            Watched::new("the cookie key", vec![keys::path(dir, keys::COOKIES)], load_cookies),
-            Watched::new(
+            watched("the policy's lists", vec![dir.join("lists")], |gateway| load_policy(gateway, true)),
+            watched("the cookie key", vec![keys::path(dir, keys::COOKIES)], load_cookies),
+            watched(
                 "the certificate",
                 certificates.chain([keys::path(dir, keys::IDENTITY)]).collect(),
                 load_tls,
@@ -57,14 +62,12 @@ impl Watch {
     pub(super) async fn follow(mut self, gateway: Arc<Gateway>) {
         loop {
             tokio::time::sleep(POLL).await;
-            for watched in &mut self.0 {
-                let before = std::mem::replace(&mut watched.seen, stamps(&watched.paths));
-                if watched.seen == before && watched.seen != watched.loaded {
-                    watched.loaded = before;
-                    let (gateway, load) = (gateway.clone(), watched.load);
+            for Watched { what, paths, load, watch } in &mut self.0 {
+                if watch.has_changed(stamps(paths)) {
+                    let (gateway, load) = (gateway.clone(), *load);
                     match tokio::task::spawn_blocking(move || load(&gateway)).await {
-                        Ok(Err(error)) => tracing::error!("keeping {} as it was: {error:#}", watched.what),
-                        _ => tracing::info!("reloaded {}", watched.what),
+                        Ok(Err(error)) => tracing::error!("keeping {what} as it was: {error:#}"),
+                        _ => tracing::info!("reloaded {what}"),
                     }
                 }
             }
@@ -72,43 +75,30 @@ impl Watch {
     }
 }
 
-impl Watched {
-    fn new(what: &'static str, paths: Vec<PathBuf>, load: Load) -> Self {
-        let now = stamps(&paths);
-        Self { what, paths, load, loaded: now.clone(), seen: now }
-    }
-}
-
-pub(crate) fn stamps(paths: &[PathBuf]) -> Stamps {
-    paths
-        .iter()
-        .map(|path| path.metadata().ok().and_then(|file| Some((file.modified().ok()?, file.len()))))
-        .collect()
-}
-
-fn load_policy(gateway: &Arc<Gateway>) -> anyhow::Result<()> {
-    let loaded = policy_file::load(&gateway.dir);
-    let fault = loaded.as_ref().err().map(|error| format!("{error:#}"));
-    gateway.policy_fault.store(fault.clone().map(Arc::new));
-    let entry = match &loaded {
-        Ok(policy) => Entry {
-            detail: json!({ "grids": policy.grids().len(), "rules": policy.rules().len() }),
-            ..Entry::default()
-        },
-        Err(_) => Entry { code: Some("not-applied".into()), reason: fault, ..Entry::default() },
+fn load_policy(gateway: &Gateway, lists_changed: bool) -> anyhow::Result<()> {
+    let before = gateway.policy.load_full();
+    let reloaded = gateway.policy.reload(lists_changed);
+    let entry = match &reloaded {
+        // Every node takes a change up, and one record of it will do.
+        Ok(true) if gateway.cluster.leads() => {
+            let policy = gateway.policy.load();
+            let changes = ops::for_the_record(&ops::policy::differences(&before, &policy, "added"));
+            let detail =
+                json!({ "grids": policy.grids().len(), "rules": policy.rules().len(), "changes": changes });
+            Entry { detail, ..Entry::default() }
+        }
+        Ok(_) => return Ok(()),
+        Err(error) => {
+            Entry { code: Some("not-applied".into()), reason: Some(format!("{error:#}")), ..Entry::default() }
+        }
     };
-    // Every node takes a change up, and one record of it will do.
-    if loaded.is_err() || crate::nodes::leads(gateway) {
-        gateway.store.note(SystemTime::now(), Entry { kind: Kind::PolicyChange, ..entry });
-    }
-    gateway.policy.store(Arc::new(loaded?));
-    gateway.hosts.policy_changed.notify_one();
-    Ok(())
+    gateway.store.note(SystemTime::now(), Entry { kind: Kind::PolicyChange, ..entry });
+    reloaded.map(drop)
 }
 
 fn load_cookies(gateway: &Arc<Gateway>) -> anyhow::Result<()> {
     let next = Arc::new(keys::cookies(&gateway.dir)?);
-    if gateway.nodes.is_none() {
+    if gateway.cluster.nodes().is_none() {
         gateway.cookies.store(next);
         return Ok(());
     }
@@ -124,7 +114,7 @@ fn load_cookies(gateway: &Arc<Gateway>) -> anyhow::Result<()> {
 }
 
 fn load_tls(gateway: &Arc<Gateway>) -> anyhow::Result<()> {
-    let tls = gateway::server_tls(&gateway.dir, &gateway.config)?;
+    let tls = certificates::server_tls(&gateway.dir, &gateway.config)?;
     gateway.grids.reload(&gateway.dir)?;
     // Last, since this is the sign to tell partners of a new key.
     gateway.tls.store(Arc::new(tls));

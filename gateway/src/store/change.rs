@@ -8,13 +8,8 @@ use gridward_wire::GridUrl;
 use uuid::Uuid;
 
 use super::{
-    Store, StoreError,
-    directory::{self, Field},
-    log::Log,
-    logins::{self, hashed},
-    quarantine,
-    sql::Transaction,
-    travellers,
+    Store, StoreError, directory, directory::Field, log::Log, logins, logins::hashed, quarantine,
+    sql::Transaction, travellers,
 };
 
 /// One part of a commit. It has no `Debug`, because session ids are login secrets.
@@ -28,12 +23,12 @@ pub(crate) enum Change {
     /// Learns a login, or fills in what is not yet known of it. What is known stays: another
     /// avatar fails the commit with [`StoreError::LoginMismatch`].
     Login { session: Uuid, avatar: Uuid, name: String },
-    /// Forgets a login and its snapshot, and the avatar's relay unless another login is abroad.
+    /// Forgets a login and its snapshot.
     Logout { session: Uuid },
     /// Says where a login now is, and adds that to the grids visited. The trip of a record in the
     /// same commit becomes its latest departure.
     Abroad { session: Uuid, grid: GridUrl },
-    /// Clears a login's place, grids visited and snapshot, and the relay as for `Logout`.
+    /// Clears a login's place, grids visited and snapshot.
     Home { session: Uuid },
     /// Keeps what a login wore out, in place of any earlier snapshot.
     Snapshot { session: Uuid, trip: Uuid, avatar_data: Bytes },
@@ -41,8 +36,6 @@ pub(crate) enum Change {
     Quarantine { trip: Uuid, avatar: Uuid, item: Uuid, name: String, reason: String, object: Vec<u8> },
     /// Marks an inventory item as written by another grid.
     WrittenOutside { avatar: Uuid, item: Uuid },
-    /// Says where to forward messages for someone who left through departures.
-    Relay { avatar: Uuid, grid: GridUrl },
     /// A traveller's own choice to have every trip vetted.
     AlwaysVet { avatar: Uuid, on: bool },
     /// A visitor has accepted the grid's terms.
@@ -115,7 +108,6 @@ pub(super) fn apply(
             quarantine::hold(db, (at, *trip, *avatar, *item, name, reason, object))
         }
         Change::WrittenOutside { avatar, item } => travellers::mark_written(db, *avatar, *item),
-        Change::Relay { avatar, grid } => travellers::set_relay(db, at, *avatar, grid),
         Change::AlwaysVet { avatar, on } => travellers::set_always_vet(db, *avatar, *on),
         Change::Consent { avatar, home } => travellers::consent(db, at, *avatar, home),
         Change::Arrive { session, visitor, region } => {

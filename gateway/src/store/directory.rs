@@ -8,11 +8,11 @@ use serde::Serialize;
 use uuid::Uuid;
 
 use super::{
-    Store, StoreError,
-    logins::{self, Session, hashed},
+    Store, StoreError, logins,
+    logins::{Session, hashed},
+    short_ids::Issued,
     sql::{Params, Row, Transaction},
 };
-use crate::directory::ids::Issued;
 
 /// Another grid chooses its residents' names. A stock one allows 64 bytes for each half.
 const MAX_NAME_CHARS: usize = 256;

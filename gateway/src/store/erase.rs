@@ -6,19 +6,13 @@ use gridward_trust::audit::{Entry, Kind, Timestamp};
 use serde::Serialize;
 use uuid::Uuid;
 
-use super::{
-    Store, StoreError,
-    removal::{self, Plan},
-    scrub,
-    sql::Transaction,
-};
+use super::{Store, StoreError, removal, removal::Plan, scrub, sql::Transaction};
 
 /// The tables with an `avatar` column, each with a column that tells one avatar's rows apart.
 const TABLES: &[(&str, &str)] = &[
     ("logins", "session"),
     ("quarantine", "number"),
     ("written_outside", "item"),
-    ("relays", "avatar"),
     ("always_vet", "avatar"),
     ("consents", "home"),
     ("stays", "id"),

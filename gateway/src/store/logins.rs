@@ -134,7 +134,6 @@ pub(super) fn go_abroad(
 }
 
 pub(super) fn come_home(db: &Transaction, at: Timestamp, session: Session) -> Result<(), StoreError> {
-    end_relay(db, session)?;
     db.execute("DELETE FROM snapshots WHERE session = ?", [session])?;
     let update = "UPDATE logins SET seen = ?, abroad_at = NULL, visited = '[]', overflowed = 0, trip = NULL WHERE session = ?";
     db.execute(update, (at, session))?;
@@ -142,7 +141,6 @@ pub(super) fn come_home(db: &Transaction, at: Timestamp, session: Session) -> Re
 }
 
 pub(super) fn log_out(db: &Transaction, session: Session) -> Result<(), StoreError> {
-    end_relay(db, session)?;
     db.execute("DELETE FROM logins WHERE session = ?", [session])?;
     Ok(())
 }
@@ -166,14 +164,6 @@ fn touch(db: &Transaction, at: Timestamp, session: Session) -> Result<(), StoreE
     let sql =
         "INSERT INTO logins (session, seen) VALUES (?1, ?2) ON CONFLICT (session) DO UPDATE SET seen = ?2";
     db.execute(sql, (session, at))?;
-    Ok(())
-}
-
-fn end_relay(db: &Transaction, session: Session) -> Result<(), StoreError> {
-    let delete =
-        "DELETE FROM relays WHERE avatar = (SELECT avatar FROM logins WHERE session = ?1) AND NOT EXISTS
-             (SELECT 1 FROM logins WHERE avatar = relays.avatar AND abroad_at IS NOT NULL AND session != ?1)";
-    db.execute(delete, [session])?;
     Ok(())
 }
 

@@ -5,7 +5,8 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use super::{DatabaseUrl, Store, StoreError, apart, sql::Transaction, transfer};
+use super::{Store, StoreError, apart, sql::Transaction, transfer};
+use crate::datadir::config::DatabaseUrl;
 
 /// Each calls all the others a few times for every trip.
 const MAX_NODES: u8 = 32;
@@ -24,7 +25,7 @@ pub(crate) struct NodeRow {
 }
 
 /// The shared files, while nobody else can change them.
-pub(crate) struct Shelf<'a>(Transaction<'a>);
+pub(crate) struct SharedFiles<'a>(Transaction<'a>);
 
 impl Store {
     pub(crate) async fn nodes(&self) -> Result<Vec<NodeRow>, StoreError> {
@@ -87,12 +88,12 @@ impl Store {
     }
 }
 
-impl Shelf<'_> {
+impl SharedFiles<'_> {
     /// Waits for the lock, and runs `work` on a thread and a connection of its own. Blocks.
     pub(crate) fn lock<T: Send>(
         dir: &Path,
         url: &DatabaseUrl,
-        work: impl FnOnce(Shelf) -> T + Send,
+        work: impl FnOnce(SharedFiles) -> T + Send,
     ) -> Result<T, StoreError> {
         // A shared file would make the database look as if it were in use.
         transfer::ensure_nothing_is_left_behind(dir)?;
@@ -102,7 +103,7 @@ impl Shelf<'_> {
             tx.execute(LOCK_FILES, ())?;
             // The largest policy takes longer to edit than a transaction may usually pause.
             tx.allow_long_statements()?;
-            Ok(work(Shelf(tx)))
+            Ok(work(SharedFiles(tx)))
         })
     }
 

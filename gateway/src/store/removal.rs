@@ -9,8 +9,8 @@ use gridward_trust::audit::{Entry, Kind, Removal, Timestamp, Trip};
 use uuid::Uuid;
 
 use super::{
-    StoreError,
-    log::{self, Log, SELECT_RECORDS},
+    StoreError, log,
+    log::{Log, SELECT_RECORDS},
     signing::Signer,
     sql::{Row, Transaction},
     trips, verify,

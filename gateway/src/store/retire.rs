@@ -5,13 +5,8 @@ use gridward_trust::audit::{Kind, Timestamp};
 use uuid::Uuid;
 
 use super::{
-    Store, StoreError,
-    log::{self, SELECT_RECORDS},
-    removal::{self, Plan},
-    scrub,
-    signing::verifier,
-    sql::Transaction,
-    steps::MAX_FOUND,
+    Store, StoreError, log, log::SELECT_RECORDS, removal, removal::Plan, scrub, signing::verifier,
+    sql::Transaction, steps::MAX_FOUND,
 };
 
 /// Records that go together, which is about three trips.

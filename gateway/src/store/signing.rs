@@ -21,11 +21,11 @@ pub(super) struct GatewayKey {
 
 impl Signer for GatewayKey {
     fn sign(&self, message: &[u8]) -> Result<Signature, StoreError> {
-        Signer::sign(&crate::keys::identity(&self.dir).map_err(unsigned)?, message)
+        Signer::sign(&crate::datadir::keys::identity(&self.dir).map_err(unsigned)?, message)
     }
 
     fn pins(&self) -> Result<Vec<Pin>, StoreError> {
-        crate::keys::own_pins(&self.dir).map_err(unsigned)
+        crate::datadir::keys::own_pins(&self.dir).map_err(unsigned)
     }
 }
 

@@ -3,10 +3,10 @@
 use std::time::{Duration, SystemTime};
 
 use gridward_trust::audit::{Entry, Kind, Outcome, Timestamp};
-use serde::Deserialize;
 use uuid::Uuid;
 
 use super::{Store, StoreError, log::Log, scrub, sql::Transaction, steps::MAX_FOUND};
+use crate::datadir::config::Retention;
 
 const DAY: Duration = Duration::from_hours(24);
 /// How long a cookie is remembered past its expiry, in case the clock is set back.
@@ -14,24 +14,6 @@ const SPENT_GRACE: Duration = DAY;
 /// An open trip with no record for this long was cut off. A trip takes seconds.
 const ABANDONED_AFTER: Duration = Duration::from_mins(10);
 const ABANDONED: &str = "outcome = 'open' AND updated < ?";
-
-/// The `[audit]` table of gridward.toml. Each limit is in days, and 0 is no limit.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct Retention {
-    /// Records and trips.
-    pub(crate) keep_days: u32,
-    /// Quarantined objects, from when they were held or released.
-    pub(crate) quarantine_days: u32,
-    /// Logins that never logged out, with their snapshots, from when they last crossed.
-    pub(crate) login_days: u32,
-}
-
-impl Default for Retention {
-    fn default() -> Self {
-        Self { keep_days: 365, quarantine_days: 90, login_days: 30 }
-    }
-}
 
 impl Store {
     /// Closes abandoned trips, and removes what is past its limit at the date `believed`. Call it every
@@ -57,7 +39,6 @@ impl Store {
             .await?;
         for (table, condition, cutoff) in [
             (("logins", "session"), "seen < ?1", logins),
-            (("relays", "avatar"), "seen < ?1", logins),
             (("quarantine", "number"), "coalesce(released, held) < ?1", objects),
         ] {
             self.delete_in_steps(table, condition, cutoff, scrub::after_expiry).await?;

@@ -51,6 +51,7 @@ use uuid::Uuid;
 
 use self::scratch::Scratch;
 use super::*;
+use crate::datadir::config::Retention;
 
 const ADA: Uuid = Uuid::from_u128(0xada0_1111_2222_4333_8444_5555_6666_7777);
 const BEN: Uuid = Uuid::from_u128(0xbe40_1111_2222_4333_8444_5555_6666_7777);

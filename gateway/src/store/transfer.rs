@@ -10,12 +10,13 @@ use std::{
 use gridward_trust::audit::Verification;
 
 use super::{
-    DatabaseUrl, FILE_NAME, StoreError, apart, moved,
-    schema::{self, Table},
+    FILE_NAME, StoreError, apart, moved, schema,
+    schema::Table,
     signing::{GatewayKey, Signer, verifier},
     sql::{Connection, Transaction, Value, sqlite},
     verify::verify,
 };
+use crate::datadir::config::DatabaseUrl;
 
 /// How long a command that has the file open is given to finish.
 const MAX_WAIT_FOR_FILE: Duration = Duration::from_secs(1);

@@ -38,16 +38,6 @@ impl Store {
         self.0.lookups.read(read).await
     }
 
-    /// Where to forward this avatar's messages.
-    pub(crate) async fn relay(&self, avatar: Uuid) -> Result<Option<GridUrl>, StoreError> {
-        let read = move |db: &Transaction| {
-            let grid: Option<String> =
-                db.first("SELECT grid FROM relays WHERE avatar = ?", [avatar], |row| row.get(0))?;
-            Ok(grid.map(|grid| grid.parse()).transpose()?)
-        };
-        self.0.lookups.read(read).await
-    }
-
     /// Whether a record of the avatar's latest trips names `item`, so that another grid may know its id.
     pub(crate) async fn has_travelled(&self, avatar: Uuid, item: Uuid) -> Result<bool, StoreError> {
         let read = move |db: &Transaction| {
@@ -81,18 +71,6 @@ pub(super) fn mark_written(db: &Transaction, avatar: Uuid, item: Uuid) -> Result
     if db.execute(insert, [avatar, item])? > 0 && db.exists(excess, (avatar, MAX_WRITTEN_OUTSIDE))? {
         return Err(StoreError::TableFull("items written from outside for this avatar"));
     }
-    Ok(())
-}
-
-pub(super) fn set_relay(
-    db: &Transaction,
-    at: Timestamp,
-    avatar: Uuid,
-    grid: &GridUrl,
-) -> Result<(), StoreError> {
-    let sql = "INSERT INTO relays (avatar, grid, seen) VALUES (?1, ?2, ?3)
-               ON CONFLICT (avatar) DO UPDATE SET grid = ?2, seen = ?3";
-    db.execute(sql, (avatar, grid.to_string(), at))?;
     Ok(())
 }
 

@@ -181,9 +181,7 @@ fn cell(value: &Option<impl Display>) -> String {
 /// Puts an apostrophe wherever a spreadsheet could start a formula: at the start, and after a
 /// semicolon, which is the separator in much of the world.
 fn defuse(text: &str) -> String {
-    let starts_formula = |part: &str| {
-        part.trim_start_matches(|c: char| c.is_whitespace() || c == '"')
-            .starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
-    };
-    text.split_inclusive(';').flat_map(|part| [if starts_formula(part) { "'" } else { "" }, part]).collect()
+    text.split_inclusive(';')
+        .flat_map(|part| [if crate::spreadsheet::starts_formula(part) { "'" } else { "" }, part])
+        .collect()
 }

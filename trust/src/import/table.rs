@@ -240,5 +240,6 @@ fn rearm(text: &str) -> String {
 }
 
 fn is_armed(part: &str) -> bool {
-    part.trim_start_matches([' ', '"']).starts_with(['=', '+', '-', '@', '\''])
+    // An apostrophe of the text's own gets one too, so that reading it back is exact.
+    crate::spreadsheet::starts_formula(part) || part.trim_start_matches([' ', '"']).starts_with('\'')
 }

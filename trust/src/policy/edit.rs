@@ -69,9 +69,13 @@ pub enum EditError {
 impl Edit {
     /// Makes the change. What it returns always parses.
     pub fn apply(&self, text: &str, now: SystemTime) -> Result<Edited, EditError> {
-        let before = Policy::parse(text)?;
+        self.apply_to(&Policy::parse(text)?, text, now)
+    }
+
+    /// The same, for a caller that has parsed `text` into `before` already.
+    pub fn apply_to(&self, before: &Policy, text: &str, now: SystemTime) -> Result<Edited, EditError> {
         let mut editor = Editor {
-            before: &before,
+            before,
             document: Document::parse(text)?,
             now,
             changes: Vec::new(),

@@ -99,13 +99,34 @@ impl Display for Class {
     }
 }
 
+impl Report {
+    /// The same with findings about something else that the traveller brought, which go first.
+    #[must_use]
+    pub fn with(mut self, others: Vec<Finding>) -> Self {
+        if others.iter().any(|finding| finding.class == Class::Suspicious) {
+            self.verdict = Verdict::Suspicious;
+        }
+        self.findings.splice(..0, others);
+        self
+    }
+}
+
+impl Default for Report {
+    fn default() -> Self {
+        Self { verdict: Verdict::Clean, findings: Vec::new() }
+    }
+}
+
 impl Finding {
-    pub(super) fn new(class: Class, kind: &str, path: impl Display, text: impl Display) -> Self {
+    /// A finding whose texts are made safe to print.
+    pub fn new(class: Class, kind: &str, path: impl Display, text: impl Display) -> Self {
         let (kind, path, text) = (kind.to_owned(), path.to_string(), printable(&text.to_string()));
         Self { class, kind, path, before: None, after: None, text }
     }
 
-    pub(super) fn values(self, before: Option<impl Display>, after: Option<impl Display>) -> Self {
+    /// The same with the value on each side.
+    #[must_use]
+    pub fn values(self, before: Option<impl Display>, after: Option<impl Display>) -> Self {
         Self { before: before.map(shown), after: after.map(shown), ..self }
     }
 

@@ -35,7 +35,7 @@ pub fn inflate<E: From<Malformed>>(
 }
 
 /// The size of `document`, if it is avatar data.
-pub(super) fn survey(mut document: impl Read) -> Result<usize, Malformed> {
+pub fn survey(mut document: impl Read) -> Result<usize, Malformed> {
     let (mut outline, mut buffer, mut size) = (Outline::default(), vec![0; 64 << 10], 0);
     loop {
         let length = document.read(&mut buffer).map_err(broken)?;

@@ -5,11 +5,11 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::{
-    Desk, Page, Problem,
-    parts::{self, choice, count, empty, field, link, notice, said},
+    Page, Problem, User, parts,
+    parts::{choice, count, empty, field, link, notice, said},
     trust::tab,
 };
-use crate::admin::{forms::Amendment, rehearsal::Rehearsal};
+use crate::{admin::forms::Amendment, ops::replay::Replay};
 
 pub(super) const CHANGED: &str = "/trust?done=changed";
 pub(super) const LEVELS: [(&str, &str); 3] =
@@ -21,10 +21,10 @@ pub(super) struct Seen {
     mark: String,
 }
 
-pub(super) async fn preview(desk: Desk, Query(amendment): Query<Amendment>) -> Page {
+pub(super) async fn preview(user: User, Query(amendment): Query<Amendment>) -> Page {
     let asked = amendment.clone();
     let edited = match amendment.is_stated() {
-        true => Some(desk.with_policy(|file, now| file.preview(&asked.edit(file, now)?, now)).await),
+        true => Some(user.ops().preview(|policy, now| asked.edit(policy, now)).await.map_err(Problem::from)),
         false => None,
     };
     let content = match edited {
@@ -35,23 +35,23 @@ pub(super) async fn preview(desk: Desk, Query(amendment): Query<Amendment>) -> P
                 h2 { "Make this change?" }
                 (effects(&edited.changes, &edited.warnings))
                 @for (name, value) in fields(&amendment) { @if !value.is_empty() { input type="hidden" name=(name) value=(value); } }
-                (buttons(&desk, "Make the change"))
+                (buttons(&user, "Make the change"))
             }
-            (last_week(&desk, &desk.rehearse(edited.policy).await?))
+            (last_week(&user, &user.ops().replay(edited.policy).await?))
             @if !amendment.remove { h2.apart { "Adjust it" } (form(&amendment)) }
         },
     };
-    Ok(tab(&desk, "/trust/change", content))
+    Ok(tab(&user, "/trust/change", content))
 }
 
-pub(super) async fn apply(desk: Desk, Form(amendment): Form<Amendment>) -> Result<Redirect, Problem> {
-    let edit = desk.with_policy(|file, now| amendment.edit(file, now)).await?;
-    desk.edit_policy(edit).await.map(|_| Redirect::to(CHANGED))
+pub(super) async fn apply(user: User, Form(amendment): Form<Amendment>) -> Result<Redirect, Problem> {
+    user.ops().edit_policy(|policy, now| amendment.edit(policy, now), false).await?;
+    Ok(Redirect::to(CHANGED))
 }
 
-pub(super) async fn ask_undo(desk: Desk) -> Page {
-    desk.require_operator()?;
-    let content = match desk.undoable().await? {
+pub(super) async fn ask_undo(user: User) -> Page {
+    user.require_operator()?;
+    let content = match user.ops().undoable().await? {
         None => {
             html! { section.card { (empty("Nothing to undo", "A change made here or with gridward trust can be taken back.")) } }
         }
@@ -62,14 +62,15 @@ pub(super) async fn ask_undo(desk: Desk) -> Page {
                 input type="hidden" name="mark" value=(undo.mark);
                 div.actions { button.primary { "Undo it" } a.button href="/trust" { "Cancel" } }
             }
-            (last_week(&desk, &desk.rehearse(undo.policy).await?))
+            (last_week(&user, &user.ops().replay(undo.policy).await?))
         },
     };
-    Ok(tab(&desk, "", content))
+    Ok(tab(&user, "", content))
 }
 
-pub(super) async fn undo(desk: Desk, Form(Seen { mark }): Form<Seen>) -> Result<Redirect, Problem> {
-    desk.undo(Some(mark)).await.map(|_| Redirect::to("/trust?done=undone"))
+pub(super) async fn undo(user: User, Form(Seen { mark }): Form<Seen>) -> Result<Redirect, Problem> {
+    user.ops().undo(Some(mark)).await?;
+    Ok(Redirect::to("/trust?done=undone"))
 }
 
 /// The page that shows what `amendment` would do.
@@ -84,9 +85,9 @@ pub(super) fn effects(changes: &[String], warnings: &[String]) -> Markup {
     }
 }
 
-pub(super) fn buttons(desk: &Desk, yes: &str) -> Markup {
+pub(super) fn buttons(user: &User, yes: &str) -> Markup {
     html! {
-        @if desk.is_operator() {
+        @if user.is_operator() {
             div.actions { button.primary { (yes) } a.button href="/trust" { "Cancel" } span.muted { "It takes effect at once, and can be undone." } }
         } @else {
             p.muted { "Only the operator's token can make it." }
@@ -94,11 +95,8 @@ pub(super) fn buttons(desk: &Desk, yes: &str) -> Markup {
     }
 }
 
-pub(super) fn last_week(
-    desk: &Desk,
-    Rehearsal { tried, is_partial, changed, untried }: &Rehearsal,
-) -> Markup {
-    let policy = desk.gateway.policy.load();
+pub(super) fn last_week(user: &User, Replay { tried, is_partial, changed, untried }: &Replay) -> Markup {
+    let policy = user.admin.policy.load();
     html! {
         section.card.flush #rehearsal {
             header { h2 { "What it would have done to the last week" } }

@@ -10,47 +10,47 @@ use maud::{Markup, html};
 use uuid::Uuid;
 
 use super::{
-    Desk, Page, Problem, frame,
-    parts::{self, count, heading, notice, said},
+    Page, Problem, User, frame, parts,
+    parts::{count, heading, notice, said},
     trips::download,
 };
-use crate::store::{Held, TripFilter};
+use crate::store::TripFilter;
 
-pub(super) async fn object(desk: Desk, Path(number): Path<i64>) -> Result<impl IntoResponse, Problem> {
-    let export = vetting::export(&held(&desk, number).await?.1).with_context(|| {
+pub(super) async fn object(user: User, Path(number): Path<i64>) -> Result<impl IntoResponse, Problem> {
+    let export = vetting::export(&user.ops().held(number).await?.1).with_context(|| {
         format!("this object cannot be made loadable; `gridward audit export --held {number} --raw` gives it as it came")
     })?;
     Ok((download("application/octet-stream"), export.xml2))
 }
 
-pub(super) async fn ask_release(desk: Desk, Path(number): Path<i64>) -> Page {
-    let (held, _) = held(&desk, number).await?;
+pub(super) async fn ask_release(user: User, Path(number): Path<i64>) -> Page {
+    let (held, _) = user.ops().held(number).await?;
     let what = html! {
         p { "“" b { (said(&held.name)) } "” was held back because:" }
         (notice("warn", said(&held.reason)))
         p { "Once it is released, a homecoming lets this very object through, scripts and all. This cannot be undone." }
     };
-    ask(&desk, "/trips", "Release this object?", what, "Release it", &format!("/trips/{}", held.trip))
+    ask(&user, "/trips", "Release this object?", what, "Release it", &format!("/trips/{}", held.trip))
 }
 
-pub(super) async fn release(desk: Desk, Path(number): Path<i64>) -> Result<Redirect, Problem> {
-    Ok(Redirect::to(&format!("/trips/{}", desk.release(number).await?.trip)))
+pub(super) async fn release(user: User, Path(number): Path<i64>) -> Result<Redirect, Problem> {
+    Ok(Redirect::to(&format!("/trips/{}", user.ops().release(number).await?.trip)))
 }
 
-pub(super) async fn ask_erase(desk: Desk, Path(avatar): Path<Uuid>) -> Page {
+pub(super) async fn ask_erase(user: User, Path(avatar): Path<Uuid>) -> Page {
     let filter = TripFilter { avatar: Some(avatar), ..TripFilter::default() };
-    let latest = desk.gateway.store.trips(filter, None, 1).await?.trips.pop();
+    let latest = user.admin.store.trips(filter, None, 1).await?.trips.pop();
     let what = html! {
         p { @if let Some(trip) = &latest { b { (said(&parts::traveller(trip))) } br; } span.id { (avatar) } }
         p { "Their trips, logins, snapshots, quarantined objects and choices are removed from the database. The log notes \
              that someone was erased, without saying who. Backups, exports and the policy are not touched." }
         (notice("warn", html! { "This cannot be undone. The database is rewritten, and new trips wait meanwhile." }))
     };
-    ask(&desk, "/trips", "Erase this person?", what, "Erase for good", &format!("/trips?avatar={avatar}"))
+    ask(&user, "/trips", "Erase this person?", what, "Erase for good", &format!("/trips?avatar={avatar}"))
 }
 
-pub(super) async fn erase(desk: Desk, Path(avatar): Path<Uuid>) -> Page {
-    let erased = desk.erase(avatar).await?;
+pub(super) async fn erase(user: User, Path(avatar): Path<Uuid>) -> Page {
+    let erased = user.ops().erase(avatar).await?;
     let content = html! {
         (heading("Erased", ""))
         section.card.narrow {
@@ -61,12 +61,12 @@ pub(super) async fn erase(desk: Desk, Path(avatar): Path<Uuid>) -> Page {
             a.button href="/trips" { "Back to trips" }
         }
     };
-    Ok(frame(&desk, "/trips", "Erased", content))
+    Ok(frame(&user, "/trips", "Erased", content))
 }
 
 /// A question whose yes posts to the page's own address.
-pub(super) fn ask(desk: &Desk, section: &str, question: &str, what: Markup, yes: &str, back: &str) -> Page {
-    desk.require_operator()?;
+pub(super) fn ask(user: &User, section: &str, question: &str, what: Markup, yes: &str, back: &str) -> Page {
+    user.require_operator()?;
     let content = html! {
         (heading(question, ""))
         form.card.narrow method="post" {
@@ -74,9 +74,5 @@ pub(super) fn ask(desk: &Desk, section: &str, question: &str, what: Markup, yes:
             div.actions { button.primary.danger { (yes) } a.button href=(back) { "Cancel" } }
         }
     };
-    Ok(frame(desk, section, question, content))
-}
-
-async fn held(desk: &Desk, number: i64) -> Result<(Held, Vec<u8>), Problem> {
-    desk.gateway.store.held(number).await?.ok_or_else(|| Problem::missing("object in quarantine"))
+    Ok(frame(user, section, question, content))
 }

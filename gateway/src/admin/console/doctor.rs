@@ -5,10 +5,13 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::{
-    Desk, frame,
-    parts::{self, badge, count, field, heading, notice},
+    User, frame, parts,
+    parts::{badge, count, field, heading, notice},
 };
-use crate::doctor::{self, Doctor, Outcome, Report};
+use crate::ops::{
+    doctor,
+    doctor::{Doctor, Outcome, Report},
+};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -18,27 +21,26 @@ pub(super) struct Patient {
     address: String,
 }
 
-pub(super) async fn page(desk: Desk) -> Markup {
-    show(&desk, "", html! {})
+pub(super) async fn page(user: User) -> Markup {
+    show(&user, "", html! {})
 }
 
 /// A `POST`, because it calls other machines.
-pub(super) async fn examine(desk: Desk, Form(Patient { address }): Form<Patient>) -> Markup {
-    let (gateway, policy, address) = (&desk.gateway, desk.gateway.policy.load_full(), address.trim());
-    let doctor =
-        Doctor { dir: &gateway.dir, config: &gateway.config, policy: &policy, grids: &gateway.grids };
+pub(super) async fn examine(user: User, Form(Patient { address }): Form<Patient>) -> Markup {
+    let (admin, policy, address) = (&user.admin, user.admin.policy.load_full(), address.trim());
+    let doctor = Doctor { dir: &admin.dir, config: &admin.config, policy: &policy, grids: &admin.grids };
     let result = match (!address.is_empty()).then(|| doctor::address(address, &policy)) {
         None => findings("This grid", &doctor.own().await),
         Some(Ok(far)) => findings(address, &doctor.far(&far).await),
         Some(Err(cause)) => notice("bad", parts::sentences(&cause.to_string())),
     };
-    show(&desk, address, result)
+    show(&user, address, result)
 }
 
-fn show(desk: &Desk, address: &str, result: Markup) -> Markup {
+fn show(user: &User, address: &str, result: Markup) -> Markup {
     let content = html! {
         (heading("Doctor", "Finds out why teleports fail. It changes nothing, on any grid."))
-        @if desk.is_operator() {
+        @if user.is_operator() {
             div.pair {
                 form.card.stack method="post" action="/doctor#report" {
                     div { h2 { "This grid" } p.muted { "Its set-up and its ports, from this machine." } }
@@ -54,7 +56,7 @@ fn show(desk: &Desk, address: &str, result: Markup) -> Markup {
         }
         (result)
     };
-    frame(desk, "/doctor", "Doctor", content)
+    frame(user, "/doctor", "Doctor", content)
 }
 
 fn findings(patient: &str, report: &Report) -> Markup {

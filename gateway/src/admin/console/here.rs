@@ -11,8 +11,8 @@ use serde::Deserialize;
 use uuid::Uuid;
 
 use super::{
-    Desk, Page, Problem, confirm, frame,
-    parts::{self, ago, badge, empty, heading, notice, said},
+    Page, Problem, User, confirm, frame, parts,
+    parts::{ago, badge, empty, heading, notice, said},
 };
 use crate::{directory, store::Stay};
 
@@ -29,8 +29,8 @@ pub(super) struct Farewell {
     reason: String,
 }
 
-pub(super) async fn page(desk: Desk, Query(View { was_present }): Query<View>) -> Page {
-    let mut stays = directory::who(&desk.gateway.store).await?;
+pub(super) async fn page(user: User, Query(View { was_present }): Query<View>) -> Page {
+    let mut stays = directory::who(&user.admin.store).await?;
     stays.sort_by_key(|stay| std::cmp::Reverse(stay.since));
     let (abroad, here): (Vec<_>, Vec<_>) = stays.into_iter().partition(|stay| stay.abroad_at.is_some());
     let content = html! {
@@ -42,38 +42,37 @@ pub(super) async fn page(desk: Desk, Query(View { was_present }): Query<View>) -
         }
         section.card.flush #here {
             header { h2 { "On this grid " (badge("", here.len())) } }
-            @if here.is_empty() { (empty("Nobody is here", "Residents appear when they log in, and visitors when they arrive.")) } @else { (table(&desk, &here)) }
+            @if here.is_empty() { (empty("Nobody is here", "Residents appear when they log in, and visitors when they arrive.")) } @else { (table(&user, &here)) }
         }
         section.card.flush #abroad {
             header { h2 { "Residents abroad " (badge("", abroad.len())) } }
-            @if abroad.is_empty() { (empty("Nobody is abroad", "A resident is listed here from leaving until coming home or logging out.")) } @else { (table(&desk, &abroad)) }
+            @if abroad.is_empty() { (empty("Nobody is abroad", "A resident is listed here from leaving until coming home or logging out.")) } @else { (table(&user, &abroad)) }
         }
     };
-    Ok(frame(&desk, "/here", "Who is here", content))
+    Ok(frame(&user, "/here", "Who is here", content))
 }
 
-pub(super) async fn ask_kick(desk: Desk, Path(avatar): Path<Uuid>) -> Page {
-    let stay = directory::who(&desk.gateway.store).await?.into_iter().find(|stay| stay.avatar == avatar);
+pub(super) async fn ask_kick(user: User, Path(avatar): Path<Uuid>) -> Page {
+    let stay = directory::who(&user.admin.store).await?.into_iter().find(|stay| stay.avatar == avatar);
     let what = html! {
         p { @if let Some(stay) = &stay { b { (said(&stay.avatar_name)) } br; } span.id { (avatar) } }
         p { "Their viewer is logged out. They can come back unless you also ban them." }
         p { label { span { "What they are told" } input name="reason" value="The grid's operator has logged you out." maxlength="200" required; } }
     };
-    confirm::ask(&desk, "/here", "Kick this avatar?", what, "Kick", "/here")
+    confirm::ask(&user, "/here", "Kick this avatar?", what, "Kick", "/here")
 }
 
 pub(super) async fn kick(
-    desk: Desk,
+    user: User,
     Path(avatar): Path<Uuid>,
     Form(Farewell { reason }): Form<Farewell>,
 ) -> Result<Redirect, Problem> {
-    let kick =
-        async move |desk: Desk| Ok(directory::kick(&desk.gateway, &avatar.to_string(), &reason).await?);
-    Ok(Redirect::to(&format!("/here?was_present={}", desk.see_through(kick).await?.was_present)))
+    let kicked = user.ops().kick(avatar.to_string(), reason).await?;
+    Ok(Redirect::to(&format!("/here?was_present={}", kicked.was_present)))
 }
 
-fn table(desk: &Desk, stays: &[Stay]) -> Markup {
-    let policy = desk.gateway.policy.load();
+fn table(user: &User, stays: &[Stay]) -> Markup {
+    let policy = user.admin.policy.load();
     let grid = |url: &GridUrl| said(&parts::grid_name(&policy, &url.to_string()));
     html! {
         table.rows.levels.people {
@@ -92,7 +91,7 @@ fn table(desk: &Desk, stays: &[Stay]) -> Markup {
                         td.muted data-label="Since" { (ago(stay.since)) }
                         td.end {
                             a href={ "/trips?avatar=" (stay.avatar) } { "Trips" }
-                            @if desk.is_operator() && stay.abroad_at.is_none() { a href={ "/avatars/" (stay.avatar) "/kick" } { "Kick" } }
+                            @if user.is_operator() && stay.abroad_at.is_none() { a href={ "/avatars/" (stay.avatar) "/kick" } { "Kick" } }
                         }
                     }
                 }

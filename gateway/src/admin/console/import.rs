@@ -5,21 +5,16 @@ use axum::{
     Form,
     response::{IntoResponse, Redirect, Response},
 };
-use gridward_trust::{
-    Level,
-    import::{self, Format},
-    policy::Edit,
-};
-use gridward_wire::ini::Ini;
+use gridward_trust::{Level, policy::Edit};
 use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::{
-    Desk, Problem, change,
-    parts::{self, choice, notice},
+    Problem, User, change, parts,
+    parts::{choice, notice},
     trust::tab,
 };
-use crate::{cli::trust::import_edit, stock};
+use crate::ops::policy::import::{Import, Input};
 
 #[derive(Clone, Deserialize)]
 pub(super) struct Pasted {
@@ -30,27 +25,29 @@ pub(super) struct Pasted {
     confirmed: bool,
 }
 
-pub(super) async fn page(desk: Desk) -> Markup {
+pub(super) async fn page(user: User) -> Markup {
     let blank =
         Pasted { text: String::new(), source: String::new(), level: Level::Blocked, confirmed: false };
-    let content = match desk.is_operator() {
+    let content = match user.is_operator() {
         true => form(&blank),
         false => notice("info", html! { "Only the operator's token can import." }),
     };
-    tab(&desk, "/trust/import", content)
+    tab(&user, "/trust/import", content)
 }
 
-pub(super) async fn submit(desk: Desk, Form(pasted): Form<Pasted>) -> Result<Response, Problem> {
-    let given = pasted.clone();
-    let read = desk.with_policy(move |file, now| {
-        let (edit, warnings) = given.read()?;
-        Ok((edit.map(|edit| file.preview(&edit, now).map(|edited| (edit, edited))).transpose()?, warnings))
-    });
-    let preview = match read.await {
-        Ok((Some((edit, _)), _)) if pasted.confirmed => {
-            return desk.edit_policy(edit).await.map(|_| Redirect::to(change::CHANGED).into_response());
-        }
-        Ok((Some((_, edited)), warnings)) => html! {
+pub(super) async fn submit(user: User, Form(pasted): Form<Pasted>) -> Result<Response, Problem> {
+    let (given, ops) = (pasted.clone(), user.ops());
+    let read = async {
+        let (edit, warnings) = ops.on_policy(|_, _| given.read()).await?;
+        Ok::<_, Problem>(match edit {
+            Some(edit) if pasted.confirmed => ops.edit_policy(|_, _| Ok(edit), false).await.map(|_| None)?,
+            Some(edit) => Some((Some(ops.preview(|_, _| Ok(edit)).await?), warnings)),
+            None => Some((None, warnings)),
+        })
+    };
+    let Some(read) = read.await.transpose() else { return Ok(Redirect::to(change::CHANGED).into_response()) };
+    let preview = match read {
+        Ok((Some(edited), warnings)) => html! {
             form.card #confirm method="post" action="/trust/import" {
                 h2 { "Import this?" }
                 (change::effects(&edited.changes, &[warnings, edited.warnings].concat()))
@@ -58,39 +55,30 @@ pub(super) async fn submit(desk: Desk, Form(pasted): Form<Pasted>) -> Result<Res
                 input type="hidden" name="source" value=(pasted.source);
                 input type="hidden" name="level" value=(pasted.level);
                 input type="hidden" name="confirmed" value="true";
-                (change::buttons(&desk, "Import the list"))
+                (change::buttons(&user, "Import the list"))
             }
-            (change::last_week(&desk, &desk.rehearse(edited.policy).await?))
+            (change::last_week(&user, &user.ops().replay(edited.policy).await?))
             h2.apart { "Adjust it" }
         },
         Ok((None, warnings)) => notice("bad", parts::lines(&warnings)),
         Err(problem) => notice("bad", parts::sentences(&problem.reason)),
     };
-    Ok(tab(&desk, "/trust/import", html! { (preview) (form(&pasted)) }).into_response())
+    Ok(tab(&user, "/trust/import", html! { (preview) (form(&pasted)) }).into_response())
 }
 
 impl Pasted {
-    /// Lines that cannot be read are left out, and the preview names them. An ini's includes are not followed.
-    fn read(&self) -> anyhow::Result<(Option<Edit>, Vec<String>)> {
-        let (text, source) = (&self.text, self.source.trim());
+    /// Lines that cannot be read are left out, and the preview names them.
+    fn read(self) -> anyhow::Result<(Option<Edit>, Vec<String>)> {
+        let source = self.source.trim().to_owned();
         ensure!(!source.is_empty(), "give the list a name");
-        ensure!(self.level != Level::Partner, "a partner is known by key, which a list cannot give");
-        // The other readers quote what they cannot read, and an ini file holds passwords.
-        let is_ini = source.to_lowercase().split('.').skip(1).any(|part| part == "ini");
-        let import = match if is_ini { Format::Ini } else { Format::of(text) } {
-            Format::Policy => return Ok((Some(Edit::Merge(text.replace("\r\n", "\n"))), Vec::new())),
-            Format::Ini => {
-                let mut import = import::ini(&Ini::parse(source, text)?)?;
-                import
-                    .warnings
-                    .extend([stock::STILL_ENFORCED.into(), "files that it includes were not read".into()]);
-                import
-            }
-            Format::Csv => import::csv(text, self.level),
-            Format::DreamGrid => import::dreamgrid(text, self.level),
-            _ => import::plain(text, self.level),
-        };
-        Ok(import_edit(import, source, source.to_owned()))
+        Import {
+            input: Input::Pasted(self.text),
+            source,
+            format: None,
+            level: self.level,
+            skip_unreadable: true,
+        }
+        .read()
     }
 }
 

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    Desk, Page, frame,
+    Page, User, frame,
     parts::{ago, badge, empty, heading, said},
 };
 
@@ -18,8 +18,8 @@ pub(super) struct View {
     before: Option<i64>,
 }
 
-pub(super) async fn page(desk: Desk, Query(View { before }): Query<View>) -> Page {
-    let (events, next) = desk.gateway.store.notes(before, PAGE).await?;
+pub(super) async fn page(user: User, Query(View { before }): Query<View>) -> Page {
+    let (events, next) = user.admin.store.notes(before, PAGE).await?;
     let content = html! {
         (heading("Log", "What is on record apart from trips: changes, sign-ins, and refusals that began no trip."))
         section.card.flush aria-label="Records" {
@@ -46,10 +46,10 @@ pub(super) async fn page(desk: Desk, Query(View { before }): Query<View>) -> Pag
             }
         }
     };
-    Ok(frame(&desk, "/log", "Log", content))
+    Ok(frame(&user, "/log", "Log", content))
 }
 
-fn describe(entry: &Entry) -> Markup {
+pub(crate) fn describe(entry: &Entry) -> Markup {
     let title = match (entry.kind, &entry.reason, &entry.code) {
         // A kick's reason is what the avatar was told, which does not say what was done.
         (Kind::Operator, Some(reason), Some(code)) => format!("{}: {reason}", code.replace('-', " ")),

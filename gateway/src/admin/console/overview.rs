@@ -13,13 +13,13 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::{
-    Desk, Page,
-    charts::{self, Neighbour},
-    frame,
-    parts::{self, ago, badge, count, empty, link, said},
+    Page, User, charts,
+    charts::Neighbour,
+    frame, parts,
+    parts::{ago, badge, count, empty, link, said},
 };
 use crate::{
-    admin::{health, rehearsal},
+    ops::{replay, status},
     store::{Held, Period, Traffic, TripFilter},
 };
 
@@ -44,8 +44,8 @@ pub(super) struct View {
     span: Span,
 }
 
-pub(super) async fn page(desk: Desk, Query(View { span }): Query<View>) -> Page {
-    let (gateway, now) = (&desk.gateway, SystemTime::now());
+pub(super) async fn page(user: User, Query(View { span }): Query<View>) -> Page {
+    let (admin, now) = (&user.admin, SystemTime::now());
     let (each, bars, words) = match span {
         Span::Hour => (Duration::from_mins(2), 30, "the last hour"),
         Span::Day => (Duration::from_hours(1), 24, "the last 24 hours"),
@@ -54,13 +54,13 @@ pub(super) async fn page(desk: Desk, Query(View { span }): Query<View>) -> Page 
     let (latest, step) = (Timestamp::from(now).millis(), each.as_millis() as i64);
     let since = Timestamp::from_millis(latest - latest % step).minus(each * (bars - 1));
     let (status, periods, traffic) = tokio::join!(
-        health::status(gateway),
-        gateway.store.periods(since, each, bars as usize),
-        gateway.store.traffic(since)
+        admin.monitor.status(),
+        admin.store.periods(since, each, bars as usize),
+        admin.store.traffic(since)
     );
-    let (periods, mut traffic, policy) = (periods?, traffic?, gateway.policy.load_full());
-    traffic.retain(|far| far.grid.parse().is_ok_and(|url| !gateway.config.is_us(&url)));
-    let waiting = gateway.store.waiting(MAX_ITEMS as u32).await?;
+    let (periods, mut traffic, policy) = (periods?, traffic?, admin.policy.load_full());
+    traffic.retain(|far| far.grid.parse().is_ok_and(|url| !admin.config.is_us(&url)));
+    let waiting = admin.store.waiting(MAX_ITEMS as u32).await?;
     let attention = attention(&policy, &status, &waiting, &traffic, since);
     let sum = |part: fn(&Period) -> u32| periods.iter().map(part).sum::<u32>();
     let trips = |key, value| link("/trips", &[(key, value), ("since", &since.to_string())]);
@@ -104,31 +104,32 @@ pub(super) async fn page(desk: Desk, Query(View { span }): Query<View>) -> Page 
         section.card { h2 { "Crossings in " (words) } (charts::history(&periods, since, each)) }
         section.card.flush {
             header { h2 { "As it happens" } span #stale .badge.warn hidden { "not updating" } a href="/trips" { "All trips" } }
-            div #live { (live(desk.clone()).await?) }
+            div #live { (live(user.clone()).await?) }
         }
     };
-    Ok(frame(&desk, "/", "Overview", content))
+    Ok(frame(&user, "/", "Overview", content))
 }
 
 /// The trips under way and then the latest, which the page's script asks for again and again.
-pub(super) async fn live(desk: Desk) -> Page {
-    let gateway = &desk.gateway;
+pub(super) async fn live(user: User) -> Page {
+    let admin = &user.admin;
     let open = TripFilter { outcome: Some(Outcome::Open), ..TripFilter::default() };
-    let mut trips = gateway.store.trips(open, None, MAX_OPEN_TRIPS).await?.trips;
+    let mut trips = admin.store.trips(open, None, MAX_OPEN_TRIPS).await?.trips;
     // A trip that a crash cut short stays open on record.
-    let elsewhere = gateway.nodes.as_ref().map(|nodes| nodes.roster.trips_elsewhere()).unwrap_or_default();
+    let elsewhere =
+        admin.monitor.travel.cluster.nodes().map(|nodes| nodes.roster.trips_elsewhere()).unwrap_or_default();
     let is_elsewhere = |[.., node]: [u8; 16]| elsewhere.get(&node).is_some_and(|trips| *trips > 0);
-    trips.retain(|trip| gateway.travel.trips.contains(trip.id) || is_elsewhere(trip.id.into_bytes()));
-    let mut latest = gateway.store.trips(TripFilter::default(), None, LATEST_TRIPS).await?.trips;
+    trips.retain(|trip| admin.monitor.travel.trips.contains(trip.id) || is_elsewhere(trip.id.into_bytes()));
+    let mut latest = admin.store.trips(TripFilter::default(), None, LATEST_TRIPS).await?.trips;
     latest.retain(|trip| trips.iter().all(|open| open.id != trip.id));
     Ok(html! {
-        p.pulse { (count(gateway.travel.trips.len() + elsewhere.values().sum::<usize>(), "trip")) " under way"
-            @if gateway.nodes.is_some() { " on " (count(elsewhere.len() + 1, "node")) }
+        p.pulse { (count(admin.monitor.travel.trips.len() + elsewhere.values().sum::<usize>(), "trip")) " under way"
+            @if admin.monitor.travel.cluster.nodes().is_some() { " on " (count(elsewhere.len() + 1, "node")) }
         }
         @if trips.is_empty() && latest.is_empty() {
             (empty("Nobody has crossed yet", "A teleport to or from another grid shows here within seconds."))
         } @else {
-            (parts::trip_table(&gateway.policy.load(), trips.iter().chain(&latest)))
+            (parts::trip_table(&admin.policy.load(), trips.iter().chain(&latest)))
         }
     })
 }
@@ -144,7 +145,7 @@ fn neighbours(policy: &Policy, traffic: &[Traffic], now: SystemTime) -> Vec<Neig
     let quiet = policy.grids().iter().filter(|named| !grids.iter().any(|(url, _)| named.answers_to(url)));
     grids.extend(Vec::from_iter(quiet.map(|named| (named.url().clone(), 0))));
     let neighbour = |(url, trips): (GridUrl, u32)| {
-        let level = |way| rehearsal::level(policy, Crossing { grid: Some(&url), ..Crossing::new(way) }, now);
+        let level = |way| replay::level(policy, Crossing { grid: Some(&url), ..Crossing::new(way) }, now);
         Neighbour {
             name: parts::grid_name(policy, &url.to_string()),
             level: Level::min(level(Way::In), level(Way::Out)),
@@ -157,7 +158,7 @@ fn neighbours(policy: &Policy, traffic: &[Traffic], now: SystemTime) -> Vec<Neig
 
 fn attention(
     policy: &Policy,
-    status: &health::Status,
+    status: &status::Status,
     waiting: &[Held],
     traffic: &[Traffic],
     since: Timestamp,

@@ -3,19 +3,17 @@
 use std::time::{Duration, SystemTime};
 
 use axum::Form;
+use gridward_certs::invite::Code;
 use gridward_wire::GridUrl;
 use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::{
-    Desk, Problem,
-    parts::{self, field, notice},
+    Problem, User, parts,
+    parts::{field, notice},
     trust::tab,
 };
-use crate::{
-    admin::forms::typed,
-    federation::{Code, invite},
-};
+use crate::admin::forms::typed;
 
 const INVITE_LIFETIME: Duration = Duration::from_hours(1);
 
@@ -36,19 +34,13 @@ pub(super) struct Acceptance {
     code: String,
 }
 
-pub(super) async fn page(desk: Desk) -> Markup {
-    show(&desk, Ok(html! {}))
+pub(super) async fn page(user: User) -> Markup {
+    show(&user, Ok(html! {}))
 }
 
-pub(super) async fn invite(desk: Desk, Form(Invitation { nickname, url }): Form<Invitation>) -> Markup {
-    let make = async move |desk: Desk| {
-        let whom = url.as_ref().map(GridUrl::to_string).or(nickname.clone());
-        let gateway = desk.gateway.clone();
-        let create = move |_: &_, now| {
-            invite::create(&gateway.dir, &gateway.config, nickname, url, now + INVITE_LIFETIME)
-        };
-        let code = desk.with_policy(create).await?;
-        desk.record("invite", &Vec::from_iter(whom.map(|whom| format!("invited {whom}")))).await?;
+pub(super) async fn invite(user: User, Form(Invitation { nickname, url }): Form<Invitation>) -> Markup {
+    let make = async {
+        let code = user.ops().invite(nickname, url, SystemTime::now() + INVITE_LIFETIME).await?;
         Ok(html! {
             section.card {
                 h2 { "Send this code to the other grid's operator, and to nobody else" }
@@ -58,18 +50,12 @@ pub(super) async fn invite(desk: Desk, Form(Invitation { nickname, url }): Form<
             }
         })
     };
-    show(&desk, desk.clone().see_through(make).await)
+    show(&user, make.await)
 }
 
-pub(super) async fn accept(desk: Desk, Form(Acceptance { nickname, code }): Form<Acceptance>) -> Markup {
-    let pair = async move |desk: Desk| {
-        let (gateway, code) = (&desk.gateway, code.parse::<Code>().map_err(Problem::bad)?);
-        let paired = invite::accept(&gateway.dir, &gateway.config, &gateway.grids, &code, nickname).await??;
-        desk.policy_changed(
-            "accept-invite",
-            &[format!("{} is a partner, with the key {}", paired.nickname, paired.key)],
-        )
-        .await?;
+pub(super) async fn accept(user: User, Form(Acceptance { nickname, code }): Form<Acceptance>) -> Markup {
+    let pair = async {
+        let paired = user.ops().accept(code.parse::<Code>().map_err(Problem::bad)?, nickname).await?;
         Ok(notice(
             "good",
             html! {
@@ -79,15 +65,15 @@ pub(super) async fn accept(desk: Desk, Form(Acceptance { nickname, code }): Form
             },
         ))
     };
-    show(&desk, desk.clone().see_through(pair).await)
+    show(&user, pair.await)
 }
 
-fn show(desk: &Desk, result: Result<Markup, Problem>) -> Markup {
-    let (policy, none) = (desk.gateway.policy.load(), None::<&str>);
+fn show(user: &User, result: Result<Markup, Problem>) -> Markup {
+    let (policy, none) = (user.admin.policy.load(), None::<&str>);
     let partners = Vec::from_iter(policy.partners(SystemTime::now()));
     let content = html! {
         (result.unwrap_or_else(|problem| notice("bad", parts::sentences(&problem.reason))))
-        @if desk.is_operator() {
+        @if user.is_operator() {
             div.pair {
                 form.card.stack method="post" action="/trust/partners/invite" {
                     div { h2 { "Invite a grid" } p.muted { "Whoever uses the code becomes a partner: trusted, and known by key." } }
@@ -111,5 +97,5 @@ fn show(desk: &Desk, result: Result<Markup, Problem>) -> Markup {
             }
         }
     };
-    tab(desk, "/trust/partners", content)
+    tab(user, "/trust/partners", content)
 }

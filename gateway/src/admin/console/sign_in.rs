@@ -9,7 +9,7 @@ use http::{StatusCode, header};
 use maud::{Markup, html};
 use serde::Deserialize;
 
-use super::{Desk, Problem, document, parts::notice};
+use super::{Problem, User, document, parts::notice};
 
 #[derive(Deserialize)]
 pub(super) struct Credentials {
@@ -19,10 +19,10 @@ pub(super) struct Credentials {
     refused: bool,
 }
 
-pub(super) async fn by_link(desk: Desk, Query(shown): Query<Credentials>) -> Result<Response, Problem> {
+pub(super) async fn by_link(user: User, Query(shown): Query<Credentials>) -> Result<Response, Problem> {
     match shown.token {
         // Right or wrong, the token leaves the address bar with this redirect.
-        Some(token) => Ok(enter(desk, &token)
+        Some(token) => Ok(enter(user, &token)
             .await?
             .unwrap_or_else(|| Redirect::to("/signin?refused=true").into_response())),
         None => {
@@ -32,16 +32,16 @@ pub(super) async fn by_link(desk: Desk, Query(shown): Query<Credentials>) -> Res
     }
 }
 
-pub(super) async fn by_form(desk: Desk, Form(shown): Form<Credentials>) -> Result<Response, Problem> {
+pub(super) async fn by_form(user: User, Form(shown): Form<Credentials>) -> Result<Response, Problem> {
     let refusal = || {
         let page = form(Some("That is not one of this gateway's tokens."));
         (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], page).into_response()
     };
-    Ok(enter(desk, &shown.token.unwrap_or_default()).await?.unwrap_or_else(refusal))
+    Ok(enter(user, &shown.token.unwrap_or_default()).await?.unwrap_or_else(refusal))
 }
 
-pub(super) async fn out(desk: Desk) -> impl IntoResponse {
-    ([(header::SET_COOKIE, desk.sign_out())], Redirect::to("/signin"))
+pub(super) async fn out(user: User) -> impl IntoResponse {
+    ([(header::SET_COOKIE, user.sign_out())], Redirect::to("/signin"))
 }
 
 pub(super) fn form(fault: Option<&str>) -> Markup {
@@ -61,11 +61,11 @@ pub(super) fn form(fault: Option<&str>) -> Markup {
     document("Sign in", body)
 }
 
-async fn enter(mut desk: Desk, token: &str) -> Result<Option<Response>, Problem> {
-    let Some(cookie) = desk.sign_in(token.trim())? else { return Ok(None) };
+async fn enter(mut user: User, token: &str) -> Result<Option<Response>, Problem> {
+    let Some(cookie) = user.sign_in(token.trim())? else { return Ok(None) };
     // A full disk is a good reason to look in, so it must not keep anyone out.
-    if let Err(problem) = desk.record("sign-in", &[]).await {
-        tracing::warn!("a sign-in: {}", problem.reason);
+    if let Err(error) = user.ops().record("sign-in", &[]).await {
+        tracing::warn!("a sign-in: {error:#}");
     }
     Ok(Some(([(header::SET_COOKIE, cookie)], Redirect::to("/")).into_response()))
 }

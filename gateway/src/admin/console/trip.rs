@@ -13,15 +13,15 @@ use serde_json::Value;
 use uuid::Uuid;
 
 use super::{
-    Desk, Page, Problem, frame,
-    parts::{self, badge, count, link, notice, said},
+    Page, Problem, User, frame, parts,
+    parts::{badge, count, link, notice, said},
 };
 use crate::store::{Event, Held, Story};
 
-pub(super) async fn page(desk: Desk, Path(id): Path<Uuid>) -> Page {
+pub(super) async fn page(user: User, Path(id): Path<Uuid>) -> Page {
     let Story { trip, records, truncated, held } =
-        desk.gateway.store.story(id).await?.ok_or_else(|| Problem::missing("trip"))?;
-    let (policy, name) = (desk.gateway.policy.load_full(), parts::traveller(&trip));
+        user.admin.store.story(id).await?.ok_or_else(|| Problem::missing("trip"))?;
+    let (policy, name) = (user.admin.policy.load_full(), parts::traveller(&trip));
     let detail = |kinds: &[Kind]| {
         records
             .iter()
@@ -46,12 +46,12 @@ pub(super) async fn page(desk: Desk, Path(id): Path<Uuid>) -> Page {
                     ", " (parts::ago(trip.began))
                 }
             }
-            @if desk.is_operator() { (actions(&desk, &trip)) }
+            @if user.is_operator() { (actions(&user, &trip)) }
         }
         @if let Some(reason) = &trip.reason { (notice("warn", said(reason))) }
         div.split {
             div {
-                @if !held.is_empty() { (quarantine(&desk, &held)) }
+                @if !held.is_empty() { (quarantine(&user, &held)) }
                 @if let Some(after) = &after {
                     section.card #outfit {
                         h2 { "Before and after" }
@@ -70,15 +70,15 @@ pub(super) async fn page(desk: Desk, Path(id): Path<Uuid>) -> Page {
                 @if let Some(report) = &report { (findings(report, vetting.and_then(|detail| detail.get("mode")?.as_str()))) }
                 (timeline(&records, truncated))
             }
-            (facts(&desk, &policy, &trip))
+            (facts(&user, &policy, &trip))
         }
     };
-    Ok(frame(&desk, "/trips", &name, content))
+    Ok(frame(&user, "/trips", &name, content))
 }
 
-fn actions(desk: &Desk, trip: &Trip) -> Markup {
+fn actions(user: &User, trip: &Trip) -> Markup {
     let block = |who: &str| link("/trust/change", &[("who", who), ("level", "blocked")]);
-    let grid = |url: Option<&str>| url?.parse::<GridUrl>().ok().filter(|url| !desk.gateway.config.is_us(url));
+    let grid = |url: Option<&str>| url?.parse::<GridUrl>().ok().filter(|url| !user.admin.config.is_us(url));
     let (far, home) = (grid(parts::far_grid(trip)), grid(trip.home.as_deref()));
     html! {
         div.actions {
@@ -94,8 +94,8 @@ fn actions(desk: &Desk, trip: &Trip) -> Markup {
     }
 }
 
-fn facts(desk: &Desk, policy: &Policy, trip: &Trip) -> Markup {
-    let is_ours = |url: &str| url.parse().is_ok_and(|url| desk.gateway.config.is_us(&url));
+fn facts(user: &User, policy: &Policy, trip: &Trip) -> Markup {
+    let is_ours = |url: &str| url.parse().is_ok_and(|url| user.admin.config.is_us(&url));
     html! {
         section.card {
             h2 { "Facts" }
@@ -120,7 +120,7 @@ fn facts(desk: &Desk, policy: &Policy, trip: &Trip) -> Markup {
     }
 }
 
-fn quarantine(desk: &Desk, held: &[Held]) -> Markup {
+fn quarantine(user: &User, held: &[Held]) -> Markup {
     html! {
         section.card #quarantine {
             h2 { "Held in quarantine" }
@@ -131,7 +131,7 @@ fn quarantine(desk: &Desk, held: &[Held]) -> Markup {
                         a.button href={ "/quarantine/" (held.number) "/object.xml" } { "Download" }
                         @if held.released.is_some() {
                             (badge("good", "released"))
-                        } @else if desk.is_operator() {
+                        } @else if user.is_operator() {
                             a.button href={ "/quarantine/" (held.number) "/release" } { "Release" }
                         }
                     }

@@ -14,8 +14,8 @@ use http_body_util::channel::Channel;
 use maud::{Markup, html};
 
 use super::{
-    Desk, Problem, frame,
-    parts::{self, choice, empty, field, notice},
+    Problem, User, frame, parts,
+    parts::{choice, empty, field, notice},
 };
 use crate::admin::forms::Search;
 
@@ -23,11 +23,11 @@ use crate::admin::forms::Search;
 const EXPORT_PAGE: usize = 1000;
 
 pub(super) async fn page(
-    desk: Desk,
+    user: User,
     Query(search): Query<Search>,
     RawQuery(query): RawQuery,
 ) -> Result<Response, Problem> {
-    let (store, policy) = (&desk.gateway.store, desk.gateway.policy.load_full());
+    let (store, policy) = (&user.admin.store, user.admin.policy.load_full());
     let found = match search.filter(&policy) {
         Ok(filter) => {
             // The log and the webhook name trips by id, and there is one box to paste it in.
@@ -73,11 +73,11 @@ pub(super) async fn page(
         }
     };
     let status = found.err().map(|problem| problem.status).unwrap_or_default();
-    Ok((status, frame(&desk, "/trips", "Trips", content)).into_response())
+    Ok((status, frame(&user, "/trips", "Trips", content)).into_response())
 }
 
-pub(super) async fn csv(desk: Desk, Query(search): Query<Search>) -> Result<impl IntoResponse, Problem> {
-    let body = export(&desk, &search, |trips, is_first| {
+pub(super) async fn csv(user: User, Query(search): Query<Search>) -> Result<impl IntoResponse, Problem> {
+    let body = export(&user, &search, |trips, is_first| {
         let mut table = csv::Writer::from_writer(Vec::new());
         if is_first {
             table.write_record(TRIP_COLUMNS)?;
@@ -89,10 +89,10 @@ pub(super) async fn csv(desk: Desk, Query(search): Query<Search>) -> Result<impl
 }
 
 pub(super) async fn json_lines(
-    desk: Desk,
+    user: User,
     Query(search): Query<Search>,
 ) -> Result<impl IntoResponse, Problem> {
-    let body = export(&desk, &search, |trips, _| {
+    let body = export(&user, &search, |trips, _| {
         Ok(String::from_iter(trips.iter().map(|trip| json_line(trip) + "\n")).into())
     })?;
     Ok((download("application/jsonl"), body))
@@ -104,11 +104,11 @@ pub(super) fn download(content_type: &'static str) -> [(header::HeaderName, &'st
 
 /// Streams every match. A failure breaks the connection, so that a part cannot pass for the whole.
 fn export(
-    desk: &Desk,
+    user: &User,
     search: &Search,
     encode: fn(&[Trip], bool) -> anyhow::Result<Vec<u8>>,
 ) -> Result<Body, Problem> {
-    let (store, filter) = (desk.gateway.store.clone(), search.filter(&desk.gateway.policy.load())?);
+    let (store, filter) = (user.admin.store.clone(), search.filter(&user.admin.policy.load())?);
     let (mut sender, body) = Channel::<Bytes, anyhow::Error>::new(1);
     tokio::spawn(async move {
         let mut after = None;

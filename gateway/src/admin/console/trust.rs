@@ -6,13 +6,15 @@ use axum::extract::Query;
 use gridward_trust::policy::{Condition, Policy, Rule, Way};
 use maud::{Markup, html};
 use serde::Deserialize;
-use serde_json::Value;
 
 use super::{
-    Desk, Page, change, frame,
-    parts::{self, badge, choice, empty, field, link, notice, said},
+    Page, User, change, frame, parts,
+    parts::{badge, choice, empty, field, link, notice, said},
 };
-use crate::admin::forms::{Amendment, Question};
+use crate::admin::{
+    forms::{Amendment, Question},
+    problem::Problem,
+};
 
 /// An imported ban list can run to thousands; the search box finds the rest.
 const MAX_RULES_SHOWN: usize = 200;
@@ -39,8 +41,8 @@ enum Done {
     Undone,
 }
 
-pub(super) async fn page(desk: Desk, Query(View { find, done }): Query<View>) -> Page {
-    let (policy, now) = (desk.gateway.policy.load_full(), SystemTime::now());
+pub(super) async fn page(user: User, Query(View { find, done }): Query<View>) -> Page {
+    let (policy, now) = (user.admin.policy.load_full(), SystemTime::now());
     let wanted = find.trim().to_lowercase();
     let matches = |rule: &&Rule| wanted.is_empty() || rule.to_string().to_lowercase().contains(&wanted);
     let rules = Vec::from_iter(policy.rules().iter().rev().filter(matches).take(MAX_RULES_SHOWN));
@@ -50,11 +52,11 @@ pub(super) async fn page(desk: Desk, Query(View { find, done }): Query<View>) ->
             Some(Done::Undone) => (notice("good", html! { "The last change has been taken back." })),
             None => {}
         }
-        @if let Some(fault) = desk.gateway.policy_fault.load_full() {
+        @if let Some(fault) = user.admin.policy.fault.load_full() {
             (notice("bad", html! { p { b { "The policy on disk is not in force. This is the last good one." } } (parts::sentences(&fault)) }))
         }
         @if policy.observe_only() { (notice("warn", html! { "Observe-only: nobody is refused, and refusals are only recorded." })) }
-        section.card.flush #grids { header { h2 { "Grids" } } (grids(&desk, &policy, now)) }
+        section.card.flush #grids { header { h2 { "Grids" } } (grids(&user, &policy, now)) }
         section.card.flush #rules {
             header {
                 h2 { "Rules" }
@@ -65,19 +67,19 @@ pub(super) async fn page(desk: Desk, Query(View { find, done }): Query<View>) ->
             @if policy.rules().is_empty() {
                 (empty("No rules", "A rule gives a level to a host, an address, an avatar or a viewer. Try a change, or import a ban list."))
             } @else {
-                (table("For", html! { @for rule in &rules { (row(&desk, rule, said(&rule.to_string()), &named_by(rule), now)) } }))
+                (table("For", html! { @for rule in &rules { (row(&user, rule, said(&rule.to_string()), &named_by(rule), now)) } }))
                 @if rules.len() < policy.rules().len() { footer.muted { "Showing " (rules.len()) " of " (policy.rules().len()) ", latest first" } }
             }
         }
     };
-    Ok(tab(&desk, "/trust", content))
+    Ok(tab(&user, "/trust", content))
 }
 
-pub(super) async fn explain(desk: Desk, Query(question): Query<Question>) -> Page {
+pub(super) async fn explain(user: User, Query(question): Query<Question>) -> Page {
     let asked = question.clone();
     let answer = match question.grid.trim() {
         "" => None,
-        _ => Some(desk.with_policy(|file, now| asked.explain()?.run(&file.load(now)?, now)).await),
+        _ => Some(user.ops().on_policy(|file, now| asked.answer(file, now)).await.map_err(Problem::from)),
     };
     let content = html! {
         form.card.fields.thirds action="/trust/explain#answer" {
@@ -92,24 +94,22 @@ pub(super) async fn explain(desk: Desk, Query(question): Query<Question>) -> Pag
         @match answer {
             None => {}
             Some(Err(problem)) => (notice("bad", parts::sentences(&problem.reason))),
-            Some(Ok(report)) => section.card #answer {
-                @let admitted = report.json.get("admitted") == Some(&Value::Bool(true));
-                @let mut lines = report.text.lines();
-                (notice(if admitted { "good" } else { "bad" }, html! { b { (lines.next().unwrap_or_default()) } }))
+            Some(Ok(answer)) => section.card #answer {
+                (notice(if answer.admitted { "good" } else { "bad" }, html! { b { (answer.headline) } }))
                 h2 { "Why" }
-                ol.timeline { @for step in lines { li { div { (step.trim()) } } } }
+                ol.timeline { @for step in answer.steps.iter().chain(&answer.warnings) { li { div { (step) } } } }
             },
         }
     };
-    Ok(tab(&desk, "/trust/explain", content))
+    Ok(tab(&user, "/trust/explain", content))
 }
 
 /// A page under the section's own tabs.
-pub(super) fn tab(desk: &Desk, current: &str, content: Markup) -> Markup {
+pub(super) fn tab(user: &User, current: &str, content: Markup) -> Markup {
     let page = html! {
         header.title {
             div { h1 { "Trust" } p { "Who may come in and go out, and on what terms." } }
-            @if desk.is_operator() { div.actions { a.button href="/trust/undo" { "Undo last change" } } }
+            @if user.is_operator() { div.actions { a.button href="/trust/undo" { "Undo last change" } } }
         }
         nav.tabs aria-label="Trust" {
             @for (path, name) in TABS { a href=(path) aria-current=[(path == current).then_some("page")] { (name) } }
@@ -117,22 +117,22 @@ pub(super) fn tab(desk: &Desk, current: &str, content: Markup) -> Markup {
         (content)
     };
     let title = TABS.iter().find(|(path, _)| *path == current).map_or("Trust", |(_, name)| name);
-    frame(desk, "/trust", title, page)
+    frame(user, "/trust", title, page)
 }
 
-fn grids(desk: &Desk, policy: &Policy, now: SystemTime) -> Markup {
+fn grids(user: &User, policy: &Policy, now: SystemTime) -> Markup {
     let rows = html! {
         @for grid in policy.grids() {
             @let name = html! {
                 a href=(link("/trips", &[("grid", grid.nickname())])) { b { (grid.nickname()) } }
                 small { (grid.url()) @if !grid.keys().is_empty() { " · known by key" } }
             };
-            (row(desk, grid.rule(), name, &Amendment { who: grid.nickname().into(), ..Amendment::default() }, now))
+            (row(user, grid.rule(), name, &Amendment { who: grid.nickname().into(), ..Amendment::default() }, now))
         }
         tr {
             td { b { "Every other grid" } small { "The default" } }
             @for way in [Way::In, Way::Out] { td data-label=(way_words(way)) { (parts::level(policy.default_level(way))) } }
-            td.end { @if desk.is_operator() { a href="/trust/change?who=default" { "Change" } } }
+            td.end { @if user.is_operator() { a href="/trust/change?who=default" { "Change" } } }
         }
     };
     table("Grid", rows)
@@ -147,7 +147,7 @@ fn table(subject: &str, rows: Markup) -> Markup {
     }
 }
 
-fn row(desk: &Desk, rule: &Rule, name: Markup, whom: &Amendment, now: SystemTime) -> Markup {
+fn row(user: &User, rule: &Rule, name: Markup, whom: &Amendment, now: SystemTime) -> Markup {
     let remarks = rule
         .attributes()
         .into_iter()
@@ -163,7 +163,7 @@ fn row(desk: &Desk, rule: &Rule, name: Markup, whom: &Amendment, now: SystemTime
                 td data-label=(way_words(way)) { @if let Some(level) = rule.level(way) { (parts::level(level)) } @else { span.muted { "not set" } } }
             }
             td.end {
-                @if desk.is_operator() {
+                @if user.is_operator() {
                     a href=(change::address(whom)) { "Change" }
                     a href=(change::address(&Amendment { remove: true, ..whom.clone() })) { "Remove" }
                 }

@@ -17,8 +17,11 @@ use gridward_trust::{
 };
 use tempfile::NamedTempFile;
 
-use super::{count, filter::Filter, not_held, open};
-use crate::store::{Store, TripFilter};
+use super::{count, filter::Filter, open};
+use crate::{
+    ops::Operator,
+    store::{Store, TripFilter},
+};
 
 /// Trips in memory at once.
 const PAGE: usize = 1000;
@@ -78,7 +81,7 @@ async fn export(args: Args, dir: &Path, json: bool, mut out: Out) -> anyhow::Res
     let store = &open(dir)?;
     let format = args.format.unwrap_or(if json || args.log { Format::Jsonl } else { Format::Csv });
     if let Some(number) = args.held {
-        out.write_all(&held(store, number, args.raw).await?)?;
+        out.write_all(&held(dir, number, args.raw).await?)?;
     } else if args.checkpoint {
         let checkpoint = store.checkpoint(SystemTime::now()).await?.context("the log is still empty")?;
         eprintln!("Signed at record {} by {}", checkpoint.seq, Pin::of(&checkpoint.signature.key));
@@ -122,8 +125,8 @@ async fn trips(store: &Store, filter: TripFilter, format: Format, out: &mut Out)
     }
 }
 
-async fn held(store: &Store, number: i64, raw: bool) -> anyhow::Result<Vec<u8>> {
-    let (_, object) = store.held(number).await?.with_context(|| not_held(number))?;
+async fn held(dir: &Path, number: i64, raw: bool) -> anyhow::Result<Vec<u8>> {
+    let (_, object) = Operator::at_command_line(dir).held(number).await?;
     if raw {
         return Ok(object);
     }

@@ -1,21 +1,15 @@
 //! The options that choose trips.
 
-use std::{
-    path::Path,
-    time::{Duration, SystemTime},
-};
+use std::{path::Path, time::SystemTime};
 
 use gridward_trust::{
     audit::{Direction, Outcome, Timestamp},
     vetting,
 };
-use gridward_wire::{GridUrl, Malformed};
+use gridward_wire::GridUrl;
 use uuid::Uuid;
 
-use crate::{policy_file, store::TripFilter};
-
-const UNITS: [(char, Duration); 3] =
-    [('m', Duration::from_mins(1)), ('h', Duration::from_hours(1)), ('d', Duration::from_hours(24))];
+use crate::{datadir::policy_file::PolicyFile, ops::search, store::TripFilter};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Which trips")]
@@ -27,10 +21,10 @@ pub(super) struct Filter {
     #[arg(long, value_name = "NICKNAME|HOST:PORT")]
     grid: Option<String>,
     /// Begun at or after: 2026-03-01, 2026-03-01T14:30:00Z, or a span ago such as 30m, 12h or 7d
-    #[arg(long, value_name = "TIME", value_parser = time)]
+    #[arg(long, value_name = "TIME", value_parser = search::moment)]
     since: Option<Timestamp>,
     /// Begun before
-    #[arg(long, value_name = "TIME", value_parser = time)]
+    #[arg(long, value_name = "TIME", value_parser = search::moment)]
     until: Option<Timestamp>,
     /// What vetting found
     #[arg(long)]
@@ -69,15 +63,9 @@ impl Filter {
 
 fn find_grid(text: &str, dir: &Path) -> anyhow::Result<GridUrl> {
     if !text.contains(':')
-        && let Some(grid) = policy_file::load(dir)?.grid_named(text)
+        && let Some(grid) = PolicyFile::in_dir(dir).load(SystemTime::now())?.policy.grid_named(text)
     {
         return Ok(grid.url().clone());
     }
     Ok(text.parse()?)
-}
-
-fn time(text: &str) -> Result<Timestamp, Malformed> {
-    let ago =
-        UNITS.iter().find_map(|&(suffix, unit)| unit.checked_mul(text.strip_suffix(suffix)?.parse().ok()?));
-    ago.map_or_else(|| text.parse(), |ago| Ok(Timestamp::from(SystemTime::now()).minus(ago)))
 }

@@ -1,6 +1,6 @@
 //! `audit list`.
 
-use std::{array, fmt::Display, io::Write, path::Path};
+use std::{fmt::Display, io::Write, path::Path};
 
 use anstyle::{AnsiColor, Style};
 use gridward_trust::audit::{Direction, Outcome, Trip};
@@ -38,14 +38,9 @@ pub(super) async fn run(args: Args, dir: &Path, json: bool) -> anyhow::Result<()
     if page.trips.is_empty() {
         return Ok(writeln!(out, "No trips{} were found.", with_grid.unwrap_or_default())?);
     }
-    let mut rows = vec![(Style::new().bold(), HEADINGS.map(str::to_owned))];
-    rows.extend(page.trips.iter().map(|trip| (style(trip), cells(trip))));
-    let widths: [usize; 8] = array::from_fn(|column| {
-        rows.iter().filter_map(|(_, cells)| Some(cells.get(column)?.chars().count())).max().unwrap_or(0)
-    });
-    for (style, cells) in &rows {
-        let line: String = cells.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
-        writeln!(out, "{style}{}{style:#}", line.trim_end())?;
+    let styles = std::iter::once(Style::new().bold()).chain(page.trips.iter().map(style));
+    for (line, style) in crate::cli::table(HEADINGS, page.trips.iter().map(cells)).iter().zip(styles) {
+        writeln!(out, "{style}{line}{style:#}")?;
     }
     if let Some(next) = page.next {
         writeln!(out, "\nThere are more: add --after {next}")?;

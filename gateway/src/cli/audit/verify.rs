@@ -1,8 +1,8 @@
 //! `audit verify`.
 
 use std::{
-    fs::File,
-    io::{self, BufRead, BufReader, Read, Write},
+    io,
+    io::{BufRead, BufReader, Read, Write},
     path::{Path, PathBuf},
     process::ExitCode,
 };
@@ -14,8 +14,10 @@ use gridward_wire::Malformed;
 
 use super::{count, open, print_json};
 use crate::{
-    cli, keys,
-    store::{self, StoreError},
+    cli,
+    datadir::{files, keys},
+    store,
+    store::StoreError,
 };
 
 /// Room for the longest record, which is the erasure of some millions.
@@ -114,20 +116,15 @@ fn read_lines(
     mut each: impl FnMut(Result<Line, Malformed>) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
     let mut read = || {
-        let (mut file, mut bytes) = (BufReader::new(File::open(path)?), Vec::new());
+        let (mut file, mut bytes) = (BufReader::new(files::open_text(path)?), Vec::new());
         for number in 1.. {
             bytes.clear();
             match file.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes)? as u64 {
                 0 => break,
                 MAX_LINE_BYTES => bail!("line {number} is longer than any record"),
-                _ if bytes.starts_with(b"\xff\xfe") => {
-                    bail!(
-                        "it is UTF-16, as `>` writes in PowerShell; save it as UTF-8, or export with --output"
-                    )
-                }
                 _ => {}
             }
-            let (text, _) = encoding_rs::UTF_8.decode_with_bom_removal(&bytes);
+            let text = String::from_utf8_lossy(&bytes);
             if !text.trim().is_empty() {
                 each(
                     Line::parse(&text)

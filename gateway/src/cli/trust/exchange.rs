@@ -1,24 +1,22 @@
 //! `trust import` and `trust export`.
 
-use std::{
-    collections::HashSet,
-    path::{Path, PathBuf},
-    time::SystemTime,
-};
+use std::{collections::HashSet, path::PathBuf};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use gridward_trust::{
     Level,
-    import::{self, Format},
-    policy::{Edit, Rule},
+    import::{Format, to_csv},
+    policy::{Edit, Policy, Rule},
 };
 use serde_json::json;
 
-use super::{Report, shortened, sources::Sources};
+use super::Report;
 use crate::{
-    files::read_bytes,
-    policy_file::{MAX_FILE_BYTES, PolicyFile, read_text},
-    stock,
+    datadir::{import_sources::Sources, policy_file::PolicyFile},
+    ops::{
+        Operator,
+        policy::{Changed, import},
+    },
 };
 
 #[derive(clap::Args)]
@@ -69,116 +67,67 @@ enum ExportFormat {
 }
 
 impl Import {
-    pub(super) fn run(&self, file: &PolicyFile, now: SystemTime) -> Result<Report> {
-        let sources = Sources::load(file);
-        let source = self.source.clone().unwrap_or_else(|| sources.name_for(&self.file));
-        let (edit, mut warnings) = match self.retract {
-            true => (Some(self.retraction(file, source)?), Vec::new()),
-            false => self.read(source)?,
-        };
-        let Some(edit) = edit else { return Ok(Report::of_changes(&[], &warnings, self.dry_run)) };
-        if let Edit::Import(source, _) = &edit
-            && self.source.is_none()
-            && !sources.knows(source)
-        {
-            self.lifts_nothing(file, &edit, source, now)?;
+    pub(super) async fn run(self, operator: &Operator) -> Result<Changed> {
+        let Self { file: path, dry_run, retract, format, level, source: named, skip_unreadable } = self;
+        let file = PolicyFile::in_dir(&operator.dir);
+        let sources = Sources::load(&file);
+        let source = named.clone().unwrap_or_else(|| sources.name_for(&path));
+        if retract {
+            // The path that was imported will do for the name.
+            let (given, name) = (path.to_string_lossy().into_owned(), source.clone());
+            let plan = move |policy: &Policy, _| {
+                let is_source = policy
+                    .rules()
+                    .iter()
+                    .any(|rule| rule.source().is_some_and(|own| own.starts_with(&given)));
+                Ok(Edit::Retract(if is_source { given } else { name }))
+            };
+            let changed = operator.edit_policy(plan, dry_run).await?;
+            return if dry_run { Ok(changed) } else { sources.save(&file, &source, None).map(|()| changed) };
         }
-        let mut edited = if self.dry_run { file.preview(&edit, now) } else { file.edit(&edit, now) }?;
-        match &edit {
-            Edit::Import(name, _) if !self.dry_run && self.source.is_none() => {
-                sources.save(file, name, Some(&self.file))?
-            }
-            Edit::Retract(name) if !self.dry_run => sources.save(file, name, None)?,
-            _ => {}
+        let (input, format) = (import::Input::File(path.clone()), format.map(Format::from));
+        let (edit, warnings) =
+            import::Import { input, source: source.clone(), format, level, skip_unreadable }.read()?;
+        let Some(edit) = edit else { return Ok(Changed { warnings, dry_run, ..Changed::default() }) };
+        let is_by_file_name = named.is_none() && matches!(edit, Edit::Import(..)) && !dry_run;
+        let may_be_anothers = is_by_file_name && !sources.knows(&source);
+        let plan =
+            move |policy: &Policy, _| if may_be_anothers { lifting_nothing(edit, policy) } else { Ok(edit) };
+        let changed = operator.edit_policy(plan, dry_run).await?;
+        if is_by_file_name {
+            sources.save(&file, &source, Some(&path))?;
         }
-        warnings.append(&mut edited.warnings);
-        Ok(Report::of_changes(&edited.changes, &warnings, self.dry_run))
+        Ok(Changed { warnings: [warnings, changed.warnings].concat(), ..changed })
     }
+}
 
-    /// For an import under a name whose earlier rules may be from another file.
-    fn lifts_nothing(&self, file: &PolicyFile, edit: &Edit, source: &str, now: SystemTime) -> Result<()> {
-        let (before, after) = (file.parse(&file.text()?)?, file.preview(edit, now)?.policy);
-        let kept: HashSet<_> = after.rules().iter().map(Rule::conditions).collect();
-        let lifted = before.rules().iter().filter(|rule| !kept.contains(rule.conditions())).count();
+/// For an import under a name whose earlier rules may be from another file.
+fn lifting_nothing(edit: Edit, policy: &Policy) -> Result<Edit> {
+    if let Edit::Import(source, import) = &edit {
+        let kept: HashSet<_> = import.rules.iter().map(Rule::conditions).collect();
+        let is_earlier =
+            |rule: &&Rule| rule.source().is_some_and(|own| own.split(", from ").next() == Some(source));
+        let lifted =
+            policy.rules().iter().filter(is_earlier).filter(|rule| !kept.contains(rule.conditions())).count();
         ensure!(
-            lifted == 0 || self.dry_run,
+            lifted == 0,
             "nothing was imported: that would lift {lifted} rules of an earlier import called {source}. Give \
              --source {source} to replace that import, or another name to keep both"
         );
-        Ok(())
     }
+    Ok(edit)
+}
 
-    /// The path that was imported will do for the name.
-    fn retraction(&self, file: &PolicyFile, source: String) -> Result<Edit> {
-        let given = self.file.to_string_lossy();
-        let policy = file.parse(&file.text()?)?;
-        let is_source =
-            policy.rules().iter().any(|rule| rule.source().is_some_and(|own| own.starts_with(&*given)));
-        Ok(Edit::Retract(if is_source { given.into_owned() } else { source }))
-    }
-
-    fn read(&self, source: String) -> Result<(Option<Edit>, Vec<String>)> {
-        let path = &*self.file;
-        ensure!(self.level != Level::Partner, "a partner is known by key, which a list cannot give");
-        ensure!(path.is_file() || !path.exists(), "{} is not a regular file", path.display());
-        let import = match self.format(path)? {
-            Format::Policy => return Ok((Some(Edit::Merge(read_text(path)?)), Vec::new())),
-            Format::Ini => from_ini(path)?,
-            Format::Csv => import::csv(&read_text(path)?, self.level),
-            Format::DreamGrid => import::dreamgrid(&read_text(path)?, self.level),
-            _ => import::plain(&read_text(path)?, self.level),
-        };
-        let place = path.display().to_string();
-        if !import.faults.is_empty() && !self.skip_unreadable {
-            let faults = Vec::from_iter(import.faults.iter().map(|fault| format!("{place}, {fault}")));
-            let faults = shortened(&faults).join("\n");
-            bail!(
-                "nothing was imported: mend the file, name its --format, or give --skip-unreadable\n{faults}"
-            );
+impl From<ImportFormat> for Format {
+    fn from(format: ImportFormat) -> Self {
+        match format {
+            ImportFormat::Ini => Self::Ini,
+            ImportFormat::Dreamgrid => Self::DreamGrid,
+            ImportFormat::Csv => Self::Csv,
+            ImportFormat::Plain => Self::Plain,
+            ImportFormat::Toml => Self::Policy,
         }
-        Ok(import_edit(import, &place, source))
     }
-
-    fn format(&self, path: &Path) -> Result<Format> {
-        Ok(match self.format {
-            Some(ImportFormat::Ini) => Format::Ini,
-            Some(ImportFormat::Dreamgrid) => Format::DreamGrid,
-            Some(ImportFormat::Csv) => Format::Csv,
-            Some(ImportFormat::Plain) => Format::Plain,
-            Some(ImportFormat::Toml) => Format::Policy,
-            // The other readers quote what they cannot read, and an ini file holds passwords.
-            None if stock::source_name(path).to_lowercase().split('.').skip(1).any(|part| part == "ini") => {
-                Format::Ini
-            }
-            None => Format::of(&encoding_rs::UTF_8.decode(&read_bytes(path, MAX_FILE_BYTES)?).0),
-        })
-    }
-}
-
-/// The edit for the readable part of the file at `place`, and what to say of the rest.
-pub(crate) fn import_edit(
-    mut import: import::Import,
-    place: &str,
-    source: String,
-) -> (Option<Edit>, Vec<String>) {
-    let mut warnings = std::mem::take(&mut import.warnings);
-    warnings.extend(import.faults.iter().map(|fault| format!("skipped {place}, {fault}")));
-    if import.rules.is_empty() && !import.closes_arrivals {
-        // An empty download must not lift every ban that its source gave before.
-        warnings.push(format!("{place} holds no rules"));
-        return (None, warnings);
-    }
-    (Some(Edit::Import(source, import)), warnings)
-}
-
-fn from_ini(path: &Path) -> Result<import::Import> {
-    let (ini, warnings) = stock::read_ini(path)?;
-    let mut import = import::ini(&ini)?;
-    import.warnings.extend(warnings);
-    if !import.rules.is_empty() || import.closes_arrivals {
-        import.warnings.push(stock::STILL_ENFORCED.to_owned());
-    }
-    Ok(import)
 }
 
 impl Export {
@@ -187,7 +136,7 @@ impl Export {
         let policy = file.parse(&text)?;
         let (format, text) = match self.format {
             ExportFormat::Toml => ("toml", text),
-            ExportFormat::Csv => ("csv", String::from_utf8(import::to_csv(&policy)?)?),
+            ExportFormat::Csv => ("csv", String::from_utf8(to_csv(&policy)?)?),
         };
         let json = json!({ "format": format, "text": text });
         Ok(Report { text, ..Report::new([], json) })

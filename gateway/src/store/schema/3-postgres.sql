@@ -11,3 +11,6 @@ INSERT INTO clock (believed) SELECT max(at) FROM (
     UNION ALL SELECT seen FROM logins
     UNION ALL SELECT held FROM quarantine
 ) AS times HAVING count(*) > 0;
+
+-- A login says where its avatar is.
+DROP TABLE relays;

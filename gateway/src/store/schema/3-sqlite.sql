@@ -13,3 +13,6 @@ INSERT INTO clock (believed) SELECT max(at) FROM (
 ) AS times HAVING count(*) > 0;
 
 CREATE INDEX snapshots_by_trip ON snapshots (trip);
+
+-- A login says where its avatar is.
+DROP TABLE relays;

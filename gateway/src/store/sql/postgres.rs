@@ -1,18 +1,21 @@
 //! PostgreSQL: a server that several gateways share.
 
-pub(in crate::store) mod rewrite;
 mod server;
 mod session;
 mod tls;
 mod types;
 
+pub(in crate::store) mod rewrite;
+
 use std::sync::Arc;
 
-pub(crate) use self::server::{DatabaseUrl, hide_passwords};
 pub(super) use self::types::column;
 pub(in crate::store) use self::{server::Server, session::Session};
 use super::{StoreError, Transaction};
-use crate::store::schema::{self, MIGRATIONS, Migration};
+use crate::store::{
+    schema,
+    schema::{MIGRATIONS, Migration},
+};
 
 /// Every write holds this lock to its end, and so sees all that was written before it. The number
 /// spells "gridward".

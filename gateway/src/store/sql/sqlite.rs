@@ -8,7 +8,10 @@ use rusqlite::{
 };
 
 use super::{MAX_WAIT, Row, StoreError, Transaction, Value, Visitor};
-use crate::store::schema::{self, MIGRATIONS, Migration};
+use crate::store::{
+    schema,
+    schema::{MIGRATIONS, Migration},
+};
 
 /// The database's name in a gateway's directory.
 pub(crate) const FILE_NAME: &str = "gridward.db";

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::*;
+use crate::datadir::config::Retention;
 
 on_both_databases! {
     an_erased_person_is_in_no_byte_of_the_files_and_the_log_still_verifies,
@@ -24,7 +25,6 @@ pub(super) fn everything_about(avatar: Uuid, word: &str) -> Vec<Change> {
         Change::Snapshot { session, trip, avatar_data: word.repeat(3000).into() },
         quarantine(trip, avatar, &word.repeat(3000)),
         Change::WrittenOutside { avatar, item: id(1) },
-        Change::Relay { avatar, grid: grid(word) },
         Change::AlwaysVet { avatar, on: true },
         Change::Consent { avatar, home: grid(word) },
         Change::Record(ban),

@@ -8,6 +8,7 @@ use proptest::{
 };
 
 use super::*;
+use crate::datadir::config::Retention;
 
 const PEOPLE: usize = 8;
 const PAGE_BYTES: usize = 4096;

@@ -1,7 +1,10 @@
 //! The copy that takes deleted rows out of PostgreSQL's files.
 
 use super::{forgetting::everything_about, scratch::has_server, *};
-use crate::store::{scrub::Progress, sql::postgres::rewrite};
+use crate::{
+    datadir::config::Retention,
+    store::{scrub::Progress, sql::postgres::rewrite},
+};
 
 /// All that the server knows of the tables, but for their files.
 const CATALOGUE: &str = "

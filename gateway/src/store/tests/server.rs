@@ -6,7 +6,10 @@ use super::{
     scratch::{has_server, on_server},
     *,
 };
-use crate::{config::Config, store::sql::Connection};
+use crate::{
+    datadir::config::{Config, Retention},
+    store::sql::Connection,
+};
 
 async fn behind_relay() -> (Store, Relay, Site) {
     let site = Site::on(Engine::Postgres);

@@ -16,7 +16,7 @@ on_both_databases! {
     a_trip_over_several_grids_and_a_restart_keeps_its_snapshot_until_home,
     a_departure_without_a_snapshot_is_the_logins_trip,
     what_comes_before_its_login_is_kept_for_it,
-    two_logins_of_one_avatar_keep_their_own_snapshots_and_share_a_relay,
+    two_logins_of_one_avatar_keep_their_own_snapshots,
     visiting_too_many_grids_forgets_none_of_the_first_and_forces_vetting,
     choices_and_outside_writes_belong_to_one_avatar,
     outside_writes_past_the_bound_are_refused,
@@ -109,21 +109,19 @@ async fn what_comes_before_its_login_is_kept_for_it(engine: Engine) {
     assert_eq!(store.login(SESSION).await.unwrap().unwrap().visited, [grid("beta")]);
 }
 
-async fn two_logins_of_one_avatar_keep_their_own_snapshots_and_share_a_relay(engine: Engine) {
+async fn two_logins_of_one_avatar_keep_their_own_snapshots(engine: Engine) {
     let store = Fixture::on(engine);
     for (session, data) in [(id(1), "first"), (id(2), "second")] {
         store.apply([login(session, ADA), abroad(session, "beta"), snapshot(session, session, data)]).await;
     }
-    store.apply([Change::Relay { avatar: ADA, grid: grid("beta") }]).await;
     assert_eq!(store.logins_of(ADA).await.unwrap().len(), 2);
 
     store.apply([Change::Logout { session: id(1) }]).await;
     assert_eq!(store.snapshot(id(1)).await.unwrap(), None);
     assert_eq!(store.snapshot(id(2)).await.unwrap().unwrap(), "second");
-    assert_eq!(store.relay(ADA).await.unwrap(), Some(grid("beta")));
 
     store.apply([Change::Home { session: id(2) }]).await;
-    assert_eq!(store.relay(ADA).await.unwrap(), None);
+    assert_eq!(store.snapshot(id(2)).await.unwrap(), None);
 }
 
 async fn visiting_too_many_grids_forgets_none_of_the_first_and_forces_vetting(engine: Engine) {

@@ -5,6 +5,7 @@ use std::{pin::pin, sync::mpsc};
 use tokio::{sync::oneshot, task::JoinSet};
 
 use super::{durability::departure, forgetting::everything_about, *};
+use crate::datadir::config::Retention;
 
 on_both_databases! {
     commits_get_in_between_the_steps_of_retention_and_the_log_verifies_after_each,

@@ -3,6 +3,7 @@
 use gridward_trust::audit::Fault;
 
 use super::*;
+use crate::datadir::config::Retention;
 
 on_both_databases! {
     edits_to_the_log_are_found,

@@ -37,7 +37,6 @@ async fn a_database_of_schema_1_opens_verifies_and_carries_on() {
     assert_eq!(store.snapshot(SESSION).await.unwrap().unwrap(), "worn");
     assert!(store.is_spent(id(3)).await.unwrap() && store.always_vet(ADA).await.unwrap());
     assert!(store.has_consented(ADA, grid("beta")).await.unwrap());
-    assert_eq!(store.relay(ADA).await.unwrap(), Some(grid("beta")));
     assert_eq!(store.written_outside(ADA, vec![id(77)]).await.unwrap().len(), 1);
     assert_eq!(store.released(ADA).await.unwrap()[0].object, b"<hat/>");
     assert_eq!(store.links().await.unwrap()[0].1.name, "Docks");
@@ -66,7 +65,7 @@ async fn a_database_of_schema_2_opens_whole_and_doubts_a_date_far_ahead(engine: 
         Some(server) => {
             released.iter().for_each(|migration| drop(server.sql(migration.postgres)));
             server.sql("UPDATE gridward_schema SET version = 2");
-            super::super::postgres(site.dir.path(), &site.url().unwrap()).unwrap()
+            crate::store::postgres(site.dir.path(), &site.url().unwrap()).unwrap()
         }
         None => {
             let file = Connection::open(site.dir.path().join(FILE_NAME)).unwrap();

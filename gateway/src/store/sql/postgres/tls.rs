@@ -12,15 +12,7 @@ use rustls::{
     pki_types::{CertificateDer, ServerName, UnixTime, pem::PemObject},
 };
 
-use crate::files;
-
-/// What must be right about the server's certificate.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Check {
-    Nothing,
-    Issuer,
-    IssuerAndName,
-}
+use crate::datadir::{config::database::Check, files};
 
 #[derive(Debug)]
 struct AnyName(Arc<WebPkiServerVerifier>);

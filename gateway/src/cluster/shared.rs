@@ -1,0 +1,113 @@
+//! Keeps the policy, keys and invites the same in every node's directory.
+//!
+//! The files stay what commands and operators read and write. The database holds a sealed copy of
+//! each, and one lock under which a node first takes what is new and then gives what it has changed.
+
+mod kind;
+mod mirror;
+mod seal;
+
+use std::{
+    cell::Cell,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use anyhow::{Context, Result, ensure};
+use gridward_certs::Identity;
+
+use self::mirror::Mirror;
+use super::Nodes;
+use crate::{
+    datadir::{
+        config::{Config, DatabaseUrl},
+        files, keys,
+        policy_file::PolicyFile,
+        watch::{POLL, Watch, stamps},
+    },
+    store,
+    store::{SharedFiles, Store},
+};
+
+const RETRY: Duration = Duration::from_secs(2);
+const LOCK_FILE: &str = "shared.lock";
+
+thread_local! {
+    static IS_IN_TURN: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs `change` on the newest files, while no other node changes any, and passes on what it wrote.
+/// For a gateway on its own, or a backup, it just runs `change`. Blocks, and may be nested.
+pub(crate) fn together<T: Send>(dir: &Path, change: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    if IS_IN_TURN.get() || !Mirror::exists(dir) || store::has_file(dir)? {
+        return change();
+    }
+    let Config { node: Some(_), database: Some(database), .. } = Config::load(dir)? else { return change() };
+    let _lock = files::lock(&dir.join(LOCK_FILE))?;
+    let done = SharedFiles::lock(dir, &database, |shelf| {
+        // This thread ends with the turn.
+        IS_IN_TURN.set(true);
+        let mut mirror = Mirror::open(dir, shelf)?;
+        mirror.exchange()?;
+        let changed = change();
+        mirror.exchange().and_then(|()| mirror.finish()).context("the other nodes have not been told")?;
+        changed
+    });
+    done.context("nothing was changed, because the other nodes would not hear of it")?
+}
+
+/// Brings a starting node's directory up to date. The first node of all makes the key. Blocks.
+pub(crate) fn join(dir: &Path, database: &DatabaseUrl) -> Result<()> {
+    let (_lock, key) = (files::lock(&dir.join(LOCK_FILE))?, keys::path(dir, keys::NODE));
+    let done = SharedFiles::lock(dir, database, |shelf| {
+        if shelf.index()?.is_empty() {
+            // Nothing is shared from a directory that could not serve by itself.
+            keys::identity(dir)?;
+            PolicyFile::in_dir(dir).load(SystemTime::now())?;
+            if !key.exists() {
+                files::write_private(&key, Identity::generate()?.to_pem().as_bytes())?;
+            }
+        }
+        ensure!(key.exists(), "this grid has nodes already; copy {} from one of them", key.display());
+        let mut mirror = Mirror::open(dir, shelf)?;
+        mirror.exchange()?;
+        mirror.finish()
+    });
+    done.with_context(|| store::cannot_open(dir, Some(database)))?
+}
+
+/// Gives what is changed here by hand, and takes what is changed elsewhere.
+pub(crate) async fn follow(dir: PathBuf, store: Store, nodes: Arc<Nodes>) {
+    let mut watch = Watch::new(None);
+    loop {
+        tokio::time::sleep(POLL).await;
+        let Ok(there) = store.shared_files().await else { continue };
+        let paths = Vec::from_iter(kind::names(&dir).iter().map(|name| dir.join(name)));
+        if !watch.has_changed((stamps(&paths), paths, there)) {
+            continue;
+        }
+        let dir = dir.clone();
+        let exchanged = tokio::task::spawn_blocking(move || together(&dir, || Ok(()))).await;
+        let fault = exchanged.map_err(anyhow::Error::from).flatten().err().map(|error| format!("{error:#}"));
+        let before = nodes.files_fault.swap(fault.clone().map(Arc::new));
+        if let Some(fault) = fault {
+            if before.as_deref() != Some(&fault) {
+                tracing::error!("cannot keep policy and keys in step with the other nodes: {fault}");
+            }
+            watch.retry();
+            tokio::time::sleep(RETRY).await;
+        }
+    }
+}
+
+/// Tells of a hand edit that another node's change has overtaken.
+pub(super) fn displaced_policy(dir: &Path) -> Option<String> {
+    let path = mirror::displaced(dir, kind::POLICY);
+    path.exists().then(|| {
+        format!(
+            "The other nodes' policy replaced one that was edited here. Look at {}, then remove it.",
+            path.display()
+        )
+    })
+}

@@ -1,0 +1,13 @@
+//! The gateway's directory: its config, keys and policy, and how such files are read and written.
+
+pub(crate) mod certificates;
+pub(crate) mod config;
+pub(crate) mod files;
+pub(crate) mod import_sources;
+pub(crate) mod keys;
+pub(crate) mod policy_file;
+pub(crate) mod succession;
+pub(crate) mod watch;
+
+/// The operator's own terms for first-time visitors, in plain text.
+pub(crate) const TERMS_FILE: &str = "consent.txt";

@@ -1,0 +1,110 @@
+//! The secrets in a gateway's directory.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, anyhow};
+use gridward_certs::{Identity, Pin};
+use gridward_trust::cookie::Keyring;
+use ring::rand::{SecureRandom, SystemRandom};
+
+use super::{files, succession::Succession};
+
+pub(crate) const IDENTITY: &str = "identity.key";
+pub(crate) const COOKIES: &str = "cookie.key";
+/// What several nodes know each other by.
+pub(crate) const NODE: &str = "node.key";
+const ADMIN_TOKEN: &str = "admin.token";
+const AUDITOR_TOKEN: &str = "auditor.token";
+/// The pins of earlier identities, by which old audit checkpoints still verify.
+pub(crate) const RETIRED_PINS: &str = "retired.pins";
+
+pub(crate) fn path(dir: &Path, name: &str) -> PathBuf {
+    dir.join("keys").join(name)
+}
+
+/// Makes whichever secrets are missing. An existing one is never replaced.
+pub(crate) fn create(dir: &Path) -> anyhow::Result<()> {
+    let secrets = [
+        (IDENTITY, Identity::generate()?.to_pem()),
+        (COOKIES, Keyring::new(random()?).to_secret_text()),
+        (ADMIN_TOKEN, hex::encode(random::<32>()?) + "\n"),
+        (AUDITOR_TOKEN, hex::encode(random::<32>()?) + "\n"),
+    ];
+    secrets
+        .iter()
+        .filter(|(name, _)| !path(dir, name).exists())
+        .try_for_each(|(name, text)| files::write_private(&path(dir, name), text.as_bytes()))
+}
+
+pub(crate) fn identity(dir: &Path) -> anyhow::Result<Identity> {
+    read(dir, IDENTITY, Identity::from_pem)
+}
+
+pub(crate) fn node(dir: &Path) -> anyhow::Result<Identity> {
+    read(dir, NODE, Identity::from_pem)
+}
+
+/// Every key that this gateway has had.
+pub(crate) fn own_pins(dir: &Path) -> anyhow::Result<Vec<Pin>> {
+    let mut pins = vec![identity(dir)?.pin()];
+    if path(dir, RETIRED_PINS).exists() {
+        pins.extend(read(dir, RETIRED_PINS, |text| {
+            text.split_whitespace().map(str::parse).collect::<Result<Vec<Pin>, _>>()
+        })?);
+    }
+    Ok(pins)
+}
+
+/// Replaces the identity key, and gives the new one's pin. A running gateway takes it up and tells
+/// its partners.
+pub(crate) fn rotate_identity(dir: &Path) -> anyhow::Result<Pin> {
+    // Leaves no lock file in a folder that is not a gateway's.
+    identity(dir)?;
+    let _lock = files::lock(&path(dir, "rotation.lock"))?;
+    let (retiring, next) = (identity(dir)?, Identity::generate()?);
+    // The key itself goes last, so that a rotation which is cut off has changed nothing that counts.
+    let pins: String = own_pins(dir)?.iter().map(|pin| format!("{pin}\n")).collect();
+    files::write_private(&path(dir, RETIRED_PINS), pins.as_bytes())?;
+    Succession::load(dir)?.extend(dir, &retiring, next.pin())?;
+    files::write_private(&path(dir, IDENTITY), next.to_pem().as_bytes())?;
+    Ok(next.pin())
+}
+
+pub(crate) fn cookies(dir: &Path) -> anyhow::Result<Keyring> {
+    read(dir, COOKIES, str::parse)
+}
+
+/// A running gateway picks the new key up, and cookies under way stay good.
+pub(crate) fn rotate_cookies(dir: &Path) -> anyhow::Result<()> {
+    files::write_private(&path(dir, COOKIES), cookies(dir)?.rotated(random()?).to_secret_text().as_bytes())
+}
+
+pub(crate) fn admin_token(dir: &Path) -> anyhow::Result<String> {
+    token(dir, ADMIN_TOKEN)
+}
+
+/// The token that can read everything and change nothing.
+pub(crate) fn auditor_token(dir: &Path) -> anyhow::Result<String> {
+    token(dir, AUDITOR_TOKEN)
+}
+
+fn token(dir: &Path, name: &str) -> anyhow::Result<String> {
+    const MIN_BYTES: usize = 16;
+    let token = files::read_text(&path(dir, name))?.trim().to_owned();
+    anyhow::ensure!(token.len() >= MIN_BYTES, "keys/{name} must have {MIN_BYTES} characters or more");
+    Ok(token)
+}
+
+pub(crate) fn random<const N: usize>() -> anyhow::Result<[u8; N]> {
+    let mut bytes = [0; N];
+    SystemRandom::new().fill(&mut bytes).map_err(|_| anyhow!("the system has no randomness to give"))?;
+    Ok(bytes)
+}
+
+fn read<T, E>(dir: &Path, name: &str, parse: impl FnOnce(&str) -> Result<T, E>) -> anyhow::Result<T>
+where
+    E: std::error::Error + Send + Sync + 'static,
+{
+    let path = path(dir, name);
+    parse(&files::read_text(&path)?).with_context(|| path.display().to_string())
+}

@@ -1,0 +1,83 @@
+//! The policy that is in force in one process.
+
+use std::{ops::Deref, path::Path, sync::Arc, time::SystemTime};
+
+use anyhow::Result;
+use arc_swap::{ArcSwap, ArcSwapOption};
+use gridward_trust::policy::Policy;
+use parking_lot::Mutex;
+use ring::digest::{SHA256, digest};
+use tokio::sync::Notify;
+
+use super::{Loaded, PolicyFile};
+
+pub(crate) struct LivePolicy {
+    file: PolicyFile,
+    current: ArcSwap<Policy>,
+    /// The digest of the text that it was parsed from.
+    source: Mutex<Vec<u8>>,
+    /// Why the policy on disk is not the one in force.
+    pub(crate) fault: ArcSwapOption<String>,
+    pub(crate) changed: Notify,
+}
+
+impl LivePolicy {
+    pub(crate) fn open(dir: &Path) -> Result<Arc<Self>> {
+        let file = PolicyFile::in_dir(dir);
+        let text = file.text()?;
+        Ok(Self::new(dir, file.parse(&text)?, &text))
+    }
+
+    /// `policy` was parsed from `text`.
+    pub(crate) fn new(dir: &Path, policy: Policy, text: &str) -> Arc<Self> {
+        let file = PolicyFile::in_dir(dir);
+        let current = ArcSwap::new(with_lists(&file, policy));
+        Arc::new(Self {
+            file,
+            current,
+            source: digest_of(text).into(),
+            fault: None.into(),
+            changed: Notify::new(),
+        })
+    }
+
+    /// Puts in force what was parsed from `text`. Nothing else changes the policy in force. Blocks.
+    pub(crate) fn install(&self, policy: Policy, text: &str) {
+        let mut source = self.source.lock();
+        self.current.store(with_lists(&self.file, policy));
+        *source = digest_of(text);
+        self.fault.store(None);
+        self.changed.notify_one();
+    }
+
+    /// Takes up the file, unless it is in force and the lists are as they were. Says whether it did. Blocks.
+    pub(crate) fn reload(&self, lists_changed: bool) -> Result<bool> {
+        let reloaded = self.file.text().and_then(|text| {
+            let is_new = lists_changed || digest_of(&text) != *self.source.lock();
+            if is_new {
+                self.install(self.file.parse(&text)?, &text);
+            }
+            Ok(is_new)
+        });
+        self.fault.store(reloaded.as_ref().err().map(|error| format!("{error:#}").into()));
+        reloaded
+    }
+}
+
+impl Deref for LivePolicy {
+    type Target = ArcSwap<Policy>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.current
+    }
+}
+
+fn with_lists(file: &PolicyFile, policy: Policy) -> Arc<Policy> {
+    let Loaded { policy, warnings } = file.add_lists(policy, SystemTime::now());
+    warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    policy.into()
+}
+
+fn digest_of(text: &str) -> Vec<u8> {
+    digest(&SHA256, text.as_bytes()).as_ref().to_vec()
+}

@@ -1,0 +1,187 @@
+//! Accepts connections, plain or TLS on the same port, and serves HTTP/1.1 on them.
+
+mod deferred;
+mod limit;
+mod requests;
+
+use std::{
+    error::Error,
+    io,
+    net::IpAddr,
+    sync::{Arc, Once},
+    time::Duration,
+};
+
+use arc_swap::ArcSwap;
+use gridward_certs::{Pin, ServerTls};
+use http::{StatusCode, Uri};
+use hyper::body::Body;
+use rustls::server::Acceptor;
+use tokio::{
+    net::{TcpListener, TcpStream},
+    task::JoinSet,
+    time::timeout,
+};
+use tokio_io_timeout::TimeoutStream;
+use tokio_rustls::LazyConfigAcceptor;
+
+pub(crate) use self::{deferred::Deferred, limit::ConnectionLimit};
+use self::{
+    limit::{Owner, Permit},
+    requests::serve_requests,
+};
+use super::{Ranges, Request, Response, proxy::Upstream, reply};
+use crate::metrics::Metrics;
+
+/// For a connection's first byte, its TLS handshake, and each request's head.
+const HEAD_WAIT: Duration = Duration::from_secs(30);
+/// For a client that stops reading.
+const WRITE_WAIT: Duration = Duration::from_secs(60);
+/// Running out of file descriptors passes, and trying again at once would spin.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+/// The first byte of a TLS handshake. No HTTP method starts with it.
+const TLS_HANDSHAKE: u8 = 0x16;
+
+/// The other end of a connection.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Peer {
+    pub(crate) address: IpAddr,
+    pub(crate) tls: bool,
+    /// The key that it proved it holds, if it came as a partner would.
+    pub(crate) key: Option<Pin>,
+}
+
+/// What a listener needs besides its socket and its handler.
+#[derive(Clone)]
+pub(crate) struct Listener {
+    /// Shared by all listeners.
+    pub(crate) limit: Arc<ConnectionLimit>,
+    pub(crate) own_addresses: Arc<ArcSwap<Ranges>>,
+    /// Addresses whose connections begin with a PROXY header.
+    pub(crate) balancers: Ranges,
+    pub(crate) tls: Arc<ArcSwap<ServerTls>>,
+    pub(crate) metrics: Metrics,
+}
+
+/// Answers the requests of one listener.
+pub(crate) trait Handler: Clone + Send + Sync + 'static {
+    type Body: Body<Data: Send, Error: Into<Box<dyn Error + Send + Sync>>> + Send + 'static;
+
+    fn handle(self, peer: Peer, request: Request) -> impl Future<Output = http::Response<Self::Body>> + Send;
+
+    /// Where a `GET` of `uri` goes, if [`Self::handle`] would pass it on whatever its headers say.
+    fn passes_on(&self, _: Peer, _uri: &Uri) -> Option<&Upstream> {
+        None
+    }
+
+    /// The answer to a request that the express lane took, and that the grid did not answer.
+    fn timed_out(&self) -> Response {
+        reply::text(StatusCode::BAD_GATEWAY, "")
+    }
+
+    /// Whether a caller's key makes it one of the grid's own hosts, for which there is always room.
+    fn vouches_for(&self, _: Peer) -> bool {
+        false
+    }
+}
+
+/// Serves until dropped, which also closes every connection.
+pub(crate) async fn serve(listener: Listener, socket: TcpListener, handler: impl Handler) {
+    let listener = Arc::new(listener);
+    let mut connections = JoinSet::new();
+    loop {
+        let accepted = tokio::select! {
+            Some(_) = connections.join_next() => continue,
+            accepted = socket.accept() => accepted,
+        };
+        let (stream, address) = match accepted {
+            Ok((stream, address)) => (stream, address.ip().to_canonical()),
+            Err(error) => {
+                tracing::warn!(%error, "cannot accept a connection");
+                make_room(&listener).await;
+                tokio::time::sleep(ACCEPT_PAUSE).await;
+                continue;
+            }
+        };
+        let is_balancer = listener.balancers.contains(address);
+        let owner = if is_balancer { Owner::Unnamed } else { owner(&listener, address) };
+        let Some(permit) = listener.limit.take(owner) else {
+            listener.metrics.count("too-many-connections");
+            continue;
+        };
+        let (tracked, shared, handler) = (permit.tracked(), listener.clone(), handler.clone());
+        tracked.served_by(connections.spawn(async move {
+            if let Err(error) = connect(&shared, stream, &permit, address, handler).await {
+                tracing::debug!(%address, %error, "connection failed");
+            }
+        }));
+        if listener.limit.is_full() {
+            make_room(&listener).await;
+        }
+    }
+}
+
+async fn make_room(listener: &Listener) {
+    (0..listener.limit.shed()).for_each(|_| listener.metrics.count("connection-shed"));
+    // Their files are free only once their tasks have run.
+    tokio::task::yield_now().await;
+}
+
+async fn connect(
+    listener: &Listener,
+    mut stream: TcpStream,
+    permit: &Permit,
+    mut address: IpAddr,
+    handler: impl Handler,
+) -> io::Result<()> {
+    stream.set_nodelay(true)?;
+    if listener.balancers.contains(address) {
+        address = Box::pin(behind_balancer(listener, &mut stream, permit)).await?;
+    }
+    let mut first = [0];
+    timeout(HEAD_WAIT, stream.peek(&mut first)).await??;
+    let mut stream = TimeoutStream::new(stream);
+    stream.set_write_timeout(Some(WRITE_WAIT));
+    let stream = Box::pin(stream);
+    if first != [TLS_HANDSHAKE] {
+        return Box::pin(serve_requests(stream, Peer { address, tls: false, key: None }, permit, handler))
+            .await;
+    }
+    let handshake = async {
+        let hello = LazyConfigAcceptor::new(Acceptor::default(), stream).await?;
+        let config = listener.tls.load().for_hello(&hello.client_hello());
+        hello.into_stream(config).await
+    };
+    // Boxed, so that a connection that has said nothing yet costs next to nothing.
+    let stream = Box::new(timeout(HEAD_WAIT, Box::pin(handshake)).await??);
+    let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
+    let key = certificate.and_then(|certificate| Pin::of_certificate(certificate).ok());
+    let peer = Peer { address, tls: true, key };
+    if handler.vouches_for(peer) {
+        permit.pass_to(Owner::Own);
+    }
+    Box::pin(serve_requests(stream, peer, permit, handler)).await
+}
+
+/// The caller's address. Without the header there is no telling, and the balancer's own must not do.
+async fn behind_balancer(listener: &Listener, stream: &mut TcpStream, permit: &Permit) -> io::Result<IpAddr> {
+    static TOLD: Once = Once::new();
+    let address = timeout(HEAD_WAIT, gridward_wire::http::proxy_protocol::caller(stream))
+        .await?
+        .inspect_err(|error| {
+            // A check that only connects has said nothing wrong.
+            if error.kind() == io::ErrorKind::Other {
+                listener.metrics.count("no-proxy-header");
+                TOLD.call_once(|| tracing::error!("a balancer must begin with a PROXY header: {error}"));
+            }
+        })?;
+    if !permit.pass_to(owner(listener, address)) {
+        listener.metrics.count("too-many-connections");
+        return Err(io::Error::other("too many connections"));
+    }
+    Ok(address)
+}
+
+fn owner(listener: &Listener, address: IpAddr) -> Owner {
+    if listener.own_addresses.load().contains(address) { Owner::Own } else { Owner::Stranger(address) }
+}

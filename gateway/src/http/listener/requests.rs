@@ -1,0 +1,146 @@
+//! The requests of one connection: by the express lane while it takes them, and then by hyper.
+
+use std::{
+    future::ready,
+    io,
+    pin::{Pin, pin},
+    sync::OnceLock,
+    time::Duration,
+};
+
+use gridward_wire::http::heads::Get;
+use http_body_util::BodyExt;
+use hyper::{server::conn::http1, service::service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::{
+    io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader},
+    time::{Instant, Sleep, sleep, timeout},
+};
+
+use super::{Deferred, HEAD_WAIT, Handler, Peer, deferred::hang_up, limit::Permit};
+use crate::http::proxy::{Miss, REPLY_WAIT, forwarded_for};
+
+/// For a refused client to finish sending. Closing before then would reset it, with the reason unread.
+const LINGER: Duration = Duration::from_secs(5);
+/// Bounds a request's head, and what one connection holds of a streamed body.
+const MAX_BUFFER_BYTES: usize = 64 << 10;
+/// The longest head that the express lane takes. A simulator's is under 200 bytes.
+const EXPRESS_HEAD_BYTES: usize = 1 << 10;
+
+/// Each part is boxed, so that it takes memory only while it runs.
+pub(super) async fn serve_requests(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    peer: Peer,
+    permit: &Permit,
+    handler: impl Handler,
+) -> io::Result<()> {
+    let mut stream = BufReader::with_capacity(EXPRESS_HEAD_BYTES, stream);
+    let deferred = match Box::pin(express(&mut stream, peer, permit, &handler)).await? {
+        Next::Close => Ok(None),
+        Next::GiveUp => Ok(Some(Deferred::new(ready(handler.timed_out())))),
+        Next::InFull => Box::pin(in_full(&mut stream, peer, permit, handler)).await,
+    };
+    let mut stream = stream.into_inner();
+    if let Ok(Some(deferred)) = &deferred {
+        let _busy = permit.busy();
+        deferred.clone().answer(&mut stream).await?;
+    }
+    let linger = async {
+        stream.shutdown().await?;
+        tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
+    };
+    let _ = timeout(LINGER, Box::pin(linger)).await;
+    deferred.map(drop)
+}
+
+enum Next {
+    Close,
+    /// The request that the lane would not take is still unread.
+    InFull,
+    /// The grid has not answered.
+    GiveUp,
+}
+
+async fn express(
+    stream: &mut BufReader<impl AsyncRead + AsyncWrite + Unpin>,
+    peer: Peer,
+    permit: &Permit,
+    handler: &impl Handler,
+) -> io::Result<Next> {
+    // One timer, pushed back, costs less than a new one for each wait.
+    let (mut alarm, mut caller) = (pin!(sleep(HEAD_WAIT)), None);
+    loop {
+        let head = in_time(alarm.as_mut(), stream.fill_buf()).await.ok_or(io::ErrorKind::TimedOut)??;
+        if head.is_empty() {
+            return Ok(Next::Close);
+        }
+        let Some(get) = Get::read(head) else { return Ok(Next::InFull) };
+        let Some(upstream) = handler.passes_on(peer, &get.uri) else { return Ok(Next::InFull) };
+        let (length, is_last, _busy) = (head.len(), get.is_last, permit.busy());
+        let mut fetch = pin!(upstream.fetch(caller.get_or_insert_with(|| forwarded_for(peer.address)), get));
+        let fetched = match in_time(alarm.as_mut(), &mut fetch).await {
+            Some(fetched) => fetched,
+            // Only with a slow grid is it worth watching whether the caller gives up.
+            None => tokio::select! {
+                fetched = fetch => match fetched {
+                    // A stuck OpenSimulator hangs up after three minutes, and would take as long again.
+                    Err(Miss::Unanswered) => return Ok(Next::GiveUp),
+                    fetched => fetched,
+                },
+                () = hang_up(stream.get_mut()) => return Ok(Next::Close),
+                () = Box::pin(sleep(REPLY_WAIT - HEAD_WAIT)) => return Ok(Next::GiveUp),
+            },
+        };
+        let Ok(reply) = fetched else { return Ok(Next::InFull) };
+        stream.consume(length);
+        reply.pass_to(stream).await?;
+        if is_last {
+            return Ok(Next::Close);
+        }
+    }
+}
+
+async fn in_time<T>(mut alarm: Pin<&mut Sleep>, work: impl Future<Output = T>) -> Option<T> {
+    alarm.as_mut().reset(Instant::now() + HEAD_WAIT);
+    tokio::select! {
+        biased;
+        done = work => Some(done),
+        () = alarm => None,
+    }
+}
+
+/// Serves until the connection ends, or until an answer is held.
+async fn in_full(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    peer: Peer,
+    permit: &Permit,
+    handler: impl Handler,
+) -> io::Result<Option<Deferred>> {
+    let deferred = OnceLock::new();
+    let service = service_fn(|request| {
+        let (busy, handler, deferred) = (permit.busy(), handler.clone(), &deferred);
+        async move {
+            let mut response = handler.handle(peer, request).await;
+            if let Some(later) = response.extensions_mut().remove() {
+                deferred.get_or_init(|| later);
+                // After an error, hyper lets go of the connection without a word.
+                return Err("the answer is held");
+            }
+            // The reply's body carries the mark, so that a long download does not pass for idleness.
+            let marked = move |error| {
+                let _ = &busy;
+                error
+            };
+            Ok(response.map(|body| body.map_err(marked)))
+        }
+    });
+    let served = http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(HEAD_WAIT)
+        .max_buf_size(MAX_BUFFER_BYTES)
+        .serve_connection(TokioIo::new(stream), service)
+        .await;
+    deferred
+        .into_inner()
+        .map_or_else(|| served.map(|()| None).map_err(io::Error::other), |deferred| Ok(Some(deferred)))
+}

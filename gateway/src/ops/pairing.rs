@@ -1,0 +1,54 @@
+//! Becoming partners with another gateway, and changing the keys by which it is known.
+
+use std::time::SystemTime;
+
+use anyhow::{Context, Result};
+use gridward_certs::{Pin, invite::Code};
+use gridward_wire::GridUrl;
+
+use super::Operator;
+use crate::{
+    cluster::shared,
+    datadir::{config::Config, keys},
+    partners::{invite, pairing::Paired},
+};
+
+impl Operator {
+    /// With a `url`, or the `nickname` of a known grid, only that grid can use the code.
+    pub(crate) async fn invite(
+        &self,
+        nickname: Option<String>,
+        url: Option<GridUrl>,
+        expires: SystemTime,
+    ) -> Result<Code> {
+        self.see_through(async move |this| {
+            let (whom, dir) = (url.as_ref().map(GridUrl::to_string).or(nickname.clone()), this.dir.clone());
+            let code = this
+                .on_policy(move |_, _| invite::create(&dir, &Config::load(&dir)?, nickname, url, expires))
+                .await?;
+            this.record("invite", &Vec::from_iter(whom.map(|whom| format!("invited {whom}")))).await?;
+            Ok(code)
+        })
+        .await
+    }
+
+    /// A refusal by either side is a [`crate::refusal::Refusal`].
+    pub(crate) async fn accept(&self, code: Code, nickname: Option<String>) -> Result<Paired> {
+        self.see_through(async move |this| {
+            let grids = this.grids()?;
+            let (edit, paired) = invite::accept(&this.dir, &grids.config, &grids, &code, nickname).await??;
+            let edited = this.change_policy("accept-invite", |_, _| Ok(edit)).await;
+            edited.context("the other grid has paired, but this one has not").map(|_| paired)
+        })
+        .await
+    }
+
+    /// A running gateway takes the new key up, and tells its partners.
+    pub(crate) fn rotate_identity(&self) -> Result<Pin> {
+        shared::together(&self.dir, || keys::rotate_identity(&self.dir))
+    }
+
+    pub(crate) fn rotate_cookies(&self) -> Result<()> {
+        shared::together(&self.dir, || keys::rotate_cookies(&self.dir))
+    }
+}

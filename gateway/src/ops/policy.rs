@@ -1,0 +1,166 @@
+//! Reading and changing the policy. Every edit goes through [`Operator::change_policy`].
+
+pub(crate) mod change;
+pub(crate) mod describe;
+pub(crate) mod explain;
+pub(crate) mod import;
+
+use std::{
+    path::{Path, PathBuf},
+    time::SystemTime,
+};
+
+use anyhow::Result;
+use gridward_trust::policy::{Edit, Edited, Policy};
+use ring::digest::{SHA256, digest};
+use serde::Serialize;
+use tokio::sync::Mutex;
+
+use super::{Operator, Unmet};
+use crate::{
+    cluster::shared,
+    datadir::{
+        config::Config,
+        policy_file::{Loaded, PolicyFile},
+    },
+};
+
+/// Makes a change, its taking effect and its record one step.
+static EDITING: Mutex<()> = Mutex::const_new(());
+
+/// Makes an edit from the policy as it stands.
+pub(crate) trait Plan: FnOnce(&Policy, SystemTime) -> Result<Edit> + Send + 'static {}
+
+impl<F: FnOnce(&Policy, SystemTime) -> Result<Edit> + Send + 'static> Plan for F {}
+
+/// What an edit did, or would do.
+#[derive(Default, Serialize)]
+pub(crate) struct Changed {
+    pub(crate) changes: Vec<String>,
+    pub(crate) warnings: Vec<String>,
+    pub(crate) dry_run: bool,
+}
+
+/// What taking back the last edit would do.
+pub(crate) struct Undo {
+    pub(crate) policy: Policy,
+    pub(crate) changes: Vec<String>,
+    /// Names the file as it stands, so that a form sent twice cannot take back two edits.
+    pub(crate) mark: String,
+    text: String,
+}
+
+impl Operator {
+    /// Runs work that reads or writes the policy file, away from the threads that serve sockets.
+    pub(crate) async fn on_policy<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&PolicyFile, SystemTime) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let file = PolicyFile::in_dir(&self.dir);
+        tokio::task::spawn_blocking(move || work(&file, SystemTime::now())).await?
+    }
+
+    pub(crate) async fn preview(&self, plan: impl Plan) -> Result<Edited> {
+        self.on_policy(|file, now| file.preview(|policy| plan(policy, now), now)).await
+    }
+
+    pub(crate) async fn edit_policy(&self, plan: impl Plan, dry_run: bool) -> Result<Changed> {
+        if dry_run {
+            let Edited { changes, warnings, .. } = self.preview(plan).await?;
+            return Ok(Changed { changes, warnings, dry_run });
+        }
+        self.see_through(async move |this| this.change_policy("edit-policy", plan).await).await
+    }
+
+    /// In the gateway's own process, the change is in force when this returns.
+    pub(super) async fn change_policy(&self, code: &str, plan: impl Plan) -> Result<Changed> {
+        let (_turn, this) = (EDITING.lock().await, self.clone());
+        let edit = move |file: &PolicyFile, now| {
+            let edited = shared::together(&this.dir, || file.edit(|policy| plan(policy, now), now))?;
+            this.install(edited.policy, &edited.text);
+            Ok(Changed { changes: edited.changes, warnings: edited.warnings, dry_run: false })
+        };
+        let mut changed = self.on_policy(edit).await?;
+        changed.warnings.extend(self.record_change(code, &changed.changes).await?);
+        Ok(changed)
+    }
+
+    pub(crate) async fn undoable(&self) -> Result<Option<Undo>> {
+        self.on_policy(|file, _| {
+            let Some(text) = file.earlier()? else { return Ok(None) };
+            let (current, policy) = (file.text().unwrap_or_default(), file.parse(&text)?);
+            // A broken file is the best reason to go back.
+            let changes = file
+                .parse(&current)
+                .map(|current| differences(&current, &policy, "restored"))
+                .unwrap_or_default();
+            Ok(Some(Undo { policy, changes, mark: hex::encode(digest(&SHA256, current.as_bytes())), text }))
+        })
+        .await
+    }
+
+    /// Takes back the last edit; with a `mark`, only if the file is still as it was then. Gives what
+    /// changed, and where the replaced file is kept.
+    pub(crate) async fn undo(&self, mark: Option<String>) -> Result<(Vec<String>, PathBuf)> {
+        self.see_through(async move |this| {
+            let _turn = EDITING.lock().await;
+            let undo = this.undoable().await?.ok_or(Unmet::Conflict("there is no edit to undo"))?;
+            if mark.is_some_and(|mark| mark != undo.mark) {
+                Err(Unmet::Conflict(
+                    "The policy has changed since that page was shown, so nothing was undone.",
+                ))?;
+            }
+            let operator = this.clone();
+            let go_back = move |file: &PolicyFile, _| {
+                let kept = shared::together(&operator.dir, || file.undo())?;
+                operator.install(undo.policy, &undo.text);
+                Ok(kept)
+            };
+            let kept = this.on_policy(go_back).await?;
+            this.record_change("undo-policy", &undo.changes).await?;
+            Ok((undo.changes, kept))
+        })
+        .await
+    }
+
+    fn install(&self, policy: Policy, text: &str) {
+        if let Some(grids) = &self.serving {
+            grids.policy.install(policy, text);
+        }
+    }
+
+    /// A command must be able to block a grid while the database is down, so it gets a warning instead.
+    async fn record_change(&self, code: &str, changes: &[String]) -> Result<Option<String>> {
+        match self.record(code, changes).await {
+            Err(error) if self.serving.is_none() => Ok(Some(format!("{error:#}"))),
+            recorded => recorded.map(|()| None),
+        }
+    }
+}
+
+/// The policy, with a warning too if this grid cannot apply all of it.
+pub(crate) fn load(dir: &Path, now: SystemTime) -> Result<Loaded> {
+    const NO_LEVELS: &str = "rules with user_level match nobody here, since only Robust tells a resident's \
+        level: set private_url, or write them without it";
+    let mut loaded = PolicyFile::in_dir(dir).load(now)?;
+    if loaded.policy.uses_user_levels() && Config::load(dir).is_ok_and(|config| config.private_url.is_none())
+    {
+        loaded.warnings.push(NO_LEVELS.to_owned());
+    }
+    Ok(loaded)
+}
+
+/// The rules that only one of two policies has. `gained` is the word for those of `after`.
+pub(crate) fn differences(before: &Policy, after: &Policy, gained: &str) -> Vec<String> {
+    use std::collections::BTreeSet;
+
+    use gridward_trust::policy::{Grid, Rule, Way};
+    let lines = |policy: &Policy| {
+        let (inward, outward) = (policy.default_level(Way::In), policy.default_level(Way::Out));
+        let rules = policy.grids().iter().map(Grid::rule).chain(policy.rules()).map(Rule::summary);
+        BTreeSet::from_iter(rules.chain([format!("the default: {inward} coming in, {outward} going out")]))
+    };
+    let (before, after) = (lines(before), lines(after));
+    let removed = before.difference(&after).map(|line| format!("removed {line}"));
+    removed.chain(after.difference(&before).map(|line| format!("{gained} {line}"))).collect()
+}

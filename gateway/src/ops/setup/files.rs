@@ -1,0 +1,116 @@
+//! Finds and merges ini files in the order of `ConfigurationLoader.cs` and `ServicesServerBase.cs`.
+
+use std::{
+    collections::{HashSet, VecDeque},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Result, ensure};
+use gridward_wire::ini::{Ini, Setting};
+
+use crate::datadir::files::read_bytes;
+
+pub(super) const DEFAULTS: &str = "OpenSimDefaults.ini";
+
+/// The largest example file is a fiftieth of this.
+const MAX_INI_BYTES: usize = 8 << 20;
+/// A simulator reads about ten.
+const MAX_FILES: usize = 500;
+
+/// The settings that OpenSimulator would run with, and a printable sentence on each part that is unknown.
+pub(crate) fn read_ini(path: &Path) -> Result<(Ini, Vec<String>)> {
+    let folder = path.parent().unwrap_or(Path::new(""));
+    let main = parse(path)?;
+    let is_simulator = main.has_section("Architecture") && !main.has_section("ServiceList");
+    let mut loader = Loader {
+        folder,
+        ini: Ini::default(),
+        queue: VecDeque::new(),
+        files: HashSet::from_iter(path.canonicalize()),
+        includes: HashSet::new(),
+        warnings: Vec::new(),
+    };
+    if is_simulator && folder.join(DEFAULTS).is_file() {
+        loader.merge(parse(&folder.join(DEFAULTS))?)?;
+    }
+    loader.merge(main)?;
+    loader.drain()?;
+    if is_simulator {
+        loader.enqueue(find(folder, "config/*.ini"))?;
+        loader.drain()?;
+    }
+    if loader.ini.settings().any(|setting| setting.section == "Environment") {
+        loader
+            .warnings
+            .push("[Environment] takes values from the grid's environment, which is not read".to_owned());
+    }
+    Ok((loader.ini, loader.warnings))
+}
+
+struct Loader<'a> {
+    folder: &'a Path,
+    ini: Ini,
+    queue: VecDeque<PathBuf>,
+    /// Every file that has been queued, so that a circle of includes ends.
+    files: HashSet<PathBuf>,
+    /// Every include that has been looked up.
+    includes: HashSet<String>,
+    warnings: Vec<String>,
+}
+
+impl Loader<'_> {
+    fn drain(&mut self) -> Result<()> {
+        while let Some(path) = self.queue.pop_front() {
+            self.merge(parse(&path)?)?;
+        }
+        Ok(())
+    }
+
+    fn merge(&mut self, file: Ini) -> Result<()> {
+        self.ini.merge(file);
+        let is_new = |setting: &&Setting| {
+            setting.key.starts_with("Include-")
+                && !setting.value.is_empty()
+                && self.includes.insert(setting.value.clone())
+        };
+        for include in self.ini.settings().filter(is_new).cloned().collect::<Vec<_>>() {
+            if include.value.contains("://") {
+                self.warnings.push(format!("{include}: a URL is not fetched, so its settings are not known"));
+                continue;
+            }
+            let pattern = include.value.replace('\\', "/");
+            let mut found = find(Path::new(""), &pattern);
+            if found.is_empty() {
+                found = find(self.folder, &pattern);
+            }
+            if found.is_empty() && !pattern.contains(['*', '?']) {
+                self.warnings
+                    .push(format!("{include}: the file is not found, so its settings are not known"));
+            }
+            self.enqueue(found)?;
+        }
+        Ok(())
+    }
+
+    fn enqueue(&mut self, paths: Vec<PathBuf>) -> Result<()> {
+        self.queue.extend(
+            paths.into_iter().filter(|path| path.canonicalize().is_ok_and(|real| self.files.insert(real))),
+        );
+        ensure!(self.files.len() <= MAX_FILES, "the includes name more than {MAX_FILES} files");
+        Ok(())
+    }
+}
+
+/// Only `*` and `?` are wildcards, and neither crosses a folder.
+fn find(folder: &Path, pattern: &str) -> Vec<PathBuf> {
+    let folder = PathBuf::from(glob::Pattern::escape(&folder.to_string_lossy()));
+    let pattern = folder.join(pattern.replace('[', "[[]").replace("**", "*"));
+    let found = glob::glob(&pattern.to_string_lossy()).into_iter().flatten().flatten();
+    found.filter(|path| path.is_file()).take(MAX_FILES + 1).collect()
+}
+
+/// Like .NET, this lets a comment in another encoding pass.
+fn parse(path: &Path) -> Result<Ini> {
+    let bytes = read_bytes(path, MAX_INI_BYTES)?;
+    Ok(Ini::parse(&path.display().to_string(), &encoding_rs::UTF_8.decode(&bytes).0)?)
+}

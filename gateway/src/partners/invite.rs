@@ -1,0 +1,212 @@
+//! Invites: `trust invite` makes one, `trust accept` presents it, and `POST /federation/join` redeems it.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use anyhow::{Context, ensure};
+use gridward_certs::invite::Code;
+use gridward_trust::{
+    audit::{Entry, Kind, Timestamp},
+    policy::{Edit, Target},
+};
+use gridward_wire::GridUrl;
+use http::Method;
+use ring::digest::{SHA256, digest};
+use serde::{Deserialize, Serialize};
+use tokio::sync::Mutex;
+
+use super::{
+    Partners,
+    pairing::{Expected, Newcomer, Paired},
+    with_files,
+};
+use crate::{
+    cluster::shared,
+    datadir::{config::Config, files, keys, policy_file::PolicyFile},
+    grids::Grids,
+    http::{Caller, client::Call},
+    refusal::Refusal,
+};
+
+const MAX_OPEN_INVITES: usize = 100;
+const EXTENSION: &str = "invite";
+/// The other side calls back twice before it answers, and gives each call 8 s.
+const JOIN_WAIT: Duration = Duration::from_secs(30);
+
+/// A file among the keys. Its name is the secret's digest, so it does not give the code away.
+#[derive(Serialize, Deserialize)]
+struct Invite {
+    #[serde(flatten)]
+    expected: Expected,
+    /// Milliseconds since 1970.
+    expires: i64,
+}
+
+/// The body of `POST /federation/join`. The key is the one that the caller shows in TLS.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Join {
+    secret: String,
+    url: GridUrl,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Welcome {
+    /// What the caller is now called here.
+    nickname: String,
+}
+
+/// Makes an invite. With a `url`, or the `nickname` of a known grid, only that grid can use it. Blocks.
+pub(crate) fn create(
+    dir: &Path,
+    config: &Config,
+    nickname: Option<String>,
+    url: Option<GridUrl>,
+    expires: SystemTime,
+) -> anyhow::Result<Code> {
+    let (file, now) = (PolicyFile::in_dir(dir), SystemTime::now());
+    let policy = file.load(now)?.policy;
+    if let Some(nickname) = &nickname {
+        match policy.grid_named(nickname) {
+            Some(known) => ensure!(
+                url.as_ref().is_none_or(|url| url == known.url()),
+                "the nickname {nickname} is taken by {}",
+                known.url()
+            ),
+            // So that a nickname which the policy would not take is refused now, and on this side.
+            None => {
+                let trial = [("url", "nickname.invalid"), ("level", "blocked")];
+                let trial = trial.map(|(key, value)| (key, vec![value.to_owned()]));
+                file.preview(|_| Ok(Edit::Set(Target::Grid(nickname.clone()), trial.into())), now)?;
+            }
+        }
+    }
+    ensure!(
+        sweep(dir)? < MAX_OPEN_INVITES,
+        "{MAX_OPEN_INVITES} invites are open already; wait for some to expire, or remove keys/*.{EXTENSION}"
+    );
+    let code =
+        Code { url: config.public_url.clone(), key: keys::identity(dir)?.pin(), secret: keys::random()? };
+    let invite = Invite {
+        expected: Expected::new(&policy, nickname, url),
+        expires: Timestamp::from(expires).millis(),
+    };
+    let (path, invite) = (path(dir, &hex::encode(code.secret)), serde_json::to_vec(&invite)?);
+    shared::together(dir, || files::write_private(&path, &invite))?;
+    Ok(code)
+}
+
+/// Has the grid that made `code` pair with us, and gives the edit that pairs us with it.
+///
+/// The inner error is a refusal, by either side.
+pub(crate) async fn accept(
+    dir: &Path,
+    config: &Config,
+    grids: &Grids,
+    code: &Code,
+    nickname: Option<String>,
+) -> anyhow::Result<Result<(Edit, Paired), Refusal>> {
+    let file = PolicyFile::in_dir(dir);
+    let policy = file.load(SystemTime::now())?.policy;
+    let expected = Expected::new(&policy, nickname, None);
+    let planned = async {
+        let newcomer = Newcomer::meet(config, grids, &code.url, code.key).await?;
+        newcomer.plan(&policy, &expected)
+    };
+    let (edit, paired) = match planned.await {
+        Ok(planned) => planned,
+        Err(refusal) => return Ok(Err(refusal)),
+    };
+    // Before the code is spent: all that can fail on this side.
+    file.preview(|_| Ok(edit.clone()), SystemTime::now())?;
+
+    let join =
+        serde_json::to_vec(&Join { secret: hex::encode(code.secret), url: config.public_url.clone() })?;
+    let call = Call::new(Method::POST, format!("{}federation/join", code.url)).body("application/json", join);
+    if let Err(refusal) = grids.holder(&code.url, code.key)?.ask::<Welcome>(call.wait(JOIN_WAIT)).await {
+        return Ok(Err(refusal));
+    }
+    Ok(Ok((edit, paired)))
+}
+
+/// The inviter's side. A refusal leaves the invite good, so that the cause can be mended.
+pub(crate) async fn redeem(
+    partners: &Arc<Partners>,
+    caller: &Caller,
+    join: Join,
+) -> Result<Welcome, Refusal> {
+    // Two at once could each find the same nickname or URL free.
+    static TURN: Mutex<()> = Mutex::const_new(());
+    let unknown = || Refusal::Pairing("the invite has been used or has expired; ask for a new one".into());
+    let key = caller.key.ok_or_else(|| Refusal::Pairing("the call shows no key".into()))?;
+    let path = path(&partners.dir, &join.secret);
+    let file = path.clone();
+    let invite = with_files(partners, move |_| open(&file)).await?.ok_or_else(unknown)?;
+
+    let newcomer =
+        Newcomer::meet(&partners.config, &partners.grids, &join.url, key).await.map_err(|cause| {
+            let (us, cause) = (partners.config.public_url.authority(), cause.to_string());
+            Refusal::Pairing(format!(
+                "{us} called back and did not find your gateway, which must be serving: {}",
+                cause.trim_end_matches('.')
+            ))
+        })?;
+    let turn = TURN.lock().await;
+    let pair = move |partners: &Partners| {
+        let (_turn, file, now) = (turn, PolicyFile::in_dir(&partners.dir), SystemTime::now());
+        if !path.exists() {
+            return Ok(Err(unknown()));
+        }
+        let (edit, paired) = match newcomer.plan(&file.load(now)?.policy, &invite.expected) {
+            Ok(planned) => planned,
+            Err(refusal) => return Ok(Err(refusal)),
+        };
+        file.preview(|_| Ok(edit.clone()), now)?;
+        fs::remove_file(&path).with_context(|| format!("cannot remove {}", path.display()))?;
+        file.edit(|_| Ok(edit.clone()), now)?;
+        Ok(Ok(paired))
+    };
+    let Paired { nickname, url, key, notes } =
+        with_files(partners, |partners| shared::together(&partners.dir, || pair(partners))).await??;
+
+    let reason = format!("{nickname} accepted an invite, and is a partner with the key {key}.");
+    tracing::info!("{reason}");
+    notes.iter().for_each(|note| tracing::warn!("{note}"));
+    let (code, from) = (Some("paired".into()), Some(url.to_string()));
+    let entry = Entry { kind: Kind::PolicyChange, code, from, reason: Some(reason), ..Entry::default() };
+    partners.store.note(SystemTime::now(), entry);
+    Ok(Welcome { nickname })
+}
+
+fn path(dir: &Path, secret: &str) -> PathBuf {
+    keys::path(dir, &format!("{}.{EXTENSION}", hex::encode(digest(&SHA256, secret.as_bytes()))))
+}
+
+/// The invite at `path`, unless it is gone or has expired.
+fn open(path: &Path) -> anyhow::Result<Option<Invite>> {
+    if !path.exists() {
+        return Ok(None);
+    }
+    let invite: Invite =
+        serde_json::from_str(&files::read_text(path)?).with_context(|| path.display().to_string())?;
+    Ok((Timestamp::from(SystemTime::now()).millis() < invite.expires).then_some(invite))
+}
+
+/// Removes the invites that have expired, and counts the rest.
+fn sweep(dir: &Path) -> anyhow::Result<usize> {
+    let (folder, mut count) = (keys::path(dir, ""), 0);
+    for entry in fs::read_dir(&folder).with_context(|| format!("cannot read {}", folder.display()))? {
+        let path = entry?.path();
+        if path.extension().is_some_and(|extension| extension == EXTENSION) {
+            match open(&path)? {
+                Some(_) => count += 1,
+                // The gateway may have been quicker.
+                None => _ = fs::remove_file(&path),
+            }
+        }
+    }
+    Ok(count)
+}

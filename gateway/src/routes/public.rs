@@ -1,0 +1,115 @@
+//! The public listener: the grid's address on the Hypergrid.
+
+mod logins;
+pub(crate) mod rpc;
+mod sim;
+
+use std::sync::Arc;
+
+use gridward_wire::http::routes::{self, Route};
+use http::{Method, StatusCode, Uri};
+
+use super::{
+    agents, consent, directory, federation, sealed,
+    services::{MAX_FORM_BYTES, Services, assets, friends, inventory},
+    travellers, trips,
+};
+use crate::{
+    cluster::Nodes,
+    http::{
+        Body, Caller, Request, Response,
+        client::CallError,
+        listener::{Handler, Peer},
+        proxy::Upstream,
+        reply,
+    },
+    ogp,
+    ogp::Ogp,
+    partners::Partners,
+    refusal::Refusal,
+    trip::Travel,
+};
+
+#[derive(Clone)]
+pub(crate) struct Public {
+    pub(crate) services: Arc<Services>,
+    pub(crate) travel: Arc<Travel>,
+    pub(crate) ogp: Arc<Ogp>,
+    pub(crate) partners: Arc<Partners>,
+}
+
+impl Handler for Public {
+    type Body = Body;
+
+    async fn handle(self, peer: Peer, request: Request) -> Response {
+        let caller = self.services.caller(peer, &request);
+        self.dispatch(&caller, request).await.unwrap_or_else(|refusal| self.services.journal.refuse(&refusal))
+    }
+
+    fn passes_on(&self, peer: Peer, uri: &Uri) -> Option<&Upstream> {
+        let services = &self.services;
+        // Only the headers could show that a call is really from one of our own hosts.
+        let is_open = match routes::find(&Method::GET, uri, &services.config.extra_routes)? {
+            Route::About => true,
+            Route::Read => services.is_admitted(&services.outsider(peer)),
+            Route::Asset => assets::may_fetch(services, &services.outsider(peer)),
+            _ => false,
+        };
+        is_open.then_some(&services.upstream)
+    }
+
+    fn timed_out(&self) -> Response {
+        self.services.journal.refuse(&Refusal::GridDown(CallError::Timeout))
+    }
+}
+
+impl Public {
+    async fn dispatch(&self, caller: &Caller, request: Request) -> Result<Response, Refusal> {
+        let (Self { services, travel, ogp, partners }, uri) = (self, request.uri().clone());
+        let pass =
+            async |request, limit| Ok(services.upstream.stream(caller.address, request, limit).await?);
+        // The routes that do real work are boxed, so that passing an asset on stays a small future.
+        match routes::find(request.method(), &uri, &services.config.extra_routes) {
+            Some(Route::About) => pass(request, 0).await,
+            Some(route @ (Route::Read | Route::Form)) => {
+                services.may_contact(caller, None, None)?;
+                pass(request, if route == Route::Form { MAX_FORM_BYTES } else { 0 }).await
+            }
+            Some(Route::Asset) if assets::may_fetch(services, caller) => pass(request, 0).await,
+            Some(Route::Asset) => Err(Refusal::NoExport),
+            Some(Route::AssetUpload) => Box::pin(assets::upload(services, caller, request)).await,
+            Some(Route::Inventory) => Box::pin(inventory::handle(services, caller, request)).await,
+            Some(Route::Friends) => Box::pin(friends::handle(services, caller, request)).await,
+            Some(Route::Root) => Box::pin(rpc::handle(self, caller, request)).await,
+            Some(Route::Agent(route)) => Box::pin(agents::create_agent(travel, caller, route, request)).await,
+            Some(Route::Trip(below)) => Box::pin(trips::handle(travel, caller, below, request)).await,
+            Some(Route::Sim(name)) => Ok(Box::pin(sim::look_up(travel, caller, name, request)).await),
+            Some(Route::Consent(below)) => Box::pin(consent::handle(travel, request.method(), below)).await,
+            Some(Route::Directory(below)) => {
+                Ok(Box::pin(directory::handle(services, caller, below, request)).await)
+            }
+            Some(Route::Travellers(below)) => {
+                Box::pin(travellers::handle(travel, caller, request.method(), &uri, below)).await
+            }
+            Some(Route::Ogp(below)) => Ok(Box::pin(ogp::handle(ogp, caller, below, request)).await),
+            Some(Route::Federation(name)) => {
+                let answer = Box::pin(federation::handle(partners, travel, caller, name, request)).await;
+                Ok(answer.unwrap_or_else(|refusal| services.journal.refuse_in_json(&refusal)))
+            }
+            None if let Some(nodes) = services.cluster.nodes().filter(|_| uri.path() == "/healthz") => {
+                Ok(self.health(nodes))
+            }
+            None if services.config.sealed => sealed::pass(&services.upstream, caller, request).await,
+            None => Err(Refusal::NoRoute),
+        }
+    }
+
+    /// The balancer's check. It leaves the grid out: were that down, no node would be left to say so.
+    fn health(&self, nodes: &Nodes) -> Response {
+        match (self.travel.trips.is_closing(), nodes.roster.fault()) {
+            (true, _) => reply::text(StatusCode::SERVICE_UNAVAILABLE, "stopping\n"),
+            (_, Some(_)) => reply::text(StatusCode::SERVICE_UNAVAILABLE, "out of touch with the database\n"),
+            _ => reply::text(StatusCode::OK, "ok\n"),
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! Learns which login belongs to which avatar, which stock never checks again after the login.
+
+use std::time::SystemTime;
+
+use gridward_wire::{llsd::Llsd, xmlrpc::Struct};
+use uuid::Uuid;
+
+use crate::{
+    http::{
+        Caller, Reply, Response,
+        body::parsed_size,
+        budget::{Reservation, Share},
+        client, full,
+    },
+    refusal::Refusal,
+    store::Change,
+    trip::{Travel, untracked},
+};
+
+/// A login's reply lists every inventory folder, at about 500 bytes each.
+const MAX_REPLY_BYTES: usize = 128 << 20;
+
+/// Notes a successful login before the viewer hears of it, and passes the reply on unchanged.
+pub(super) async fn learn(travel: &Travel, reply: http::Response<Reply>) -> Result<Response, Refusal> {
+    let (head, body) = reply.into_parts();
+    let body = client::read_reply(body, MAX_REPLY_BYTES).await.map_err(Refusal::GridDown)?;
+    let bytes = body.clone();
+    let learnt = tokio::task::spawn_blocking(move || {
+        let mut room = Reservation::new(Share::Known);
+        room.fit_unpacked(bytes.len() + parsed_size(&bytes)).ok().and_then(|()| read(&bytes))
+    });
+    if let Ok(Some((avatar, session, name))) = learnt.await {
+        let abroad = untracked::gone_to(travel, session).map(|grid| Change::Abroad { session, grid });
+        let login = Change::Login { session, avatar, name };
+        // The login itself goes ahead. Unrecorded, it is taken on when it first leaves.
+        if let Err(error) =
+            travel.store.commit(SystemTime::now(), [login].into_iter().chain(abroad).collect()).await
+        {
+            tracing::error!(%avatar, %error, "cannot record a login");
+        }
+    }
+    Ok(Response::from_parts(head, full(body)))
+}
+
+/// `logout_agent`, which stock obeys for any pair of ids.
+pub(super) async fn log_out(travel: &Travel, caller: &Caller, params: Struct) -> Result<Struct, Refusal> {
+    let (avatar, session) = (params.id("userID")?, params.id("sessionID")?);
+    match travel.store.login(session).await? {
+        Some(login) if login.avatar != avatar => return Err(Refusal::OtherAvatarsLogin),
+        None if !caller.own && !travel.policy.load().observe_only() => return Err(Refusal::UnknownLogin),
+        _ => {}
+    }
+    let answer = travel.grids.own().rpc_for(Some(caller.address), "logout_agent", params).await?;
+    travel.store.commit(SystemTime::now(), vec![Change::Logout { session }]).await?;
+    Ok(answer)
+}
+
+/// The avatar, session and name in a reply of either encoding. A failed login has none.
+fn read(reply: &[u8]) -> Option<(Uuid, Uuid, String)> {
+    // The first name comes in quotes of its own.
+    let name =
+        |first: Option<&str>, last: Option<&str>| Some(format!("{} {}", first?.trim_matches('"'), last?));
+    if let Ok(reply) = Struct::from_response(reply) {
+        let name = name(reply.text("first_name"), reply.text("last_name"));
+        return Some((reply.id("agent_id").ok()?, reply.id("session_id").ok()?, name.unwrap_or_default()));
+    }
+    let reply = Llsd::parse(reply).ok()?;
+    let name = name(reply.get("first_name").text(), reply.get("last_name").text());
+    Some((reply.get("agent_id").id()?, reply.get("session_id").id()?, name.unwrap_or_default()))
+}

@@ -1,0 +1,96 @@
+//! OpenSimulator's own services, and the checks that stand in front of them.
+
+pub(crate) mod assets;
+pub(crate) mod deliveries;
+pub(crate) mod friends;
+pub(crate) mod inventory;
+pub(crate) mod profiles;
+
+use std::{path::PathBuf, sync::Arc, time::SystemTime};
+
+use gridward_wire::GridUrl;
+use uuid::Uuid;
+
+use crate::{
+    cluster::Cluster,
+    datadir::{config::Config, policy_file::LivePolicy},
+    grids::{Grids, Hosts},
+    http::{Caller, caller, listener::Peer, proxy::Upstream},
+    refusal::{Journal, Refusal},
+    store::Store,
+};
+
+/// Forms, and lists of asset ids.
+pub(super) const MAX_FORM_BYTES: usize = 8 << 20;
+pub(super) const FORM: &str = "application/x-www-form-urlencoded";
+
+/// What the routes in front of the grid work with.
+pub(crate) struct Services {
+    /// Where large uploads wait.
+    pub(crate) dir: PathBuf,
+    pub(crate) config: Arc<Config>,
+    pub(crate) policy: Arc<LivePolicy>,
+    pub(crate) grids: Arc<Grids>,
+    pub(crate) hosts: Arc<Hosts>,
+    pub(crate) store: Store,
+    pub(crate) journal: Journal,
+    pub(crate) cluster: Cluster,
+    pub(crate) upstream: Upstream,
+    pub(crate) deliveries: deliveries::Quotas,
+}
+
+impl Services {
+    pub(super) fn caller<B>(&self, peer: Peer, request: &http::Request<B>) -> Caller {
+        let is_borrowed = caller::is_borrowed(request);
+        let own = !is_borrowed && self.hosts.own_addresses.load().contains(peer.address);
+        Caller { own, is_borrowed, ..self.outsider(peer) }
+    }
+
+    /// The caller at `peer`, taken for none of the grid's own hosts.
+    pub(super) fn outsider(&self, peer: Peer) -> Caller {
+        let partner = peer.key.and_then(|key| {
+            let policy = self.policy.load();
+            policy.partner_with_key(&key.to_string(), SystemTime::now()).map(|partner| partner.url().clone())
+        });
+        Caller { address: peer.address, own: false, is_borrowed: false, partner, key: peer.key }
+    }
+
+    /// Whether `caller` is one of the grid's own hosts, or a simulator that is registered with it.
+    pub(super) async fn is_simulator(&self, caller: &Caller) -> bool {
+        caller.own
+            || !caller.is_borrowed && self.hosts.simulators(&self.grids).await.contains(&caller.address)
+    }
+
+    /// Whether no rule bars the caller's address, even in observe-only mode.
+    pub(super) fn is_admitted(&self, caller: &Caller) -> bool {
+        let grid = self.hosts.grid_of(caller);
+        self.policy.load().contact_denial(grid.as_ref(), None, caller.address, SystemTime::now()).is_none()
+    }
+
+    /// Whether a call from outside is let in. `grid` and `avatar` are who it says that it is from.
+    pub(super) fn may_contact(
+        &self,
+        caller: &Caller,
+        grid: Option<&GridUrl>,
+        avatar: Option<Uuid>,
+    ) -> Result<(), Refusal> {
+        if caller.own {
+            return Ok(());
+        }
+        let (policy, now) = (self.policy.load(), SystemTime::now());
+        // Both count: where the sender says they live, and where the call comes from.
+        let host = self.hosts.grid_of(caller);
+        let grids = [grid.or(host.as_ref()), host.as_ref().or(grid)];
+        match grids.into_iter().find_map(|grid| policy.contact_denial(grid, avatar, caller.address, now)) {
+            Some(denial) if !policy.observe_only() => return Err(denial.into()),
+            Some(_) => self.journal.count("would-refuse-contact"),
+            None => {}
+        }
+        Ok(())
+    }
+}
+
+/// The grid in a name like `First.Last @host:port`, which is the only place where a message has one.
+pub(super) fn grid_in_name(name: &str) -> Option<GridUrl> {
+    name.rsplit_once('@')?.1.parse().ok()
+}

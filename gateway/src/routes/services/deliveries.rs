@@ -1,0 +1,180 @@
+//! Gifts, purchases and returned objects that reach a resident who is not abroad.
+//!
+//! The far simulator destroys its own copy whatever we answer (`Scene.GiveInventoryItem`). So a
+//! delivery is taken, and one that may not be taken is kept in quarantine, with its assets.
+
+mod quota;
+
+use std::{net::IpAddr, time::SystemTime};
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use bytes::Bytes;
+use gridward_trust::audit::{Entry, Kind, Outcome};
+use gridward_wire::{form::Form, xmlrpc::Struct};
+use ring::digest::{SHA256, digest};
+use serde_json::json;
+use uuid::Uuid;
+
+pub(crate) use self::quota::{Fate, Quotas};
+use super::Services;
+use crate::{
+    cluster::Message,
+    http::Caller,
+    refusal::Refusal,
+    store::{Change, HELD_ASSET},
+};
+
+const CURRENT_OUTFIT: i32 = 46;
+/// The types of the root, in both spellings, of Current Outfit and of the Suitcase.
+const SPECIAL_FOLDERS: [i32; 4] = [8, 9, CURRENT_OUTFIT, 100];
+/// The asset types of links to an item and to a folder.
+const LINKS: [i32; 2] = [24, 25];
+
+/// What becomes of an `ADDITEM` or an `ADDFOLDER`.
+pub(super) enum Verdict {
+    /// The grid gets this form.
+    Take(Form),
+    /// The sender is told yes, so that it sends the assets too.
+    Held,
+}
+
+pub(super) async fn judge(services: &Services, caller: &Caller, form: Form) -> Result<Verdict, Refusal> {
+    let (owner, id, is_item) = (form.id("Owner")?, form.id("ID")?, form.text("METHOD") == "ADDITEM");
+    let (field, barred) = if is_item { ("AssetType", &LINKS[..]) } else { ("Type", &SPECIAL_FOLDERS[..]) };
+    if form.text(field).parse().ok().is_none_or(|kind| barred.contains(&kind)) {
+        return Err(Refusal::Write("a link or a system folder is no delivery"));
+    }
+    let now = SystemTime::now();
+    let admitted = services.may_contact(caller, None, None);
+    let admitted = admitted.and_then(|()| services.deliveries.spend(caller.address, Fate::Taken, 1, 0, now));
+    if let Err(refusal) = admitted {
+        return match is_item {
+            true => hold_item(services, caller, &form, refusal).await.map(|()| Verdict::Held),
+            // Its items follow all the same.
+            false => Err(refusal),
+        };
+    }
+
+    // After a no, the sender tries the folder for the item's type, and then the Suitcase itself.
+    let folder = form.id(if is_item { "Folder" } else { "ParentID" })?;
+    let found = services.grids.public_inventory().folder(owner, folder).await?;
+    if found.is_none_or(|found| found.owner != owner || found.kind == Some(CURRENT_OUTFIT)) {
+        return Err(Refusal::Write("that folder is not in the Suitcase"));
+    }
+    // The grid refuses a folder's id that exists, but writes over an item's. Where it hides items
+    // from us, only an id that the sender could not choose is surely free.
+    let (inventory, sees_all) = services.grids.inventory();
+    let stored = if is_item && !sees_all { renamed(id) } else { id };
+    if is_item
+        && (inventory.item(owner, id).await?.is_some()
+            || stored != id && inventory.item(owner, stored).await?.is_some())
+    {
+        return Err(Refusal::Write("an item with that id exists"));
+    }
+    let form = form.with("ID", stored);
+
+    let mut entry = super::inventory::entry(caller, &form, owner);
+    entry.detail.as_object_mut().map(|detail| detail.insert("delivery".into(), true.into()));
+    let written = is_item.then_some(Change::WrittenOutside { avatar: owner, item: stored });
+    if let Err(error) =
+        services.store.commit(now, written.into_iter().chain([Change::Record(entry)]).collect()).await
+    {
+        tracing::error!(avatar = %owner, item = %stored, %error, "taking a delivery unrecorded");
+    }
+    services.hosts.wrote();
+    services.cluster.tell(Message::Wrote);
+    Ok(Verdict::Take(form))
+}
+
+/// An offer names the item by the id that its sender gave it, which may not be the one that it has.
+pub(crate) async fn follow_renaming(services: &Services, message: Struct) -> Struct {
+    const INVENTORY_OFFERED: &str = "BA==";
+    let (inventory, sees_all) = services.grids.inventory();
+    let bucket = STANDARD.decode(message.text("binary_bucket").unwrap_or("")).unwrap_or_default();
+    let offered =
+        bucket.split_first().filter(|_| !sees_all && message.text("dialog") == Some(INVENTORY_OFFERED));
+    if let Some((kind, id)) = offered
+        && let (Ok(id), Ok(to)) = (Uuid::from_slice(id).map(renamed), message.id("to_agent_id"))
+        && let Ok(Some(_)) = inventory.item(to, id).await
+    {
+        let bucket = STANDARD.encode([&[*kind], id.as_bytes().as_slice()].concat());
+        return message.with("binary_bucket", bucket).with("im_session_id", id);
+    }
+    message
+}
+
+/// The resident for whom an upload that met `refusal` should be kept. An upload names nobody.
+pub(super) async fn recipient(services: &Services, caller: &Caller, refusal: &Refusal) -> Option<Uuid> {
+    let owner = services.hosts.served_by(caller.address)?;
+    let is_expected = matches!(refusal, Refusal::OverQuota)
+        || services.store.holds_for(case(caller.address, owner)).await.unwrap_or(false);
+    is_expected.then_some(owner)
+}
+
+/// Keeps an upload, whole.
+pub(super) async fn hold_asset(
+    services: &Services,
+    caller: &Caller,
+    owner: Uuid,
+    (id, name): (Uuid, String),
+    upload: Bytes,
+    refusal: &Refusal,
+) -> Result<(), Refusal> {
+    hold(services, caller, owner, refusal, (id, name, HELD_ASSET.to_owned()), upload.into()).await
+}
+
+async fn hold_item(
+    services: &Services,
+    caller: &Caller,
+    form: &Form,
+    refusal: Refusal,
+) -> Result<(), Refusal> {
+    let owner = form.id("Owner")?;
+    if services.grids.public_inventory().suitcase(owner).await?.is_none() {
+        return Err(Refusal::Write("its owner does not live here"));
+    }
+    let reason = format!("A delivery from {} was not taken. {refusal}", caller.address);
+    let object = json!({ "delivery": form.to_body() }).to_string().into();
+    hold(services, caller, owner, &refusal, (form.id("ID")?, form.text("Name").to_owned(), reason), object)
+        .await
+}
+
+async fn hold(
+    services: &Services,
+    caller: &Caller,
+    avatar: Uuid,
+    refusal: &Refusal,
+    (item, name, reason): (Uuid, String, String),
+    object: Vec<u8>,
+) -> Result<(), Refusal> {
+    let (now, trip) = (SystemTime::now(), case(caller.address, avatar));
+    services.deliveries.spend(caller.address, Fate::Held, 1, object.len(), now)?;
+    let about = Entry {
+        trip: Some(trip),
+        avatar: Some(avatar),
+        from: services.hosts.grid_of(caller).map(|grid| grid.to_string()),
+        outcome: Some(Outcome::Refused),
+        detail: json!({ "delivery": name, "caller": caller.address }),
+        ..Entry::default()
+    };
+    let record = Change::Record(Entry { kind: Kind::Refusal, ..refusal.to_entry(about) });
+    let name = gridward_wire::text::printable(&name);
+    Ok(services
+        .store
+        .commit(now, vec![record, Change::Quarantine { trip, avatar, item, name, reason, object }])
+        .await?)
+}
+
+/// The id under which one sender's deliveries to one resident are held. Every node finds the same.
+fn case(sender: IpAddr, owner: Uuid) -> Uuid {
+    derive(&format!("delivery {sender} {owner}"))
+}
+
+fn renamed(item: Uuid) -> Uuid {
+    derive(&format!("item {item}"))
+}
+
+fn derive(text: &str) -> Uuid {
+    let hash = digest(&SHA256, text.as_bytes());
+    uuid::Builder::from_random_bytes(hash.as_ref().first_chunk().copied().unwrap_or_default()).into_uuid()
+}

@@ -1,0 +1,113 @@
+//! How much each sender may deliver in a day. Each node counts for itself, from its start.
+
+use std::{
+    collections::HashMap,
+    net::{IpAddr, Ipv6Addr},
+    time::{Duration, SystemTime},
+};
+
+use parking_lot::Mutex;
+
+use crate::refusal::Refusal;
+
+const DAY: Duration = Duration::from_hours(24);
+/// Clearing a parcel returns some hundreds of objects.
+const TAKEN_FROM_EACH: Amount = Amount { things: 2000, bytes: 1 << 30 };
+const HELD_FROM_EACH: Amount = Amount { things: 2000, bytes: 256 << 20 };
+const TAKEN_FROM_ALL: Amount = Amount { things: 200_000, bytes: 32 << 30 };
+const HELD_FROM_ALL: Amount = Amount { things: 20_000, bytes: 1 << 30 };
+/// What the least thing counts as. With the sums above, this bounds the table of senders.
+const MIN_BYTES: u64 = 32 << 10;
+
+/// Where a delivery goes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Fate {
+    Taken,
+    Held,
+}
+
+#[derive(Default)]
+pub(crate) struct Quotas(Mutex<Day>);
+
+#[derive(Default)]
+struct Day {
+    began: Option<SystemTime>,
+    /// With no address, the sum of all.
+    spent: HashMap<(Option<IpAddr>, Fate), Amount>,
+}
+
+#[derive(Default, Clone, Copy)]
+struct Amount {
+    things: u64,
+    bytes: u64,
+}
+
+impl Quotas {
+    /// Counts a delivery, unless it would go past a bound.
+    pub(crate) fn spend(
+        &self,
+        sender: IpAddr,
+        fate: Fate,
+        things: u64,
+        bytes: usize,
+        now: SystemTime,
+    ) -> Result<(), Refusal> {
+        let mut day = self.0.lock();
+        if day.began.is_none_or(|began| now.duration_since(began).map_or(true, |age| age >= DAY)) {
+            *day = Day { began: Some(now), ..Day::default() };
+        }
+        let bounds = match fate {
+            Fate::Taken => [(Some(network(sender)), TAKEN_FROM_EACH), (None, TAKEN_FROM_ALL)],
+            Fate::Held => [(Some(network(sender)), HELD_FROM_EACH), (None, HELD_FROM_ALL)],
+        };
+        let sums = bounds.map(|(who, bound)| {
+            let spent = day.spent.get(&(who, fate)).copied().unwrap_or_default();
+            let sum =
+                Amount { things: spent.things + things, bytes: spent.bytes + MIN_BYTES.max(bytes as u64) };
+            ((who, fate), sum, sum.things <= bound.things && sum.bytes <= bound.bytes)
+        });
+        if sums.iter().any(|(.., fits)| !fits) {
+            return Err(Refusal::OverQuota);
+        }
+        day.spent.extend(sums.map(|(key, sum, _)| (key, sum)));
+        Ok(())
+    }
+
+    /// Whether `sender` has had a delivery taken today.
+    pub(crate) fn knows(&self, sender: IpAddr) -> bool {
+        self.0.lock().spent.contains_key(&(Some(network(sender)), Fate::Taken))
+    }
+}
+
+/// One host has a whole /64.
+fn network(address: IpAddr) -> IpAddr {
+    match address {
+        IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
+        IpAddr::V4(_) => address,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sender_has_its_own_quota_on_each_shelf_for_a_day() {
+        let (quotas, now) = (Quotas::default(), SystemTime::UNIX_EPOCH);
+        let spend = |sender: &str, fate, things, now| {
+            quotas.spend(sender.parse().unwrap(), fate, things, 0, now).is_ok()
+        };
+        assert!(spend("2001:db8::1", Fate::Taken, TAKEN_FROM_EACH.things, now));
+        assert!(!spend("2001:db8::2", Fate::Taken, 1, now));
+        assert!(spend("2001:db8::2", Fate::Held, 1, now) && spend("192.0.2.1", Fate::Taken, 1, now));
+        assert!(spend("2001:db8::1", Fate::Taken, 1, now + DAY));
+    }
+
+    #[test]
+    fn many_senders_together_cannot_fill_the_database() {
+        let quotas = Quotas::default();
+        let fits =
+            |n| quotas.spend([192, 0, 2, n].into(), Fate::Held, 1, 200 << 20, SystemTime::UNIX_EPOCH).is_ok();
+        assert_eq!((1..=9).filter(|n| fits(*n)).count(), 5);
+    }
+}

@@ -1,0 +1,109 @@
+//! `/travel/<token>`: what vetting found on one trip, for whoever was sent the link.
+
+use std::time::{Duration, SystemTime};
+
+use gridward_trust::{
+    audit::{Direction, Entry, Kind, Timestamp},
+    vetting::{Class, Report},
+};
+use gridward_wire::{GridUrl, text::printable};
+use http::StatusCode;
+use maud::{Markup, html};
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::{
+    http::{Caller, Response, page},
+    refusal::Refusal,
+    store::{Change, Story},
+    trip::{Travel, report_link},
+};
+
+const LINK_LIFETIME: Duration = Duration::from_hours(30 * 24);
+/// By one link. Every use of the switch is put on its trip's record, which must not grow without end.
+const MAX_SWITCHES_OFF: usize = 20;
+const SWITCHED_ON: &str = "traveller-switched-vetting-on";
+const SWITCHED_OFF: &str = "traveller-switched-vetting-off";
+/// `switch` is the traveller's new choice, from a POST: chat programs fetch every link that they see.
+pub(super) async fn page(
+    travel: &Travel,
+    caller: &Caller,
+    token: &str,
+    switch: Option<bool>,
+) -> Result<Response, Refusal> {
+    let show = |status, title, content| Ok(page::show(status, &travel.config.public_url, title, content));
+    let now = SystemTime::now();
+    let story = match report_link::open(travel, token) {
+        Some(trip) => travel.store.story(trip).await?,
+        None => None,
+    };
+    let Some(story) = story.filter(|story| story.trip.began > Timestamp::from(now).minus(LINK_LIFETIME))
+    else {
+        travel.journal.count("report-link");
+        let why = html! { p { "Check that you have the whole link. A report can be read for 30 days." } };
+        return show(StatusCode::NOT_FOUND, "There is no such report", why);
+    };
+    // A visitor's id is whatever their grid claims, so only a resident has the choice.
+    let resident = story.trip.avatar.filter(|_| story.trip.direction == Some(Direction::Homecoming));
+    let mut choice = html! {};
+    if let Some(avatar) = resident {
+        let is_on = travel.store.always_vet(avatar).await?;
+        if let Some(on) = switch.filter(|on| *on != is_on) {
+            if !on && times_switched_off(&story) >= MAX_SWITCHES_OFF {
+                let why = html! { p { "It has switched vetting off " (MAX_SWITCHES_OFF) " times, so vetting stays on. A later report can switch it off." } };
+                return show(StatusCode::TOO_MANY_REQUESTS, "This link has been used too often", why);
+            }
+            let detail =
+                json!({ "step": if on { SWITCHED_ON } else { SWITCHED_OFF }, "address": caller.address });
+            let (trip, kind) = (Some(story.trip.id), Kind::Step);
+            let entry = Entry { kind, trip, avatar: Some(avatar), detail, ..Entry::default() };
+            travel.store.commit(now, vec![Change::AlwaysVet { avatar, on }, Change::Record(entry)]).await?;
+        }
+        choice = switch_form(travel.store.always_vet(avatar).await?);
+    }
+    show(StatusCode::OK, "Your trip's report", html! { (account(&story)) (choice) })
+}
+
+fn times_switched_off(story: &Story) -> usize {
+    let steps = story.records.iter().filter_map(|event| event.entry.detail.get("step"));
+    steps.filter(|step| *step == SWITCHED_OFF).count()
+}
+
+/// Nothing of the policy is in it.
+fn account(Story { trip, records, held, .. }: &Story) -> Markup {
+    let vetting = records.iter().find(|event| event.entry.kind == Kind::Vetting);
+    let report = vetting.and_then(|event| Report::deserialize(&event.entry.detail).ok());
+    let findings = report.map(|report| report.findings).unwrap_or_default();
+    let from = trip.from.as_ref().and_then(|url| url.parse::<GridUrl>().ok());
+    let classes = [
+        (Class::Suspicious, "Unexpected"),
+        (Class::Lost, "Lost on the way"),
+        (Class::Ordinary, "Ordinary changes"),
+    ];
+    html! {
+        p {
+            b { bdi { (printable(trip.name.as_deref().unwrap_or("You"))) } } " came here"
+            @if let Some(from) = from { " from " (from.authority()) } " on " (format!("{:.16}", trip.began).replace('T', " at ")) " UTC."
+        }
+        @if !held.is_empty() {
+            h2 { "Held back" }
+            ul { @for held in held { li { b { bdi { (printable(&held.name)) } } @if held.released.is_some() { ", since released" } } } }
+            p { "Nothing was deleted. To ask for it, give this grid's operator the trip's id: " code { (trip.id) } }
+        }
+        @for (class, title) in classes {
+            @let found = Vec::from_iter(findings.iter().filter(|finding| finding.class == class));
+            @if !found.is_empty() { h2 { (title) } ul { @for finding in found { li { (finding.text) } } } }
+        }
+    }
+}
+
+fn switch_form(is_on: bool) -> Markup {
+    html! {
+        h2 { "Have all your trips vetted" }
+        p #always {
+            @if is_on { b { "On. " } "Whenever you come home you are checked, even from a grid that this one trusts." }
+            @else { b { "Off. " } "You are checked only when you come home from a grid that the operator has chosen to check." }
+        }
+        form method="post" action={ "?always=" (!is_on) } { button { @if is_on { "Switch off" } @else { "Switch on" } } }
+    }
+}

@@ -1,0 +1,124 @@
+//! Builds a gateway's parts. Nothing below `serve` knows them all.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use anyhow::Context;
+use arc_swap::ArcSwap;
+use gridward_certs::ServerTls;
+use gridward_trust::cookie::Keyring;
+use tokio::net::UdpSocket;
+
+use crate::{
+    admin::Admin,
+    cluster::{Cluster, Nodes},
+    datadir::{certificates::server_tls, config::Config, keys, policy_file::LivePolicy},
+    grids::{Grids, Hosts},
+    http::proxy::Upstream,
+    metrics::Metrics,
+    ogp::Ogp,
+    ops::status::Monitor,
+    partners::Partners,
+    refusal::Journal,
+    routes::{public::Public, services::Services},
+    store,
+    store::Store,
+    trip::Travel,
+};
+
+pub(crate) struct Gateway {
+    pub(crate) dir: PathBuf,
+    pub(crate) config: Arc<Config>,
+    /// The three that follow their files while the gateway runs.
+    pub(crate) policy: Arc<LivePolicy>,
+    pub(crate) cookies: Arc<ArcSwap<Keyring>>,
+    pub(crate) tls: Arc<ArcSwap<ServerTls>>,
+    pub(crate) store: Store,
+    pub(crate) journal: Journal,
+    pub(crate) grids: Arc<Grids>,
+    pub(crate) hosts: Arc<Hosts>,
+    pub(crate) cluster: Cluster,
+    pub(crate) travel: Arc<Travel>,
+    pub(crate) ogp: Arc<Ogp>,
+    pub(crate) partners: Arc<Partners>,
+}
+
+impl Gateway {
+    pub(crate) async fn open(dir: &Path, config: Config, transit: Vec<UdpSocket>) -> anyhow::Result<Self> {
+        let (config, policy) = (Arc::new(config), LivePolicy::open(dir)?);
+        let grids = Arc::new(Grids::new(dir, config.clone(), policy.clone())?);
+        let database = config.database.as_ref();
+        let store = Store::open(dir, database).with_context(|| store::cannot_open(dir, database))?;
+        let journal = Journal::new(store.clone(), Metrics::new());
+        let cookies = Arc::new(ArcSwap::from_pointee(keys::cookies(dir)?));
+        let tls = Arc::new(ArcSwap::from_pointee(server_tls(dir, &config)?));
+        let cluster = Cluster(match &config.node {
+            Some(node) => Some(Nodes::join(dir, &config, node, &store).await?.into()),
+            None => None,
+        });
+        let records = (store.clone(), journal.clone());
+        let travel = Arc::new(
+            Travel::new(dir, cookies.clone(), grids.clone(), records, cluster.clone(), transit).await?,
+        );
+        let partners = Arc::new(Partners {
+            dir: dir.to_owned(),
+            config: config.clone(),
+            policy: policy.clone(),
+            tls: tls.clone(),
+            grids: grids.clone(),
+            store: store.clone(),
+            cluster: cluster.clone(),
+        });
+        let (hosts, ogp) = (Hosts::new(&config).await.into(), Ogp::new(travel.clone()).into());
+        Ok(Self {
+            dir: dir.to_owned(),
+            config,
+            policy,
+            cookies,
+            tls,
+            store,
+            journal,
+            grids,
+            hosts,
+            cluster,
+            travel,
+            ogp,
+            partners,
+        })
+    }
+
+    pub(crate) fn public(&self) -> anyhow::Result<Public> {
+        let services = Services {
+            dir: self.dir.clone(),
+            config: self.config.clone(),
+            policy: self.policy.clone(),
+            grids: self.grids.clone(),
+            hosts: self.hosts.clone(),
+            store: self.store.clone(),
+            journal: self.journal.clone(),
+            cluster: self.cluster.clone(),
+            upstream: Upstream::new(self.grids.own().client, &self.config.upstream, &self.config.public_url)?,
+            deliveries: Default::default(),
+        };
+        Ok(Public {
+            services: services.into(),
+            travel: self.travel.clone(),
+            ogp: self.ogp.clone(),
+            partners: self.partners.clone(),
+        })
+    }
+
+    pub(crate) fn admin(&self) -> Admin {
+        Admin {
+            dir: self.dir.clone(),
+            config: self.config.clone(),
+            policy: self.policy.clone(),
+            grids: self.grids.clone(),
+            store: self.store.clone(),
+            journal: self.journal.clone(),
+            monitor: Monitor { travel: self.travel.clone(), hosts: self.hosts.clone() },
+        }
+    }
+}

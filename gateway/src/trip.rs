@@ -1,0 +1,151 @@
+//! Trips, in the order in which one happens.
+//!
+//! | Call | Module |
+//! |---|---|
+//! | `get_region`, `get_home_region`, `GET /sim/` | [`offer`] issues a cookie; [`outbound`] asks the far grid first |
+//! | `QUERYACCESS` | [`access`] checks it and makes a plan |
+//! | `/homeagent/`, `/foreignagent/` | [`agents`] picks the plan; [`admission`] creates the agent |
+//! | seed, event queue, `PUT`, `DELETE`, UDP | the [`driver`] runs the state machine |
+//! | the avatar's data | [`rez`] stores or vets it; it waits as a [`payload`] |
+//! | a failed second hop | [`rescue`] |
+//! | OGP's request and rez; its place | [`ogp_arrival`] plays the source simulator; [`ogp_move`] the home |
+//!
+//! [`decide`], [`rate`] and [`record`] do no I/O, and are given the time.
+
+pub(crate) mod access;
+mod admission;
+mod admitted;
+pub(crate) mod agents;
+mod comparison;
+mod consent;
+pub(crate) mod cpu;
+pub(crate) mod decide;
+mod diagnosis;
+pub(crate) mod driver;
+mod home_calls;
+pub(crate) mod identity;
+mod inventory;
+pub(crate) mod offer;
+pub(crate) mod ogp_arrival;
+pub(crate) mod ogp_move;
+pub(crate) mod other_nodes;
+pub(crate) mod outbound;
+pub(crate) mod payload;
+mod rate;
+mod record;
+pub(crate) mod report_link;
+mod rescue;
+mod rez;
+pub(crate) mod table;
+pub(crate) mod untracked;
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use arc_swap::ArcSwap;
+use gridward_trust::cookie::{Claims, Keyring};
+use gridward_wire::GridUrl;
+use quick_cache::sync::Cache;
+use tokio::net::UdpSocket;
+use uuid::Uuid;
+
+pub(crate) use self::cpu::work;
+use self::{diagnosis::Inquiries, home_calls::HomeCalls, rate::ArrivalRate, table::Table};
+use crate::{
+    cluster::{Cluster, roster::Load},
+    datadir::{config::Config, policy_file::LivePolicy},
+    grids::{Grids, Links, Target},
+    refusal::{Journal, Refusal},
+    store::{Store, StoreError},
+};
+
+/// Anyone can make a plan, so old ones make way. Losing one costs at most a second attempt.
+const MAX_PLANS: usize = 32_768;
+/// Each is needed only until the same simulator's next call.
+const MAX_FAILED_LOOKUPS: usize = 1024;
+const MAX_ASKED: usize = 1024;
+/// Avatars whose last transit slot is remembered.
+const MAX_SLOT_MEMORIES: usize = 32_768;
+
+/// What trips work with.
+pub(crate) struct Travel {
+    pub(crate) dir: PathBuf,
+    pub(crate) config: Arc<Config>,
+    pub(crate) policy: Arc<LivePolicy>,
+    pub(crate) cookies: Arc<ArcSwap<Keyring>>,
+    pub(crate) grids: Arc<Grids>,
+    pub(crate) store: Store,
+    pub(crate) journal: Journal,
+    pub(crate) cluster: Cluster,
+    pub(crate) links: Links,
+    pub(crate) trips: Table,
+    /// One for each transit slot.
+    pub(crate) sockets: Vec<UdpSocket>,
+    /// The names of those who were last asked for consent. A link has no room for one, and works without.
+    pub(crate) asked: Cache<(Uuid, GridUrl), String>,
+    plans: Cache<Uuid, Plan>,
+    /// Why a departure has a cookie but no plan, by trip.
+    failed_lookups: Cache<Uuid, Refusal>,
+    last_slots: Cache<Uuid, u8>,
+    home_calls: HomeCalls,
+    ogp_moves: ogp_move::OgpMoves,
+    arrivals: ArrivalRate,
+    inquiries: Inquiries,
+}
+
+/// A trip that has a cookie and a target, but no agent yet.
+#[derive(Clone)]
+pub(crate) struct Plan {
+    pub(crate) claims: Claims,
+    pub(crate) target: Target,
+}
+
+impl Travel {
+    pub(crate) async fn new(
+        dir: &Path,
+        cookies: Arc<ArcSwap<Keyring>>,
+        grids: Arc<Grids>,
+        (store, journal): (Store, Journal),
+        cluster: Cluster,
+        sockets: Vec<UdpSocket>,
+    ) -> Result<Self, StoreError> {
+        let config = grids.config.clone();
+        Ok(Self {
+            dir: dir.to_owned(),
+            links: Links::load(store.clone(), config.public_url.clone()).await?.shared(config.node.is_some()),
+            policy: grids.policy.clone(),
+            config,
+            cookies,
+            grids,
+            store,
+            journal,
+            cluster,
+            sockets,
+            trips: Table::default(),
+            asked: cache(MAX_ASKED),
+            plans: cache(MAX_PLANS),
+            failed_lookups: cache(MAX_FAILED_LOOKUPS),
+            last_slots: cache(MAX_SLOT_MEMORIES),
+            home_calls: HomeCalls::new(),
+            ogp_moves: ogp_move::OgpMoves::default(),
+            arrivals: ArrivalRate::default(),
+            inquiries: Inquiries::new(),
+        })
+    }
+
+    /// What the other nodes are told of this one.
+    pub(crate) fn load(&self) -> Load {
+        Load { trips: self.trips.len(), is_stopping: self.trips.is_closing() }
+    }
+}
+
+/// A cache that takes its memory as it fills, and not at the start.
+fn cache<K: Eq + std::hash::Hash, V: Clone>(capacity: usize) -> Cache<K, V> {
+    Cache::with_weighter(capacity.min(256), capacity as u64, quick_cache::UnitWeighter)
+}
+
+pub(crate) fn url_text(url: &GridUrl) -> Option<String> {
+    Some(url.to_string())
+}

@@ -1,0 +1,332 @@
+//! Lets a traveller through: identity, policy, the agent's creation, and the record of it.
+
+use std::{
+    sync::Arc,
+    time::{Instant, SystemTime},
+};
+
+use gridward_transit::{Failure, Hop, Origin};
+use gridward_trust::{
+    audit::{Direction, Entry, Kind},
+    cookie::LIFETIME,
+    policy::{Admission, Crossing, Way},
+};
+use gridward_wire::{GridUrl, agent::CircuitData, http::routes::AgentRoute};
+use serde_json::json;
+use tokio::sync::mpsc;
+use uuid::Uuid;
+
+use super::{
+    Travel, admitted::Admitted, consent, diagnosis, driver, driver::Event, identity, record, table::Trip,
+    url_text,
+};
+use crate::{
+    cluster::messages::TripMessage,
+    grids::{Grid, Relation},
+    http::{
+        Caller,
+        budget::{Reservation, Share},
+    },
+    refusal::Refusal,
+    store::{Change, Login, StoreError},
+};
+
+/// Teleport flags. With `VIA_HG_LOGIN` a region checks the viewer's address and waits for our PUT,
+/// even if an earlier failure left a presence row that makes the gatekeeper think it a login.
+const VIA_HG_LOGIN: u32 = 0x4000_0000;
+pub(super) const VIA_HOME: u32 = 0x20;
+const VIA_LOGIN: u32 = 0x80;
+
+/// The whole life of a trip that has a seat.
+pub(super) async fn run(
+    travel: Arc<Travel>,
+    caller: Caller,
+    route: AgentRoute,
+    circuit: CircuitData,
+    trip: Arc<Trip>,
+    events: mpsc::Receiver<Event>,
+) {
+    // Boxed: what it needs while it runs is not held for the rest of the trip.
+    let admitting = Box::pin(async {
+        let about = about(&travel, &trip, &circuit);
+        // Under an id of its own: the cookie is not spent, and may yet carry a real trip.
+        admit(&travel, &caller, route, circuit, &trip).await.inspect_err(|refusal| {
+            travel.journal.refused(&caller, refusal, Entry { trip: Some(Uuid::new_v4()), ..about });
+        })
+    });
+    match admitting.await {
+        Ok((admitted, hop, recorded)) => {
+            travel.plans.remove(&admitted.id());
+            trip.created.send_replace(Some(Ok(())));
+            driver::drive(admitted, hop, events).await;
+            if !recorded {
+                // The seat is all that says that this cookie is spent.
+                tokio::time::sleep(LIFETIME).await;
+            }
+        }
+        Err(refusal) => _ = trip.created.send_replace(Some(Err(refusal))),
+    }
+    travel.trips.remove(&trip);
+}
+
+async fn admit(
+    travel: &Arc<Travel>,
+    caller: &Caller,
+    route: AgentRoute,
+    mut circuit: CircuitData,
+    trip: &Arc<Trip>,
+) -> Result<(Arc<Admitted>, Hop, bool), Refusal> {
+    let (direction, target) = (trip.plan.claims.direction, &trip.plan.target);
+    // Another call may have spent the cookie and left again since the door looked.
+    if travel.store.is_spent(trip.plan.claims.trip).await? {
+        return Err(StoreError::AlreadySpent.into());
+    }
+    let resident = identify(travel, caller, direction, &mut circuit).await?;
+    let far = (direction == Direction::Departure).then_some(&target.grid.url);
+    let admission =
+        decide(travel, caller, &circuit, far, Some(&target.region.name), resident.is_some()).await?;
+    let hop = target.hop(&circuit).await?;
+
+    // Read now: creating the agent may kick a ghost of this login, whose logout drops the snapshot.
+    let snapshot = match direction {
+        Direction::Homecoming => travel.store.snapshot(trip.login.session).await,
+        _ => Ok(None),
+    };
+
+    let limit = admission.arrivals_per_minute();
+    limit.map(|limit| travel.arrivals.reserve(circuit.home(), limit, Instant::now())).transpose()?;
+    supersede(travel, trip.login.session).await;
+    circuit.set_destination(&target.region);
+    if let Err(refusal) = create(travel, caller, route, trip, &mut circuit).await {
+        limit.inspect(|_| travel.arrivals.cancel(circuit.home()));
+        return Err(refusal);
+    }
+    travel.trips.expect_viewer(trip);
+    if let Some(slot) = trip.slot() {
+        travel.last_slots.insert(trip.login.avatar, slot);
+    }
+    let visitor_of = limit.map(|_| circuit.home().clone());
+    travel.cluster.tell(TripMessage::Admitted { avatar: trip.login.avatar, slot: trip.slot(), visitor_of });
+
+    // Outside a login it is a stock one, and takes more memory than the avatar.
+    if circuit.source().is_some() {
+        circuit.drop_appearance();
+    }
+    // Until now the room was that of the call that brought it.
+    let (text, mut room) = (circuit.to_json(), Reservation::new(Share::Known));
+    let has_room = room.fit_unpacked(text.len());
+    let is_login = circuit.source().is_none() && direction != Direction::Homecoming;
+    let admitted = Arc::new(Admitted {
+        travel: travel.clone(),
+        trip: trip.clone(),
+        origin: if is_login { Origin::Login } else { Origin::Teleport },
+        name: circuit.name(),
+        home: circuit.home().clone(),
+        viewer: circuit.viewer(),
+        circuit: text.as_slice().into(),
+        _room: room,
+        admission,
+        resident,
+        snapshot,
+    });
+    if let Err(refusal) = has_room {
+        super::rescue::close_agent(&admitted, target).await;
+        return Err(refusal.into());
+    }
+    match travel.store.commit(SystemTime::now(), changes(&admitted, caller, &circuit)).await {
+        Ok(()) => Ok((admitted, hop, true)),
+        Err(error) if direction == Direction::Homecoming && error != StoreError::AlreadySpent => {
+            tracing::error!(trip = %admitted.id(), %error, "letting a resident come home unrecorded");
+            Ok((admitted, hop, false))
+        }
+        Err(error) => {
+            super::rescue::close_agent(&admitted, target).await;
+            Err(error.into())
+        }
+    }
+}
+
+/// A resident's login, or `None` for a visitor.
+async fn identify(
+    travel: &Travel,
+    caller: &Caller,
+    direction: Direction,
+    circuit: &mut CircuitData,
+) -> Result<Option<Login>, Refusal> {
+    match direction {
+        Direction::Departure if !caller.own => return Err(Refusal::NotOurSimulator),
+        Direction::Departure if !travel.config.is_us(circuit.home()) => return Ok(None),
+        Direction::Departure => return identity::resident(travel, circuit, true).await.map(Some),
+        Direction::Arrival => return identity::visitor(travel, circuit).await.map(|()| None),
+        Direction::Homecoming => {}
+    }
+    let login = identity::resident(travel, circuit, false).await?;
+    identity::pin_services(travel, circuit).await?;
+    circuit.drop_appearance();
+    Ok(Some(login))
+}
+
+/// The policy's word, with everything known. `far` is the grid of someone going out.
+pub(super) async fn decide(
+    travel: &Travel,
+    caller: &Caller,
+    circuit: &CircuitData,
+    far: Option<&GridUrl>,
+    region: Option<&str>,
+    resident: bool,
+) -> Result<Admission, Refusal> {
+    let (policy, avatar) = (travel.policy.load_full(), circuit.login().avatar);
+    // No block keeps a visitor from going home.
+    if !resident && far == Some(circuit.home()) {
+        return Ok(policy.decide(&Crossing { resident: true, ..Crossing::new(Way::In) }, SystemTime::now())?);
+    }
+    let user_level = user_level(travel, Some(avatar).filter(|_| resident && far.is_some())).await?;
+    let addresses: Vec<_> = circuit.text("client_ip").parse().into_iter().chain([caller.address]).collect();
+    let (source, viewer) = (circuit.source().and_then(|source| source.grid), circuit.viewer());
+    let mut crossing = Crossing {
+        way: if far.is_some() { Way::Out } else { Way::In },
+        grid: far.or(Some(circuit.home())),
+        via: source.as_ref().filter(|source| far.is_none() && !travel.config.is_us(source)),
+        avatar: Some(avatar),
+        addresses: &addresses,
+        viewer: Some(viewer.trim()),
+        mac: Some(circuit.text("mac")),
+        id0: Some(circuit.text("id0")),
+        region,
+        user_level,
+        resident,
+        consented: false,
+        complete: true,
+    };
+    let decision = policy.decide(&crossing, SystemTime::now());
+    if !decision.as_ref().is_err_and(|denial| denial.needs_consent()) {
+        return Ok(decision?);
+    }
+    crossing.consented = travel.store.has_consented(avatar, circuit.home().clone()).await?;
+    match policy.decide(&crossing, SystemTime::now()) {
+        Err(denial) if denial.needs_consent() => {
+            let config = &travel.config;
+            identity::verify(travel, circuit, &config.public_url, |grid| config.is_us(grid)).await?;
+            Err(consent::ask(travel, circuit, denial))
+        }
+        decision => Ok(decision?),
+    }
+}
+
+/// A resident's level, if any rule asks for it and the grid can tell.
+pub(super) async fn user_level(travel: &Travel, resident: Option<Uuid>) -> Result<Option<i32>, Refusal> {
+    match travel.grids.robust().zip(resident).filter(|_| travel.policy.load().uses_user_levels()) {
+        Some((robust, avatar)) => robust.user_level(avatar).await,
+        None => Ok(None),
+    }
+}
+
+/// Ends a trip that this login began and never boarded. Left to time out, it would close the
+/// agent of the newer one.
+pub(super) async fn supersede(travel: &Travel, session: Uuid) {
+    supersede_here(travel, session).await;
+    travel.cluster.ask(TripMessage::Supersede { session }).await;
+}
+
+pub(super) async fn supersede_here(travel: &Travel, session: Uuid) {
+    if let Some(earlier) = travel.trips.latest(session) {
+        let _ = earlier.events.send(Event::Abort(Failure::Superseded)).await;
+    }
+}
+
+async fn create(
+    travel: &Travel,
+    caller: &Caller,
+    route: AgentRoute,
+    trip: &Trip,
+    circuit: &mut CircuitData,
+) -> Result<(), Refusal> {
+    let target = &trip.plan.target;
+    match trip.plan.claims.direction {
+        Direction::Arrival => {
+            circuit.set_teleport_flags(VIA_HG_LOGIN | VIA_LOGIN);
+            match target.grid.foreign_agent(Some(caller.address), circuit).await {
+                Err(refusal) => Err(identity::explain(travel, circuit, refusal).await),
+                created => created,
+            }
+        }
+        Direction::Homecoming => {
+            circuit.set_teleport_flags(VIA_HG_LOGIN | VIA_HOME);
+            circuit.set_gatekeeper(&target.grid.url);
+            target.grid.home_agent(Some(caller.address), circuit).await
+        }
+        Direction::Departure => send_abroad(travel, route, &target.grid, circuit).await,
+    }
+}
+
+async fn send_abroad(
+    travel: &Travel,
+    route: AgentRoute,
+    far: &Grid,
+    circuit: &mut CircuitData,
+) -> Result<(), Refusal> {
+    let (home_calls, session) = (&travel.home_calls, circuit.login().session);
+    let launch = home_calls.begin(session);
+    let failed_before = home_calls.unfinished.get(&(session, far.url.clone())).is_some();
+    home_calls.unfinished.insert((session, far.url.clone()), ());
+    // Told now, since the trip may fail by this node's death.
+    travel.cluster.tell(TripMessage::Unfinished { session, grid: far.url.clone() });
+    // A stock grid keeps the presence row of an arrival that failed, takes the next for a login,
+    // and then wants no PUT (`GatekeeperService.LoginAgent`). A flag prevents this.
+    let needs_flag = failed_before && far.relation == Relation::Stranger;
+
+    // A standalone has made its token already. That will do, unless a stored link had it made
+    // for the departures listener.
+    let token = identity::token_grid(circuit.text("service_session_id"));
+    if route == AgentRoute::Foreign && token.is_some_and(|grid| !travel.config.is_departures(&grid)) {
+        if needs_flag {
+            circuit.set_teleport_flags(VIA_HG_LOGIN | VIA_LOGIN);
+        }
+        return diagnosis::explained(travel, circuit, &far.url, far.foreign_agent(None, circuit)).await;
+    }
+    circuit.set_gatekeeper(&far.url);
+    let home = travel.grids.at(circuit.home())?;
+    diagnosis::explained(travel, circuit, &far.url, home.home_agent(None, circuit)).await?;
+
+    // The home cannot be told to send the flag, so the agent is created once more, with it.
+    if let Some(token) = launch.token().filter(|_| needs_flag) {
+        let mut again = circuit.clone();
+        again.set_token(&token);
+        again.set_teleport_flags(VIA_HG_LOGIN | VIA_LOGIN);
+        far.foreign_agent(None, &again).await?;
+    }
+    Ok(())
+}
+
+/// Everything that must be on disk before the source is told yes.
+fn changes(admitted: &Admitted, caller: &Caller, circuit: &CircuitData) -> Vec<Change> {
+    let Admitted { travel, trip, admission, resident, .. } = admitted;
+    let (claims, session) = (&trip.plan.claims, trip.login.session);
+    let way = if claims.berth.is_some() { "transit" } else { "direct" };
+    let mut lookup = json!({ "region_id": claims.region, "way": way, "partner": claims.asker });
+    if claims.direction == Direction::Departure {
+        record::name_simulator(&mut lookup, caller, circuit);
+    }
+    let mut entry = record::admission(about(travel, trip, circuit), admission);
+    // Where a resident comes from is what we noted, and not what the caller claims.
+    if let Some(grid) = resident.as_ref().and_then(|login| login.abroad_at.as_ref())
+        && claims.direction == Direction::Homecoming
+    {
+        entry.from = url_text(grid);
+    }
+    let mut changes = vec![
+        Change::Spend { trip: claims.trip, expires: claims.expires },
+        Change::Record(Entry { detail: lookup, ..admitted.entry(Kind::Lookup) }),
+    ];
+    changes.extend(match claims.direction == Direction::Departure && resident.is_some() {
+        true => record::departure(session, true, claims.grid.clone(), entry),
+        false => vec![Change::Record(entry)],
+    });
+    changes
+}
+
+fn about(travel: &Travel, trip: &Trip, circuit: &CircuitData) -> Entry {
+    let claims = &trip.plan.claims;
+    let about = record::describe(&travel.config.public_url, claims.direction, circuit, Some(&claims.grid));
+    Entry { trip: Some(claims.trip), region: Some(trip.plan.target.region.name.clone()), ..about }
+}

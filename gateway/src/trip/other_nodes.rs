@@ -1,0 +1,25 @@
+//! What this node does for a traveller whose call has reached another. See [`crate::nodes`].
+
+use std::time::Instant;
+
+use super::{Travel, admission};
+use crate::cluster::messages::TripMessage;
+
+pub(crate) async fn hear(travel: &Travel, message: TripMessage) -> bool {
+    match message {
+        TripMessage::Verified { session, token } => return travel.home_calls.verified(session, &token),
+        TripMessage::LeadsTo { session, grid } => return travel.ogp_moves.lead_to(session, Some(&grid)),
+        TripMessage::Supersede { session } => admission::supersede_here(travel, session).await,
+        TripMessage::Admitted { avatar, slot, visitor_of } => {
+            slot.into_iter().for_each(|slot| travel.last_slots.insert(avatar, slot));
+            visitor_of.iter().for_each(|home| _ = travel.arrivals.reserve(home, u32::MAX, Instant::now()));
+        }
+        TripMessage::Inquired { session, heard } => travel.inquiries.note(session, heard),
+        TripMessage::Early { session, grid } => travel.home_calls.early.insert(session, grid),
+        TripMessage::Unfinished { session, grid } => travel.home_calls.unfinished.insert((session, grid), ()),
+        TripMessage::Finished { session, grid } => {
+            drop(travel.home_calls.unfinished.remove(&(session, grid)))
+        }
+    }
+    true
+}

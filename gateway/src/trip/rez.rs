@@ -1,0 +1,180 @@
+//! The avatar's data on its way through: Vetted Derez going out, Vetted Rez coming in.
+
+use std::{sync::Arc, time::SystemTime};
+
+use gridward_trust::{
+    Mode,
+    audit::{Direction, Entry, Kind},
+    cookie::Rejection,
+    vetting,
+    vetting::Vetted,
+};
+use gridward_wire::{avatar::AvatarData, gzip, xmlrpc::Struct};
+use serde_json::{Value, json};
+
+use super::{
+    admitted::Admitted,
+    comparison,
+    cpu::work_on,
+    payload,
+    payload::{Callback, PackedAvatar, Payload, Sent},
+    record, report_link,
+    rescue::Leg,
+};
+use crate::{
+    http::budget::{Reservation, Share},
+    refusal::Refusal,
+    store::{Change, Login},
+};
+
+/// Reads, stores or vets the source's PUT. When this returns, the viewer may move.
+pub(super) async fn receive(
+    admitted: &Admitted,
+    leg: &Leg,
+    packed_avatar: PackedAvatar,
+) -> Result<Payload, Refusal> {
+    let (original, mut room) = packed_avatar.clone().open(Some(Reservation::new(Share::Known))).await?;
+    // The stock handler believes the body and not the path.
+    let login = admitted.trip.login;
+    if (original.agent(), original.session()) != (login.avatar, login.session) {
+        let reason = Some("The avatar data names another avatar or login.".into());
+        let entry = Entry { verdict: Some("suspicious".into()), reason, ..admitted.entry(Kind::Refusal) };
+        admitted.travel.store.note(SystemTime::now(), entry);
+        return Err(Rejection::OtherAvatar.into());
+    }
+    let callback = original.callback().and_then(|url| Callback::check(url, login.avatar));
+
+    let (vetted, changes) = match (admitted.direction(), &admitted.resident) {
+        (Direction::Departure, _) => (None, derez(admitted, original.clone(), packed_avatar.clone()).await?),
+        (_, Some(login)) => rez_resident(admitted, login, original.clone()).await?,
+        (_, None) => rez_visitor(admitted, original.clone()).await?,
+    };
+    let (cleared, notice) = vetted.map_or((original, None), |vetted| (vetted.avatar, vetted.notice));
+    // Packed while the disk is waited for, so that it is ready when the viewer is.
+    let (recorded, cleared) = tokio::join!(
+        admitted.travel.store.commit(SystemTime::now(), changes),
+        payload::pack(admitted, leg, cleared)
+    );
+    if let Err(error) = recorded {
+        if admitted.direction() != Direction::Homecoming {
+            return Err(error.into());
+        }
+        tracing::error!(trip = %admitted.id(), %error, "a resident comes home vetted, but unrecorded");
+    }
+    let cleared = cleared?;
+    room.iter_mut().try_for_each(|room| room.fit_unpacked(cleared.len()))?;
+    Ok(Payload {
+        sent: Some(Arc::new(Sent { original: packed_avatar, cleared, _room: room })),
+        callback,
+        notice,
+    })
+}
+
+/// Sends an instant message, which stays in the viewer's history where an alert would vanish.
+pub(super) async fn tell_traveller(admitted: &Admitted, notice: &str) {
+    /// A message from an object: shown in local chat, with nobody to reply to.
+    const FROM_OBJECT: &str = "Ew==";
+    const ZERO_BYTE: &str = "AA==";
+    let seconds = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs();
+    let message = Struct::default()
+        .with("from_agent_id", admitted.id())
+        .with("from_agent_name", "Gridward")
+        .with("to_agent_id", admitted.trip.login.avatar)
+        .with("im_session_id", admitted.id())
+        .with("timestamp", seconds)
+        .with("message", report_link::append(&admitted.travel, admitted.id(), notice))
+        .with("dialog", FROM_OBJECT)
+        .with("from_group", "FALSE")
+        .with("offline", ZERO_BYTE)
+        .with("parent_estate_id", 0)
+        .with("region_id", admitted.target().region.id)
+        .with("binary_bucket", ZERO_BYTE);
+    let message = ["position_x", "position_y", "position_z"]
+        .iter()
+        .fold(message, |message, axis| message.with(axis, 0));
+    let sent = admitted.travel.grids.own().rpc("grid_instant_message", message).await;
+    let told = sent.is_ok_and(|answer| answer.is_true("success"));
+    admitted.note(if told { "traveller-told" } else { "traveller-not-told" }, None);
+}
+
+async fn derez(
+    admitted: &Admitted,
+    avatar: AvatarData,
+    packed_avatar: PackedAvatar,
+) -> Result<Vec<Change>, Refusal> {
+    let (is_resident, size) = (admitted.resident.is_some(), avatar.size());
+    let packed = move || {
+        if packed_avatar.gzipped { packed_avatar.bytes } else { gzip::deflate(&packed_avatar.bytes).into() }
+    };
+    let pack = move || (json!(vetting::manifest(&avatar)), is_resident.then(packed));
+    Ok(match work_on(size, pack).await? {
+        (detail, None) => vec![Change::Record(Entry { detail, ..admitted.entry(Kind::Manifest) })],
+        (manifest, Some(packed)) => {
+            record::snapshot(admitted.trip.login.session, packed, manifest, admitted.entry(Kind::Snapshot))
+        }
+    })
+}
+
+async fn rez_resident(
+    admitted: &Admitted,
+    login: &Login,
+    after: AvatarData,
+) -> Result<(Option<Vetted>, Vec<Change>), Refusal> {
+    let travel = &admitted.travel;
+    let mode = comparison::mode_after(travel, login.avatar, &login.visited).await;
+    if mode == Mode::Off {
+        return Ok((None, Vec::new()));
+    }
+    // By OGP, which goes the direct way, one of our own regions gives the avatar up only after the
+    // agent has been created.
+    let newer = match (&admitted.snapshot, admitted.trip.slot()) {
+        (Ok(Some(_)), Some(_)) => None,
+        _ => travel.store.snapshot(admitted.trip.login.session).await.ok().flatten(),
+    };
+    let snapshot = newer.map_or_else(|| admitted.snapshot.clone(), |newer| Ok(Some(newer)));
+    let before = match snapshot {
+        // Outside the budget: filling that must not be a way to be vetted without the snapshot.
+        Ok(Some(bytes)) => {
+            PackedAvatar { bytes, gzipped: true }.open(None).await.map(|(before, _)| Some(before))
+        }
+        Ok(None) => Ok(None),
+        Err(error) => Err(error.into()),
+    };
+    let before = before.unwrap_or_else(|error| {
+        tracing::error!(trip = %admitted.id(), %error, "cannot read the snapshot; vetting without it");
+        None
+    });
+    let (vetted, worn) = comparison::compare(travel, login.avatar, before, after, mode).await?;
+    Ok(put_on_record(admitted, vetted, mode, worn))
+}
+
+async fn rez_visitor(
+    admitted: &Admitted,
+    after: AvatarData,
+) -> Result<(Option<Vetted>, Vec<Change>), Refusal> {
+    let (limits, mode) = (admitted.admission.limits(), admitted.admission.vetting());
+    let (detail, vetted) = work_on(after.size(), move || {
+        (json!(vetting::manifest(&after)), vetting::visitor(after, limits, mode))
+    })
+    .await?;
+    let (vetted, mut changes) = if mode == Mode::Off {
+        (None, Vec::new())
+    } else {
+        put_on_record(admitted, vetted, mode, Value::Null)
+    };
+    changes.insert(0, Change::Record(Entry { detail, ..admitted.entry(Kind::Manifest) }));
+    Ok((vetted, changes))
+}
+
+fn put_on_record(
+    admitted: &Admitted,
+    mut vetted: Vetted,
+    mode: Mode,
+    worn: Value,
+) -> (Option<Vetted>, Vec<Change>) {
+    let Vetted { report, held, .. } = &mut vetted;
+    tracing::info!(trip = %admitted.id(), verdict = %report.verdict, held = held.len(), "vetted");
+    admitted.travel.journal.metrics.vetted(report.verdict, held.len());
+    let changes = record::vetting(report, std::mem::take(held), mode, worn, admitted.entry(Kind::Vetting));
+    (Some(vetted), changes)
+}
