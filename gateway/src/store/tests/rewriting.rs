@@ -15,11 +15,15 @@ const CATALOGUE: &str = "
 
 /// Does one step, as a process that starts for it and is killed after it.
 async fn step(store: &Fixture) -> Progress {
+    step_of(store.beside()).await
+}
+
+async fn step_of(store: Store) -> Progress {
     let step = |db: &mut sql::Connection| match db {
         sql::Connection::Postgres(db) => rewrite::step(db),
         sql::Connection::Sqlite(_) => unreachable!(),
     };
-    store.beside().0.chores.lend(step).await.unwrap()
+    store.0.chores.lend(step).await.unwrap()
 }
 
 fn query(store: &Fixture, sql: &str) -> Vec<String> {
@@ -112,4 +116,28 @@ async fn a_copy_that_lacks_rows_never_takes_the_tables_place() {
     let found = store.check().await;
     assert_eq!((found.faults, found.records), (vec![], 4));
     assert_eq!(query(&store, "SELECT count(*) FROM scrub_due"), ["0"]);
+}
+
+#[tokio::test]
+async fn a_gateway_in_another_schema_takes_no_part() {
+    if !has_server() {
+        return;
+    }
+    let store = Fixture::on(Engine::Postgres);
+    store.sql("CREATE SCHEMA other; INSERT INTO scrub_due VALUES (1)");
+    let url = format!("{}&options=-csearch_path%3Dother", store.site.server.as_ref().unwrap().url).into();
+    let other = Store::open_with(store.site.dir.path(), Some(&url), store.site.key.clone()).unwrap();
+    step(&store).await;
+    assert!(matches!(step_of(other).await, Progress::Blocked));
+}
+
+#[tokio::test]
+async fn default_privileges_open_no_table_that_was_closed() {
+    if !has_server() {
+        return;
+    }
+    let store = Fixture::on(Engine::Postgres);
+    store.sql("ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO pg_monitor");
+    store.erase(day(1), ADA).await.unwrap();
+    assert_eq!(query(&store, "SELECT has_table_privilege('pg_monitor', 'records', 'SELECT')"), ["f"]);
 }

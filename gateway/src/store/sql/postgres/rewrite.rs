@@ -52,6 +52,10 @@ fn advance(session: &Session, tx: &Transaction) -> Result<Progress, StoreError> 
     if !tx.exists("SELECT 1 FROM pg_namespace WHERE nspname = 'gridward_rewrite'", ())? {
         return start(session, tx);
     }
+    // Another gateway may keep its tables in another schema of this database.
+    if !tx.exists("SELECT 1 FROM gridward_rewrite.due WHERE home = current_schema()", ())? {
+        return Ok(Progress::Blocked);
+    }
     let next = "SELECT name, stage, batch FROM gridward_rewrite.plan ORDER BY place LIMIT 1";
     let next: Option<(String, String, i64)> =
         tx.first(next, (), |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)))?;

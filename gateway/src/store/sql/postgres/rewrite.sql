@@ -2,8 +2,8 @@
 
 CREATE SCHEMA gridward_rewrite;
 
--- The last request for a scrub that this rewrite answers.
-CREATE TABLE gridward_rewrite.due AS SELECT max(seq) AS seq FROM scrub_due;
+-- The last request for a scrub that this rewrite answers, and the schema whose tables it copies.
+CREATE TABLE gridward_rewrite.due AS SELECT max(seq) AS seq, current_schema() AS home FROM scrub_due;
 
 -- The tables that are left. Each goes through the stages new, mirrored, copied and compared.
 CREATE TABLE gridward_rewrite.plan (
@@ -96,6 +96,11 @@ BEGIN
         SELECT format('SELECT setval(%L, %s)', pg_get_serial_sequence('gridward_rewrite.' || source, attname), used)
         FROM pg_attribute, pg_sequence_last_value(pg_get_serial_sequence(source, attname)) AS used
         WHERE attrelid = original AND attidentity != '' AND used IS NOT NULL
+    ) || ARRAY(
+        -- Default privileges may have given the copy a grant that the table does not have.
+        SELECT format('REVOKE ALL ON %s FROM %s', oid::regclass,
+                      CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END)
+        FROM pg_class, aclexplode(relacl) WHERE oid = ('gridward_rewrite.' || source)::regclass AND grantee != relowner
     ) || ARRAY(
         SELECT format('ALTER TABLE %s DROP CONSTRAINT %I', conrelid::regclass, conname)
         FROM pg_constraint WHERE confrelid = original
