@@ -12,7 +12,7 @@ use gridward_practice::Kind;
 use tempfile::TempDir;
 
 use crate::{
-    scratch::{Scratch, has_server},
+    scratch::Scratch,
     support::{Site, gridward, route, stock, traveller},
 };
 
@@ -40,10 +40,8 @@ fn assert_refused(dir: &Path, command: &[&str], cause: &str) -> String {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "needs PostgreSQL in GRIDWARD_TEST_POSTGRES"]
 async fn a_resident_leaves_on_sqlite_and_is_vetted_home_on_postgres_and_again_after_a_restore() {
-    if !has_server() {
-        return;
-    }
     let (first, second, backup) = (Scratch::new(), Scratch::new(), TempDir::new().unwrap());
     let (mut site, far) = (Site::start(Kind::Robust).await, stock(Kind::Standalone));
     let (mut resident, away) = (traveller(&site.grid).await, site.departure(&far, "Plaza"));
@@ -101,15 +99,11 @@ fn with_the_server_down_every_command_says_so_and_none_falls_back_to_a_file() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL in GRIDWARD_TEST_POSTGRES"]
 fn the_password_may_come_from_the_environment() {
-    if !has_server() {
-        return;
-    }
     let (dir, server) = (initialised(), Scratch::new());
     let config: tokio_postgres::Config = server.url.parse().unwrap();
-    let Some(password) = config.get_password() else {
-        return eprintln!("skipped: the server has no password");
-    };
+    let password = config.get_password().expect("the test server has a password");
     let (_, place) = server.url.split_once('@').unwrap();
     set_database(dir.path(), &format!("postgresql://{}@{place}", config.get_user().unwrap()));
     assert_refused(dir.path(), &["who"], "password");
@@ -137,10 +131,8 @@ fn holds(file: &Path, text: &str) -> bool {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "needs PostgreSQL in GRIDWARD_TEST_POSTGRES"]
 async fn a_backup_acts_on_its_own_file_until_it_is_restored() {
-    if !has_server() {
-        return;
-    }
     let (server, backups) = (Scratch::new(), TempDir::new().unwrap());
     let ((site, avatar), backup) = (moved_to(&server).await, backups.path().join("monday"));
     let file = backup.join("gridward.db");
@@ -161,10 +153,8 @@ async fn a_backup_acts_on_its_own_file_until_it_is_restored() {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "needs PostgreSQL in GRIDWARD_TEST_POSTGRES"]
 async fn an_erasure_reaches_the_file_that_a_move_left_or_names_it() {
-    if !has_server() {
-        return;
-    }
     let server = Scratch::new();
     let (site, avatar) = moved_to(&server).await;
     let [first, second] = [1, 2].map(|n| site.dir.path().join(format!("gridward.db.moved-{n}")));

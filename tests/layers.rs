@@ -20,8 +20,8 @@ const ORDER: [&str; 16] = [
     "grids",
     "refusal",
     "store",
-    "http",
     "datadir",
+    "http",
     "metrics",
 ];
 

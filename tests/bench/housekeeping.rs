@@ -16,7 +16,7 @@ use gridward_trust::audit::{self, Direction, Entry, Head, Outcome, Timestamp};
 use rusqlite::{Connection, params};
 use uuid::Uuid;
 
-use self::scratch::{Scratch, has_server};
+use self::scratch::{Scratch, VARIABLE};
 use crate::{
     setting,
     support::{Site, command, stock},
@@ -46,7 +46,7 @@ pub(crate) async fn run() {
     println!("{stored} trips, {} MB", fs::metadata(&file).unwrap().len() / 1_000_000);
 
     let mut config: toml::Table = fs::read_to_string(&path).unwrap().parse().unwrap();
-    let server = has_server().then(Scratch::new);
+    let server = std::env::var_os(VARIABLE).map(|_| Scratch::new());
     if let Some(server) = &server {
         config.insert("database".into(), server.url.clone().into());
         fs::write(&path, config.to_string()).unwrap();

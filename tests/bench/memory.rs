@@ -53,7 +53,7 @@ pub(crate) async fn run() {
     let home = tokio::spawn(agree_to_everything(home));
     let to_home = |config: String| config.replace("\nupstream = ", &format!("\n{upstream}"));
     let mut site = Site::start_with(Kind::Robust, |grid, _| grid, to_home).await;
-    let mut serve = serve_with_faketime(&site).unwrap_or_else(|| panic!("this part needs libfaketime"));
+    let mut serve = serve_with_faketime(&site);
     serve.env("FAKETIME", "+1h x0.02").env("FAKETIME_DONT_FAKE_MONOTONIC", "0");
     site.restart_as(serve).await;
 

@@ -235,9 +235,10 @@ async fn a_large_reply_passes_whole_over_tls() {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "needs libfaketime"]
 async fn a_grid_that_never_answers_is_asked_once_and_then_given_up() {
     let (mut site, heard) = start().await;
-    let Some(mut serve) = serve_with_faketime(&site) else { return eprintln!("skipped: no libfaketime") };
+    let mut serve = serve_with_faketime(&site);
     serve.env("FAKETIME", format!("+0 x{CLOCK_SPEED}")).env("FAKETIME_DONT_FAKE_MONOTONIC", "0");
     site.restart_as(serve).await;
     let ask = async |name: &str| {

@@ -16,9 +16,10 @@ use crate::{
 };
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "needs libfaketime"]
 async fn a_jump_of_the_clock_either_way_costs_only_the_cookies_not_yet_used() {
     let (Wired { mut site, simulator, robust: _robust }, far) = (Wired::start().await, stock(Kind::Robust));
-    let Some(mut serve) = serve_with_faketime(&site) else { return eprintln!("skipped: no libfaketime") };
+    let mut serve = serve_with_faketime(&site);
     let (clock, draft) = (site.dir.path().join("clock"), site.dir.path().join("clock.new"));
     let set_clock = |offset| fs::write(&draft, offset).and_then(|()| fs::rename(&draft, &clock)).unwrap();
     set_clock("+0");
@@ -66,6 +67,7 @@ async fn a_jump_of_the_clock_either_way_costs_only_the_cookies_not_yet_used() {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "needs user namespaces"]
 async fn on_a_full_disk_only_residents_coming_home_get_through_until_there_is_room() {
     // Mounts that only the gateway sees, and that go with it.
     let private = |script: &str| {
@@ -73,9 +75,6 @@ async fn on_a_full_disk_only_residents_coming_home_get_through_until_there_is_ro
         command.args(["--map-root-user", "--mount", "sh", "-ec", script]);
         command
     };
-    if !private("true").status().is_ok_and(|status| status.success()) {
-        return eprintln!("skipped: no user namespaces");
-    }
     let (mut site, far) = (Site::start(Kind::Robust).await, stock(Kind::Robust));
     let (away, dir) = (site.departure(&far, "Plaza"), site.dir.path().to_owned());
     // Its log is on a full disk from the start.
@@ -125,6 +124,7 @@ async fn on_a_full_disk_only_residents_coming_home_get_through_until_there_is_ro
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "needs libfaketime"]
 async fn starts_with_the_date_400_days_ahead_remove_nothing() {
     let (mut site, far) = (Site::start(Kind::Robust).await, stock(Kind::Robust));
     let mut resident = traveller(&site.grid).await;
@@ -133,7 +133,7 @@ async fn starts_with_the_date_400_days_ahead_remove_nothing() {
 
     let db = rusqlite::Connection::open(site.dir.path().join("gridward.db")).unwrap();
     for _ in 0..2 {
-        let Some(mut serve) = serve_with_faketime(&site) else { return eprintln!("skipped: no libfaketime") };
+        let mut serve = serve_with_faketime(&site);
         serve.env("FAKETIME", "+400d").envs(["DONT_FAKE_MONOTONIC", "NO_FAKE_STAT"].map(|key| (key, "1")));
         site.kill();
         // A sweep ends by answering this request for a scrub.

@@ -21,8 +21,9 @@ fn showing(key: &str, server: &str) -> rustls::ClientConfig {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "needs PostgreSQL in GRIDWARD_TEST_POSTGRES"]
 async fn only_a_listed_balancer_can_name_the_caller_and_it_must() {
-    let Some(pair) = Pair::start(Kind::Robust).await else { return };
+    let pair = Pair::start(Kind::Robust).await;
     let (outsider, direct) = (address(), format!("{}:8002", pair.a.ip).parse().unwrap());
     let hello = async |server, from, header: &str| {
         let (mut stream, mut reply) = (connect(server, from).await, String::new());
@@ -43,8 +44,9 @@ async fn only_a_listed_balancer_can_name_the_caller_and_it_must() {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "needs PostgreSQL in GRIDWARD_TEST_POSTGRES"]
 async fn a_call_that_is_passed_on_keeps_its_address_and_no_outsider_can_name_another() {
-    let Some(pair) = Pair::start(Kind::Robust).await else { return };
+    let pair = Pair::start(Kind::Robust).await;
     let (Pair { a, b, ip, .. }, banned) = (&pair, address());
     assert_eq!(a.run(&["trust", "set", &banned.to_string(), "blocked"]).0, 0);
     eventually("the ban", async || (look_up(a).from(banned).send().await.status == 403).then_some(())).await;
@@ -87,8 +89,9 @@ async fn a_call_that_is_passed_on_keeps_its_address_and_no_outsider_can_name_ano
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "needs PostgreSQL in GRIDWARD_TEST_POSTGRES"]
 async fn a_partner_invited_at_one_node_is_known_by_its_key_at_both_even_after_a_rotation() {
-    let Some(pair) = Pair::start(Kind::Robust).await else { return };
+    let pair = Pair::start(Kind::Robust).await;
     let (Pair { a, b, .. }, partner) = (&pair, Site::start(Kind::Robust).await);
     let code = a.run(&["trust", "invite"]).1["code"].as_str().unwrap().to_owned();
     let has_invite = || {

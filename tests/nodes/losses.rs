@@ -19,8 +19,9 @@ use crate::{
 const LOST: &str = "The gateway that held this teleport has stopped. Please try again.";
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "needs PostgreSQL in GRIDWARD_TEST_POSTGRES"]
 async fn a_killed_node_costs_only_its_own_trips_and_comes_back() {
-    let (Some(mut pair), far) = (Pair::start(Kind::Robust).await, stock(Kind::Robust)) else { return };
+    let (mut pair, far) = (Pair::start(Kind::Robust).await, stock(Kind::Robust));
     let (status, doctor) = pair.b.run(&["doctor"]);
     assert!(status == 0 && doctor.to_string().contains("In touch with every node"), "{doctor}");
     assert_eq!(pair.b.run(&["status"]).1["nodes"]["serving"].as_array().unwrap().len(), 2);
@@ -46,8 +47,9 @@ async fn a_killed_node_costs_only_its_own_trips_and_comes_back() {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "needs PostgreSQL in GRIDWARD_TEST_POSTGRES"]
 async fn a_traveller_whose_node_dies_in_mid_trip_stays_and_leaves_by_the_other() {
-    let (Some(pair), far) = (Pair::start(Kind::Robust).await, stock(Kind::Robust)) else { return };
+    let (pair, far) = (Pair::start(Kind::Robust).await, stock(Kind::Robust));
     let (mut resident, search) = (traveller(&pair.grid).await, pair.departure(&far, "Docks"));
     pair.only_on("departures", &pair.a);
     // The agent has been created abroad, and the avatar is about to be sent.
@@ -66,8 +68,9 @@ async fn a_traveller_whose_node_dies_in_mid_trip_stays_and_leaves_by_the_other()
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "needs PostgreSQL in GRIDWARD_TEST_POSTGRES"]
 async fn a_node_that_dies_while_another_has_the_viewer_leaves_the_source_no_copy() {
-    let (Some(mut pair), far) = (Pair::start(Kind::Robust).await, stock(Kind::Robust)) else { return };
+    let (mut pair, far) = (Pair::start(Kind::Robust).await, stock(Kind::Robust));
     let (mut resident, search) = (traveller(&pair.grid).await, pair.departure(&far, "Docks"));
     // The trip is b's, and its calls go by way of a.
     pair.only(&pair.a);
@@ -85,8 +88,9 @@ async fn a_node_that_dies_while_another_has_the_viewer_leaves_the_source_no_copy
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "needs PostgreSQL in GRIDWARD_TEST_POSTGRES"]
 async fn a_call_for_a_node_that_has_frozen_is_refused_and_not_left_waiting() {
-    let Some(Pair { a, b, .. }) = &Pair::start(Kind::Robust).await else { return };
+    let Pair { a, b, .. } = &Pair::start(Kind::Robust).await;
     let found = look_up(a).send().await.json();
     assert_eq!(query(b, &found).send().await.json()["success"], true);
     a.signal("STOP");
@@ -100,8 +104,9 @@ async fn a_call_for_a_node_that_has_frozen_is_refused_and_not_left_waiting() {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "needs PostgreSQL in GRIDWARD_TEST_POSTGRES"]
 async fn a_stopping_node_fails_its_check_finishes_its_trip_and_is_not_missed() {
-    let (Some(mut pair), far) = (Pair::start(Kind::Robust).await, stock(Kind::Robust)) else { return };
+    let (mut pair, far) = (Pair::start(Kind::Robust).await, stock(Kind::Robust));
     pair.only(&pair.b);
     pair.only_on("departures", &pair.a);
     let (mut resident, search) = (traveller(&pair.grid).await, pair.departure(&far, "Docks"));
@@ -127,8 +132,9 @@ async fn a_stopping_node_fails_its_check_finishes_its_trip_and_is_not_missed() {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "needs PostgreSQL in GRIDWARD_TEST_POSTGRES"]
 async fn without_the_database_nodes_refuse_edits_and_still_pass_logins_until_it_is_back() {
-    let (Some(pair), far) = (Pair::start(Kind::Robust).await, stock(Kind::Robust)) else { return };
+    let (pair, far) = (Pair::start(Kind::Robust).await, stock(Kind::Robust));
     let policy = pair.a.read("policy.toml");
     let name = &pair.database.name;
     on_server(&format!("ALTER DATABASE {name} ALLOW_CONNECTIONS false"));
@@ -149,6 +155,7 @@ async fn without_the_database_nodes_refuse_edits_and_still_pass_logins_until_it_
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "needs PostgreSQL in GRIDWARD_TEST_POSTGRES"]
 async fn the_webhook_hears_of_each_thing_once_and_from_whichever_node_is_left() {
     let (listener, heard) =
         (TcpListener::bind("127.0.0.1:0").await.unwrap(), Arc::new(Mutex::new(String::new())));
@@ -162,7 +169,7 @@ async fn the_webhook_hears_of_each_thing_once_and_from_whichever_node_is_left() 
             let _ = stream.write_all(b"HTTP/1.1 204 No Content\r\nConnection: close\r\n\r\n").await;
         }
     });
-    let Some(mut pair) = Pair::start_with(Kind::Robust, &webhook).await else { return };
+    let mut pair = Pair::start_with(Kind::Robust, &webhook).await;
     assert_eq!(pair.b.run(&["trust", "set", "*.spam.example", "blocked"]).0, 0);
     let alerts = |host: &str| heard.lock().matches(&format!("\"grid\":\"http://{host}.spam.example")).count();
     let refuse = async |node: &Node, host: &str| {

@@ -12,7 +12,7 @@ use gridward_practice::{Grid, Kind};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::scratch::{Scratch, has_server};
+use crate::scratch::Scratch;
 use crate::support::{
     address, builder, command, eventually, gridward,
     http::{Request, request},
@@ -44,14 +44,13 @@ pub(crate) struct Node {
 struct Process(Child);
 
 impl Pair {
-    /// `None` where there is no PostgreSQL to test with.
-    pub(crate) async fn start(kind: Kind) -> Option<Self> {
+    pub(crate) async fn start(kind: Kind) -> Self {
         Self::start_with(kind, "").await
     }
 
     /// `more` ends each node's config.
-    pub(crate) async fn start_with(kind: Kind, more: &str) -> Option<Self> {
-        let (database, ip, balancer) = (has_server().then(Scratch::new)?, address(), address());
+    pub(crate) async fn start_with(kind: Kind, more: &str) -> Self {
+        let (database, ip, balancer) = (Scratch::new(), address(), address());
         let builder = builder(kind, ip).public_url(format!("{ip}:8002").parse().unwrap()).with_ogp();
         let (mut a, mut b) = (Node::new("a", ip, 8011), Node::new("b", ip, 8012));
         let mut init = vec![format!("--public-url={ip}:8002"), format!("--upstream={}", builder.inner_url())];
@@ -76,7 +75,7 @@ impl Pair {
         let _haproxy = haproxy(&a, &b, ip, balancer);
         let pair = Self { a, b, grid, ip, balancer, _haproxy, database };
         eventually("the balancer", async || TcpStream::connect((ip, 8013)).ok()).await;
-        Some(pair)
+        pair
     }
 
     /// Has the balancer send every call to `node`, those on open connections too.

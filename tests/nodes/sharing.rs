@@ -24,8 +24,9 @@ async fn answers(node: &Node, home: &str, status: u16) {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "needs PostgreSQL in GRIDWARD_TEST_POSTGRES"]
 async fn a_block_by_command_console_or_hand_refuses_on_the_other_node() {
-    let (Some(pair), far) = (Pair::start(Kind::Robust).await, stock(Kind::Robust)) else { return };
+    let (pair, far) = (Pair::start(Kind::Robust).await, stock(Kind::Robust));
     let (Pair { a, b, .. }, home) = (&pair, far.url().to_string());
     pair.only(b);
     assert_eq!(a.run(&["trust", "set", &home, "blocked", "--message", "Closed for repairs."]).0, 0);
@@ -48,8 +49,9 @@ async fn a_block_by_command_console_or_hand_refuses_on_the_other_node() {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "needs PostgreSQL in GRIDWARD_TEST_POSTGRES"]
 async fn edits_made_at_once_on_both_nodes_are_all_kept() {
-    let Some(pair) = Pair::start(Kind::Robust).await else { return };
+    let pair = Pair::start(Kind::Robust).await;
     let hosts = |node: &Node| {
         (0..6).map(|number| format!("n{number}.of-{}.example", node.ip.to_bits())).collect::<Vec<_>>()
     };
@@ -69,8 +71,9 @@ async fn edits_made_at_once_on_both_nodes_are_all_kept() {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "needs PostgreSQL in GRIDWARD_TEST_POSTGRES"]
 async fn a_broken_edit_spreads_nowhere_and_is_kept_when_a_good_one_overtakes_it() {
-    let Some(Pair { a, b, .. }) = &Pair::start(Kind::Robust).await else { return };
+    let Pair { a, b, .. } = &Pair::start(Kind::Robust).await;
     let (good, token) = (a.read("policy.toml"), a.read("keys/admin.token"));
     a.write("policy.toml", &format!("{good}[grids.half"));
     a.logs("the other nodes do not get policy.toml").await;
@@ -87,8 +90,9 @@ async fn a_broken_edit_spreads_nowhere_and_is_kept_when_a_good_one_overtakes_it(
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "needs PostgreSQL in GRIDWARD_TEST_POSTGRES"]
 async fn cookies_are_good_at_both_nodes_all_through_a_rotation() {
-    let Some(Pair { a, b, .. }) = &Pair::start(Kind::Robust).await else { return };
+    let Pair { a, b, .. } = &Pair::start(Kind::Robust).await;
     // A cookie begins with the id of its key.
     let key =
         |found: &serde_json::Value| String::from_iter(found["cookie"].as_str().unwrap().chars().take(5));
@@ -108,8 +112,9 @@ async fn cookies_are_good_at_both_nodes_all_through_a_rotation() {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "needs PostgreSQL in GRIDWARD_TEST_POSTGRES"]
 async fn a_node_that_does_not_fit_is_told_why() {
-    let Some(mut pair) = Pair::start(Kind::Robust).await else { return };
+    let mut pair = Pair::start(Kind::Robust).await;
     let Pair { a, b, balancer, .. } = &mut pair;
     b.kill();
     let (config, key) = (b.read("gridward.toml"), b.read("keys/node.key"));
@@ -138,8 +143,9 @@ async fn a_node_that_does_not_fit_is_told_why() {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "needs PostgreSQL in GRIDWARD_TEST_POSTGRES"]
 async fn an_edit_in_a_backup_reaches_no_node() {
-    let Some(pair) = Pair::start(Kind::Robust).await else { return };
+    let pair = Pair::start(Kind::Robust).await;
     let (backups, revisions) =
         (tempfile::tempdir().unwrap(), "SELECT revision FROM shared_files ORDER BY name");
     let backup = backups.path().join("monday");
@@ -154,8 +160,9 @@ async fn an_edit_in_a_backup_reaches_no_node() {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "needs PostgreSQL in GRIDWARD_TEST_POSTGRES"]
 async fn an_erasure_names_a_moved_file_on_another_node() {
-    let Some(pair) = Pair::start(Kind::Robust).await else { return };
+    let pair = Pair::start(Kind::Robust).await;
     pair.a.write("gridward.db.moved-1", "");
     let reported = "SELECT 1 FROM nodes WHERE report LIKE '%moved-1%'";
     eventually("the beat", async || pair.database.sql(reported).pop()).await;

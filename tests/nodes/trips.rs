@@ -49,9 +49,10 @@ fn wearing(grid: &Grid, traveller: &Traveller) -> Vec<String> {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "needs PostgreSQL in GRIDWARD_TEST_POSTGRES"]
 async fn a_resident_leaves_by_one_node_and_is_vetted_coming_home_by_the_other() {
     for kind in BOTH_KINDS {
-        let (Some(pair), far) = (Pair::start(kind).await, stock(Kind::Robust)) else { return };
+        let (pair, far) = (Pair::start(kind).await, stock(Kind::Robust));
         let Pair { a, b, grid, .. } = &pair;
         pair.only(a);
         let mut resident = traveller(grid).await;
@@ -72,9 +73,10 @@ async fn a_resident_leaves_by_one_node_and_is_vetted_coming_home_by_the_other() 
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "needs PostgreSQL in GRIDWARD_TEST_POSTGRES"]
 async fn trips_arrive_and_are_recorded_once_when_the_balancer_deals_out_their_calls() {
     for kind in BOTH_KINDS {
-        let (Some(pair), far) = (Pair::start(kind).await, stock(kind)) else { return };
+        let (pair, far) = (Pair::start(kind).await, stock(kind));
         let (mut resident, mut visitor) = (traveller(&pair.grid).await, traveller(&far).await);
         let (mut expected, mut phantoms) = (Vec::new(), Vec::new());
         for _ in 0..3 {
@@ -94,8 +96,9 @@ async fn trips_arrive_and_are_recorded_once_when_the_balancer_deals_out_their_ca
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "needs PostgreSQL in GRIDWARD_TEST_POSTGRES"]
 async fn a_trip_stays_with_the_node_that_offered_it_though_every_later_call_reaches_the_other() {
-    let (Some(pair), far) = (Pair::start(Kind::Robust).await, stock(Kind::Robust)) else { return };
+    let (pair, far) = (Pair::start(Kind::Robust).await, stock(Kind::Robust));
     let Pair { a, b, ip, .. } = &pair;
     let mut resident = traveller(&pair.grid).await;
     // The departures port stays with the one, and the public port goes to the other.
@@ -112,8 +115,9 @@ async fn a_trip_stays_with_the_node_that_offered_it_though_every_later_call_reac
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "needs PostgreSQL in GRIDWARD_TEST_POSTGRES"]
 async fn a_cookie_spent_at_one_node_is_spent_at_both() {
-    let (Some(pair), far) = (Pair::start(Kind::Robust).await, stock(Kind::Robust)) else { return };
+    let (pair, far) = (Pair::start(Kind::Robust).await, stock(Kind::Robust));
     let mut visitor = traveller(&far).await;
     let transit = visitor.teleport(&pair.grid.address("Docks")).await.unwrap().remove(0);
     let cookie = transit.seed.split('/').nth(4).unwrap();
@@ -131,8 +135,9 @@ async fn a_cookie_spent_at_one_node_is_spent_at_both() {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "needs PostgreSQL in GRIDWARD_TEST_POSTGRES"]
 async fn a_failed_second_hop_is_rescued() {
-    let (Some(pair), far) = (Pair::start(Kind::Robust).await, stock(Kind::Robust)) else { return };
+    let (pair, far) = (Pair::start(Kind::Robust).await, stock(Kind::Robust));
     far.set_fault("Docks", gridward_practice::Fault::FailPut).unwrap();
     let mut resident = traveller(&pair.grid).await;
     let _ = resident.teleport(&pair.departure(&far, "Docks")).await;
@@ -142,8 +147,9 @@ async fn a_failed_second_hop_is_rescued() {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "needs PostgreSQL in GRIDWARD_TEST_POSTGRES"]
 async fn a_login_straight_to_another_grid_is_known_to_be_abroad() {
-    let Some(pair) = Pair::start(Kind::Robust).await else { return };
+    let pair = Pair::start(Kind::Robust).await;
     let far = Site::start(Kind::Robust).await;
     let start = format!("uri:Docks@{}&128&128&30", far.grid.url().authority());
     let (resident, options) =
@@ -156,8 +162,9 @@ async fn a_login_straight_to_another_grid_is_known_to_be_abroad() {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "needs PostgreSQL in GRIDWARD_TEST_POSTGRES"]
 async fn a_grids_arrivals_are_counted_across_nodes() {
-    let (Some(pair), far) = (Pair::start(Kind::Robust).await, stock(Kind::Robust)) else { return };
+    let (pair, far) = (Pair::start(Kind::Robust).await, stock(Kind::Robust));
     let Pair { a, b, grid, .. } = &pair;
     a.write("policy.toml", &(a.read("policy.toml") + "[levels.untrusted]\narrivals_per_minute = 1\n"));
     a.logs("reloaded the policy").await;
@@ -170,8 +177,9 @@ async fn a_grids_arrivals_are_counted_across_nodes() {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "needs PostgreSQL in GRIDWARD_TEST_POSTGRES"]
 async fn an_ogp_agent_is_one_and_the_same_through_either_node() {
-    let Some(pair) = Pair::start(Kind::Robust).await else { return };
+    let pair = Pair::start(Kind::Robust).await;
     let (Pair { a, b, grid, .. }, far) =
         (&pair, Site::start_with(Kind::Robust, |grid, _| grid.with_ogp(), |it| it).await);
     grid.add_resident("Test", "Agent");

@@ -10,10 +10,9 @@ macro_rules! on_both_databases {
 
         mod postgres {$(
             #[tokio::test]
+            #[ignore = "needs PostgreSQL in GRIDWARD_TEST_POSTGRES"]
             async fn $test() {
-                if super::scratch::has_server() {
-                    super::$test(super::Engine::Postgres).await;
-                }
+                super::$test(super::Engine::Postgres).await;
             }
         )*}
     };

@@ -2,7 +2,7 @@
 
 use gridward_trust::audit::Fault;
 
-use super::{forgetting::everything_about, scratch::has_server, *};
+use super::{forgetting::everything_about, *};
 use crate::store::transfer::{Moved, move_with};
 
 /// A closed SQLite store with something in each table, and an empty server to move it to.
@@ -38,10 +38,8 @@ pub(super) fn contents(file: &std::path::Path) -> Vec<String> {
 }
 
 #[tokio::test]
+#[ignore = "needs PostgreSQL in GRIDWARD_TEST_POSTGRES"]
 async fn everything_survives_a_move_a_backup_and_a_restore() {
-    if !has_server() {
-        return;
-    }
     let site = lived_in("").await;
     assert!(site.try_open().err().unwrap().to_string().contains("run `gridward move-database`"));
     let moved = try_move(&site).unwrap();
@@ -64,10 +62,8 @@ async fn everything_survives_a_move_a_backup_and_a_restore() {
 }
 
 #[tokio::test]
+#[ignore = "needs PostgreSQL in GRIDWARD_TEST_POSTGRES"]
 async fn a_move_is_refused_while_the_file_is_in_use_and_into_a_database_that_is() {
-    if !has_server() {
-        return;
-    }
     let site = lived_in("").await;
     let serving = Store::open(site.dir.path(), None).unwrap();
     assert!(try_move(&site).unwrap_err().to_string().contains("stop the gateway first"));
@@ -81,10 +77,8 @@ async fn a_move_is_refused_while_the_file_is_in_use_and_into_a_database_that_is(
 }
 
 #[tokio::test]
+#[ignore = "needs PostgreSQL in GRIDWARD_TEST_POSTGRES"]
 async fn a_move_that_fails_late_leaves_both_sides_as_they_were() {
-    if !has_server() {
-        return;
-    }
     // The first is no id to PostgreSQL. The second is a fault of the file that its copy would hide.
     for (damage, repair) in [
         ("UPDATE links SET region = x'00'", "DELETE FROM links"),
@@ -99,10 +93,8 @@ async fn a_move_that_fails_late_leaves_both_sides_as_they_were() {
 }
 
 #[tokio::test]
+#[ignore = "needs PostgreSQL in GRIDWARD_TEST_POSTGRES"]
 async fn a_log_with_a_fault_moves_with_its_fault() {
-    if !has_server() {
-        return;
-    }
     let site = lived_in("UPDATE records SET at = at + 1 WHERE seq = 4").await;
     let faults: Vec<Fault> = try_move(&site).unwrap().log.faults;
     assert!(!faults.is_empty());
@@ -110,10 +102,8 @@ async fn a_log_with_a_fault_moves_with_its_fault() {
 }
 
 #[tokio::test]
+#[ignore = "needs PostgreSQL in GRIDWARD_TEST_POSTGRES"]
 async fn a_nul_that_an_earlier_version_stored_neither_fails_the_check_nor_the_move() {
-    if !has_server() {
-        return;
-    }
     let store = Fixture::on(Engine::Sqlite);
     store.apply(visit(id(1), ADA, "a\0b", "beta")).await;
     store.shell().execute("UPDATE trips SET name = ?", ["a\0b"]).unwrap();

@@ -1,6 +1,6 @@
 //! The copy that takes deleted rows out of PostgreSQL's files.
 
-use super::{forgetting::everything_about, scratch::has_server, *};
+use super::{forgetting::everything_about, *};
 use crate::{
     datadir::config::Retention,
     store::{scrub::Progress, sql::postgres::rewrite},
@@ -34,10 +34,8 @@ fn query(store: &Fixture, sql: &str) -> Vec<String> {
 }
 
 #[tokio::test]
+#[ignore = "needs PostgreSQL in GRIDWARD_TEST_POSTGRES"]
 async fn what_is_written_between_any_two_steps_is_kept() {
-    if !has_server() {
-        return;
-    }
     let (store, twin) = (Fixture::on(Engine::Postgres), Fixture::on(Engine::Sqlite));
     store.sql("INSERT INTO scrub_due VALUES (1)");
     let file = || query(&store, "SELECT pg_relation_filenode('records')");
@@ -77,10 +75,8 @@ async fn what_is_written_between_any_two_steps_is_kept() {
 }
 
 #[tokio::test]
+#[ignore = "needs PostgreSQL in GRIDWARD_TEST_POSTGRES"]
 async fn the_tables_keep_what_the_operator_has_set_on_them() {
-    if !has_server() {
-        return;
-    }
     let store = Fixture::on(Engine::Postgres);
     store.sql(
         "GRANT SELECT ON trips TO pg_monitor; GRANT SELECT (name) ON logins TO PUBLIC;
@@ -104,10 +100,8 @@ async fn the_tables_keep_what_the_operator_has_set_on_them() {
 }
 
 #[tokio::test]
+#[ignore = "needs PostgreSQL in GRIDWARD_TEST_POSTGRES"]
 async fn a_copy_that_lacks_rows_never_takes_the_tables_place() {
-    if !has_server() {
-        return;
-    }
     let store = Fixture::on(Engine::Postgres);
     store.apply(everything_about(ADA, "adaword")).await;
     store.sql("INSERT INTO scrub_due VALUES (1)");
@@ -122,10 +116,8 @@ async fn a_copy_that_lacks_rows_never_takes_the_tables_place() {
 }
 
 #[tokio::test]
+#[ignore = "needs PostgreSQL in GRIDWARD_TEST_POSTGRES"]
 async fn a_gateway_in_another_schema_takes_no_part() {
-    if !has_server() {
-        return;
-    }
     let store = Fixture::on(Engine::Postgres);
     store.sql("CREATE SCHEMA other; INSERT INTO scrub_due VALUES (1)");
     let url = format!("{}&options=-csearch_path%3Dother", store.site.server.as_ref().unwrap().url).into();
@@ -135,10 +127,8 @@ async fn a_gateway_in_another_schema_takes_no_part() {
 }
 
 #[tokio::test]
+#[ignore = "needs PostgreSQL in GRIDWARD_TEST_POSTGRES"]
 async fn default_privileges_open_no_table_that_was_closed() {
-    if !has_server() {
-        return;
-    }
     let store = Fixture::on(Engine::Postgres);
     store.sql("ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO pg_monitor");
     store.erase(day(1), ADA).await.unwrap();

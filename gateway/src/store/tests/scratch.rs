@@ -1,16 +1,12 @@
 //! An empty PostgreSQL database for one test, on the server that `GRIDWARD_TEST_POSTGRES` names.
 
-use std::{
-    env,
-    io::{self, Write},
-    thread,
-};
+use std::{env, thread};
 
 use tokio::runtime;
 use tokio_postgres::{NoTls, SimpleQueryMessage};
 use uuid::Uuid;
 
-const VARIABLE: &str = "GRIDWARD_TEST_POSTGRES";
+pub(crate) const VARIABLE: &str = "GRIDWARD_TEST_POSTGRES";
 
 /// Dropped from the server when this is.
 pub(crate) struct Scratch {
@@ -18,20 +14,9 @@ pub(crate) struct Scratch {
     pub(crate) url: String,
 }
 
-/// Whether there is a server. If not, it says that the test is skipped.
-pub(crate) fn has_server() -> bool {
-    let has_server = env::var_os(VARIABLE).is_some();
-    if !has_server {
-        // Not `eprintln!`, which the harness would swallow.
-        let test = thread::current();
-        _ = writeln!(io::stderr(), "skipped, as {VARIABLE} is not set: {}", test.name().unwrap_or_default());
-    }
-    has_server
-}
-
 /// Runs statements in the server's own database.
 pub(crate) fn on_server(sql: &str) -> Vec<String> {
-    run(&env::var(VARIABLE).unwrap(), sql)
+    run(&env::var(VARIABLE).expect(VARIABLE), sql)
 }
 
 impl Scratch {
@@ -41,7 +26,8 @@ impl Scratch {
 
     /// Takes options of `CREATE DATABASE`.
     pub(crate) fn with(options: &str) -> Self {
-        let (server, name) = (env::var(VARIABLE).unwrap(), format!("test_{}", Uuid::new_v4().simple()));
+        let (server, name) =
+            (env::var(VARIABLE).expect(VARIABLE), format!("test_{}", Uuid::new_v4().simple()));
         on_server(&format!("CREATE DATABASE {name} TEMPLATE template0 {options}"));
         Self { url: format!("{server}{}dbname={name}", if server.contains('?') { '&' } else { '?' }), name }
     }

@@ -3,7 +3,7 @@
 use super::{
     durability::departure,
     relay::{Relay, Weather, certificates},
-    scratch::{has_server, on_server},
+    scratch::on_server,
     *,
 };
 use crate::{
@@ -23,10 +23,8 @@ async fn behind_relay() -> (Store, Relay, Site) {
 }
 
 #[tokio::test]
+#[ignore = "needs PostgreSQL in GRIDWARD_TEST_POSTGRES"]
 async fn a_restart_between_two_calls_fails_neither() {
-    if !has_server() {
-        return;
-    }
     let store = Fixture::on(Engine::Postgres);
     for n in 1..=3 {
         store.apply(departure(id(n))).await;
@@ -39,10 +37,8 @@ async fn a_restart_between_two_calls_fails_neither() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL in GRIDWARD_TEST_POSTGRES"]
 async fn a_server_that_is_down_or_silent_is_named_and_service_resumes_with_it() {
-    if !has_server() {
-        return;
-    }
     let (store, relay, _site) = behind_relay().await;
     for (lost, weather) in [(1, Weather::Down), (2, Weather::Silent)] {
         relay.set(weather);
@@ -66,10 +62,8 @@ async fn a_server_that_is_down_or_silent_is_named_and_service_resumes_with_it() 
 }
 
 #[tokio::test]
+#[ignore = "needs PostgreSQL in GRIDWARD_TEST_POSTGRES"]
 async fn a_node_that_hangs_in_its_turn_to_write_loses_the_turn_and_its_changes() {
-    if !has_server() {
-        return;
-    }
     let store = Fixture::on(Engine::Postgres);
     let ((resume, resumed), (hung, has_hung)) =
         (std::sync::mpsc::channel::<()>(), tokio::sync::oneshot::channel());
@@ -92,10 +86,8 @@ async fn a_node_that_hangs_in_its_turn_to_write_loses_the_turn_and_its_changes()
 }
 
 #[tokio::test]
+#[ignore = "needs PostgreSQL in GRIDWARD_TEST_POSTGRES"]
 async fn careless_defaults_of_the_server_weaken_no_commit() {
-    if !has_server() {
-        return;
-    }
     let site = Site::on(Engine::Postgres);
     let name = &site.server.as_ref().unwrap().name;
     on_server(&format!("ALTER DATABASE {name} SET synchronous_commit = off"));
@@ -108,10 +100,8 @@ async fn careless_defaults_of_the_server_weaken_no_commit() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL in GRIDWARD_TEST_POSTGRES"]
 fn another_encoding_and_a_newer_schema_are_refused() {
-    if !has_server() {
-        return;
-    }
     let latin =
         Site { server: Some(Scratch::with("ENCODING 'LATIN1' LOCALE 'C'")), ..Site::on(Engine::Sqlite) };
     assert!(latin.try_open().err().unwrap().to_string().contains("encoding is LATIN1"));
@@ -122,13 +112,9 @@ fn another_encoding_and_a_newer_schema_are_refused() {
 }
 
 #[tokio::test]
+#[ignore = "needs PostgreSQL in GRIDWARD_TEST_POSTGRES"]
 async fn an_erased_person_is_in_no_file_of_a_table_or_an_index() {
-    if !has_server() {
-        return;
-    }
-    if on_server("SHOW is_superuser") != ["on"] {
-        return eprintln!("skipped, as only a superuser can read the server's files");
-    }
+    assert_eq!(on_server("SHOW is_superuser"), ["on"], "only a superuser can read the server's files");
     let store = Fixture::on(Engine::Postgres);
     let files_hold = |avatar: Uuid| {
         let sql = format!(
@@ -152,10 +138,8 @@ async fn an_erased_person_is_in_no_file_of_a_table_or_an_index() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL in GRIDWARD_TEST_POSTGRES"]
 async fn each_sslmode_checks_what_it_promises() {
-    if !has_server() {
-        return;
-    }
     let site = Site::on(Engine::Postgres);
     let server = site.server.as_ref().unwrap();
     let (plain, tls) = (Relay::before(server, false).await, Relay::before(server, true).await);
