@@ -5,7 +5,7 @@
 //! | Which nodes there are, and which of them leads | the database | [`roster`] |
 //! | Policy, keys and invites | each node's files, mirrored through the database | [`shared`] |
 //! | A trip or a capability | the node whose number ends its id | [`relay`] takes calls there |
-//! | What one call must know of another | the node that serves the other | [`messages`] asks or tells |
+//! | What a callback must know of the call that caused it | the node that made that call | [`messages`] |
 
 pub(crate) mod messages;
 pub(crate) mod relay;
@@ -37,7 +37,7 @@ const LAST_REPLY: Duration = Duration::from_millis(250);
 #[derive(Clone)]
 pub(crate) struct Cluster(pub(crate) Option<Arc<Nodes>>);
 
-/// This node's place among the others.
+/// This node's membership of the cluster.
 pub(crate) struct Nodes {
     pub(crate) roster: Roster,
     /// Of `keys/node.key`, which every node shows to every other.
@@ -106,7 +106,7 @@ impl Cluster {
         self.0.as_ref()
     }
 
-    /// Whether the chores that only one gateway may do are this one's.
+    /// Whether this node runs the background tasks that only one gateway may run.
     pub(crate) fn leads(&self) -> bool {
         self.nodes().is_none_or(|nodes| nodes.roster.leads())
     }

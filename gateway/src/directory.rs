@@ -1,6 +1,6 @@
 //! Who is here, who is abroad, and where. See `docs/directory.md`.
 //!
-//! The store enters and moves people in the same commit as their login or trip. What never passes
+//! The store adds and updates entries in the same commit as the login or trip. What never passes
 //! through the gateway, such as a visitor's logout or a crash, is found out by asking the grid.
 
 mod messages;
@@ -39,7 +39,7 @@ pub(crate) struct Kicked {
     pub(crate) avatar: Uuid,
     /// Unknown for someone who was not listed.
     pub(crate) name: Option<String>,
-    /// Whether a region had the avatar. If none did, a ghost was cleared.
+    /// Whether a region had the avatar. If none did, only its online flag was cleared.
     pub(crate) was_present: bool,
 }
 
@@ -98,7 +98,7 @@ pub(crate) async fn kick(
     Ok(Kicked { avatar, name, was_present })
 }
 
-/// Keeps the directory free of ghosts for as long as the gateway runs.
+/// Removes stale entries for as long as the gateway runs.
 pub(crate) async fn watch(grids: Arc<Grids>, store: Store, cluster: Cluster) {
     loop {
         if cluster.leads()
@@ -110,7 +110,7 @@ pub(crate) async fn watch(grids: Arc<Grids>, store: Store, cluster: Cluster) {
     }
 }
 
-/// Asks after everyone who has been silent, and only then lets entries expire.
+/// Asks the grid about everyone who has been silent, and only then lets entries expire.
 pub(crate) async fn call_roll(grids: &Arc<Grids>, store: &Store, now: SystemTime) -> Result<(), Refusal> {
     let mut silent = store.stays().await?;
     silent.retain(|stay| stay.seen < (now - ASK_AFTER).into());

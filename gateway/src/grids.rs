@@ -129,7 +129,7 @@ impl Grids {
         Ok(Grid { url: url.clone(), client, relation: Relation::Partner })
     }
 
-    /// `url` by its public door, even if it is a partner's or our own.
+    /// `url` by its public port, as a stranger calls it, even if it is a partner's or our own.
     pub(crate) fn stranger(&self, url: &GridUrl) -> Grid {
         self.stranger_with(url, Certificates::Checked)
     }

@@ -1,4 +1,4 @@
-//! Open Grid Protocol teleport: a second way into [`crate::travel`]. See `docs/ogp.md`.
+//! Open Grid Protocol teleport: a second way into [`crate::trip`]. See `docs/ogp.md`.
 //!
 //! | Role | Module |
 //! |---|---|
@@ -72,7 +72,7 @@ struct Unread {
     incoming: Incoming,
 }
 
-/// A body that has been read. Its text keeps its room in the memory budget.
+/// A body that has been read. It counts against the memory budget while its text lives.
 struct Posted {
     value: Llsd,
     _text: bytes::Bytes,

@@ -77,7 +77,7 @@ pub(crate) enum Refusal {
     Ogp(#[from] Fault),
     #[error("{} has no such region.", .0.authority())]
     UnknownRegion(GridUrl),
-    /// The target's own words.
+    /// The target's own message.
     #[error("{}", printable(.0))]
     Target(String),
     #[error("{} {}.", .0.authority(), .1)]
@@ -108,7 +108,7 @@ pub(crate) enum Refusal {
 }
 
 impl Refusal {
-    /// A stable word for records and metrics.
+    /// A stable code for records and metrics.
     pub(crate) fn code(&self) -> &'static str {
         self.sort().0
     }

@@ -14,7 +14,7 @@ use uuid::Uuid;
 use super::{Cluster, Nodes, roster::Peer};
 use crate::http::client::{Call, CallError};
 
-/// A traveller is waiting. A node that has not answered by then has said no.
+/// A traveller is waiting, so no answer by then counts as no.
 const WAIT: Duration = Duration::from_secs(2);
 /// Messages on their way that nobody waits for. Past it they are dropped, as for a lost node.
 const MAX_TOLD: usize = 1024;
@@ -35,7 +35,7 @@ pub(crate) enum Message {
     Travel(TripMessage),
 }
 
-/// Each does here what its sender has just done in its own memory.
+/// Each repeats on this node a change that its sender has just made in its own memory.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum TripMessage {

@@ -31,7 +31,7 @@ pub(crate) fn is_relayed(extensions: &http::Extensions) -> bool {
 }
 
 impl Cluster {
-    /// The nodes, if a call may be passed on. One that has been never is again, so none can go round.
+    /// The nodes, if this call may be relayed. A call is relayed only once, so it cannot loop.
     pub(crate) fn may_pass(&self, extensions: &http::Extensions) -> Option<&Arc<Nodes>> {
         self.nodes().filter(|_| !is_relayed(extensions))
     }

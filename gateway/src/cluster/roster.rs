@@ -1,7 +1,7 @@
 //! Which nodes there are. Each writes its row every second, and reads the others'.
 //!
-//! A node is lost when its row has stood still for a while by the reader's own clock, so a clock
-//! that drifts loses nobody. The node that has served longest leads.
+//! A node is lost when its row has not changed for a while by the reader's own clock, so clock
+//! drift cannot make a node look lost. The node that has served longest leads.
 
 use std::{
     collections::BTreeMap,
@@ -36,7 +36,7 @@ pub(crate) struct Roster {
     pub(super) number: u8,
     store: Store,
     report: Report,
-    /// Locked for a whole beat, so that an older reading never replaces a newer one.
+    /// Locked for a whole heartbeat, so that an older reading never replaces a newer one.
     row: Mutex<NodeRow>,
     view: watch::Sender<View>,
     /// How far the webhook has got in the audit log, on whichever node.
@@ -69,7 +69,7 @@ pub(crate) struct Peer {
 struct View {
     /// By number; this node is among them.
     members: BTreeMap<u8, Member>,
-    /// The last beat that went through, and the first since one did not.
+    /// The last heartbeat that succeeded, and the first success after the latest failure.
     beat: Instant,
     steady_since: Instant,
     is_ousted: bool,
@@ -155,7 +155,7 @@ impl Roster {
         self.view.borrow().live().map(|(_, member)| member.report.clone()).collect()
     }
 
-    /// Those of the other live nodes, as of their last beat.
+    /// Those of the other live nodes, as of their last heartbeat.
     pub(crate) fn trips_elsewhere(&self) -> BTreeMap<u8, usize> {
         let view = self.view.borrow();
         let others = view.live().filter(|(number, _)| *number != self.number);
@@ -208,7 +208,7 @@ impl Report {
             "the node at {address} has port {} in listen.departures, and every node needs the same",
             departures_url.port()
         );
-        // Slots share out the map rows in which phantoms stand.
+        // The transit ports divide among them the map rows in which transit regions stand.
         ensure!(
             self.transit.len() == transit.len(),
             "the node at {address} has {} ports in listen.transit, and every node needs as many",
@@ -240,7 +240,7 @@ impl View {
     }
 
     fn update(&mut self, rows: &[NodeRow], now: Instant, wall: SystemTime) {
-        // When the database comes back, every row is stale until its node has had a turn.
+        // When the database comes back, every row is stale until its node has written it again.
         if now - std::mem::replace(&mut self.beat, now) > BEAT * 3 {
             self.steady_since = now;
         }
@@ -253,7 +253,7 @@ impl View {
                     (*moved, *is_live && now - self.steady_since.max(*moved) < LOST_AFTER)
                 }
                 Some(_) => (now, true),
-                // At first sight there is only its own clock to go by.
+                // A row that is read for the first time can be judged only by its own node's clock.
                 None => (now, *seen > millis(wall - LOST_AFTER)),
             };
             if known.is_some_and(|known| known.is_live != is_live) {

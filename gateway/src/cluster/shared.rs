@@ -1,7 +1,7 @@
 //! Keeps the policy, keys and invites the same in every node's directory.
 //!
-//! The files stay what commands and operators read and write. The database holds a sealed copy of
-//! each, and one lock under which a node first takes what is new and then gives what it has changed.
+//! Commands and operators still read and write the files. The database holds an encrypted copy of
+//! each, and one lock under which a node first fetches others' changes and then stores its own.
 
 mod kind;
 mod mirror;
@@ -46,7 +46,7 @@ pub(crate) fn together<T: Send>(dir: &Path, change: impl FnOnce() -> Result<T> +
     let Config { node: Some(_), database: Some(database), .. } = Config::load(dir)? else { return change() };
     let _lock = files::lock(&dir.join(LOCK_FILE))?;
     let done = SharedFiles::lock(dir, &database, |shelf| {
-        // This thread ends with the turn.
+        // Never reset: this thread ends when the lock is released.
         IS_IN_TURN.set(true);
         let mut mirror = Mirror::open(dir, shelf)?;
         mirror.exchange()?;
@@ -77,7 +77,7 @@ pub(crate) fn join(dir: &Path, database: &DatabaseUrl) -> Result<()> {
     done.with_context(|| store::cannot_open(dir, Some(database)))?
 }
 
-/// Gives what is changed here by hand, and takes what is changed elsewhere.
+/// Stores this node's hand edits in the database, and fetches the other nodes' changes.
 pub(crate) async fn follow(dir: PathBuf, store: Store, nodes: Arc<Nodes>) {
     let mut watch = Watch::new(None);
     loop {

@@ -1,4 +1,4 @@
-//! `gridward.toml`: where the gateway stands. It is read once, at start; trust is in `policy.toml`.
+//! `gridward.toml`: addresses and ports. It is read once, at start; trust is in `policy.toml`.
 
 pub(crate) mod database;
 mod draft;

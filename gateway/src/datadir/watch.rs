@@ -12,7 +12,7 @@ pub(crate) const POLL: Duration = Duration::from_millis(150);
 
 pub(crate) type Stamps = Vec<Option<(SystemTime, u64)>>;
 
-/// A change counts once it has stood still for one poll, so that a half-written file does not.
+/// A change counts once a poll finds no further change, so that a half-written file does not.
 pub(crate) struct Watch<T> {
     seen: Option<T>,
     taken: Option<T>,

@@ -26,7 +26,7 @@ use crate::{
 const MAX_RESOLVED_GRIDS: usize = 5000;
 const GRID_LIFETIME: Duration = Duration::from_secs(600);
 const ROUND: Duration = Duration::from_secs(5);
-/// Any outsider's call can ask whether it is from a new simulator, so Robust is asked no oftener.
+/// Any outsider's call can cause this lookup, so Robust is asked at most this often.
 const SIMULATORS_LIFETIME: Duration = Duration::from_secs(2);
 const MAX_SIMULATORS: usize = 1024;
 /// A simulator uploads an item's assets in the background, and its owner may be home by then.

@@ -1,7 +1,7 @@
 //! The region ids that `link_region` has handed out.
 //!
-//! They differ from the real ones, because only a map search may be answered with a phantom: for
-//! a landmark, the source checks that it lies inside the region returned. Simulators keep them
+//! They differ from the real ones, because only a map search may be answered with a transit region:
+//! for a landmark, the source checks that it lies inside the region returned. Simulators keep them
 //! until they restart, so they are kept on disk too.
 
 use std::{
@@ -17,7 +17,7 @@ use uuid::Uuid;
 
 use crate::store::{Link, Store, StoreError};
 
-/// Any map search can add one, so past this the oldest makes way; searching again brings it back.
+/// Any map search can add one, so past this the oldest is dropped; searching again brings it back.
 /// Half of the store's table, which leaves the rest to our own regions.
 const MAX_FAR_LINKS: usize = 50_000;
 
@@ -74,7 +74,7 @@ impl Links {
         {
             let mut far = self.far.lock().await;
             let mut known = self.known.write();
-            // Unless it is among them, it has made way.
+            // If it is not among them, it has been dropped.
             known.numbers.remove(&id);
             for (number, link) in saved {
                 far.extend(

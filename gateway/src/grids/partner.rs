@@ -107,7 +107,7 @@ impl Grid {
         self.ask(Call::new(Method::POST, format!("{}{route}", self.url)).body("application/json", body)).await
     }
 
-    /// Reads a gateway's JSON answer. Its refusal becomes ours, in its words.
+    /// Reads a gateway's JSON answer. Its refusal becomes ours, with its own message.
     pub(crate) async fn ask<T: DeserializeOwned>(&self, call: Call) -> Result<T, Refusal> {
         #[derive(Deserialize)]
         struct Refused {

@@ -1,6 +1,6 @@
 //! Our own grid's answers about its regions, kept for a moment.
 //!
-//! One trip asks for its region several times, and a map search by a crowd asks all at once.
+//! One trip asks for its region several times, and many travellers may ask for one region at once.
 
 use std::time::{Duration, Instant};
 

@@ -30,7 +30,7 @@ const COPIES: usize = 4;
 const STRIDE_BYTES: usize = 64 << 10;
 const STRIDE_WAIT: Duration = Duration::from_secs(10);
 
-/// Past this, room is made for all of the length declared.
+/// Past this, memory is reserved for the whole declared length.
 const EARNEST_BYTES: usize = 1 << 20;
 
 /// A simulator gzips avatar data, and the fullest outfit then takes under 10 MB.
@@ -53,7 +53,7 @@ struct Counted {
     room: Reservation,
 }
 
-/// A stranger's document, inflated if its sender compressed it, and with room to be parsed.
+/// A stranger's document, inflated if its sender compressed it, with memory reserved for parsing.
 pub(crate) async fn read_plain(
     headers: &HeaderMap,
     body: Incoming,
@@ -83,7 +83,7 @@ pub(crate) async fn read_plain_for(
     Ok(Bytes::from_owner(Counted { bytes, room }))
 }
 
-/// A stranger's body as it was sent, with room for one copy. One that declares more than `limit`
+/// A stranger's body as it was sent, with one copy reserved. One that declares more than `limit`
 /// is refused unread.
 pub(crate) async fn read(body: Incoming, limit: usize) -> Result<Bytes, HttpError> {
     read_for(Share::Anyone, body, limit).await

@@ -43,12 +43,12 @@ impl Reservation {
         Self { budget: &BUDGET, share, bytes: 0 }
     }
 
-    /// Makes this the room for a body of which `bytes` have come.
+    /// Resizes this for a body of which `bytes` have come.
     pub(crate) fn fit_sent(&mut self, bytes: usize) -> Result<(), HttpError> {
         self.resize(bytes, bytes <= self.share.terms().ordinary_as_sent)
     }
 
-    /// Makes this the room for the `bytes` that a whole body is about to become.
+    /// Resizes this for the `bytes` that a whole body takes once inflated and parsed.
     pub(crate) fn fit_unpacked(&mut self, bytes: usize) -> Result<(), HttpError> {
         self.resize(bytes, bytes <= self.share.terms().ordinary_unpacked)
     }
@@ -97,7 +97,7 @@ impl Share {
 mod tests {
     use super::*;
 
-    /// Takes rooms of `bytes` until one is refused.
+    /// Makes reservations of `bytes` until one is refused.
     fn fill(budget: &'static Budget, share: Share, bytes: usize) -> Vec<Reservation> {
         let take = || {
             let mut room = Reservation { budget, share, bytes: 0 };

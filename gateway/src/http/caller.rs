@@ -9,7 +9,7 @@ use http::{Request, Version};
 /// A simulator puts this header on every `llHTTPRequest`.
 pub(crate) const FROM_SCRIPT: &str = "x-secondlife-shard";
 
-/// Headers of calls that leave a host on somebody else's word: a script's, and a proxy's, ours included.
+/// Headers that mark a call made for somebody else: by a script, or by a proxy, this gateway included.
 const BORROWED: [&str; 6] =
     [FROM_SCRIPT, "via", "forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip"];
 

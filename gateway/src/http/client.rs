@@ -139,7 +139,7 @@ impl Client {
         Self::new(Connector { detours: Arc::default(), ..self.connector().clone() })
     }
 
-    /// Where a viewer finds `url`, which no detour of ours affects.
+    /// Where a viewer finds `url`. The config's `[connect]` does not apply to it.
     pub(crate) async fn public_addresses(&self, url: &GridUrl) -> Result<Vec<SocketAddr>, CallError> {
         guard::resolve(url, self.connector().allowed.as_deref()).await
     }
@@ -178,7 +178,7 @@ impl Call {
 }
 
 impl CallError {
-    /// A stable word for records and metrics.
+    /// A stable code for records and metrics.
     pub(crate) fn code(&self) -> &'static str {
         match self {
             Self::Dns | Self::Resolver => "dns",

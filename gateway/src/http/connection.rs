@@ -30,7 +30,7 @@ pub(super) struct Connection {
     /// `None` once it has closed.
     wire: Option<http1::Connection<TokioIo<Box<dyn Stream>>, Upload>>,
     bell: Arc<Bell>,
-    /// Rings the bell.
+    /// Wakes the driving task through `bell`.
     waker: Waker,
 }
 

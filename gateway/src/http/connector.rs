@@ -18,7 +18,7 @@ const CONNECT_WAIT: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub(crate) struct Connector {
-    /// Where to connect instead, for names that the operator has spoken for.
+    /// Where to connect instead of a name: the config's `[connect]`, and our own grid's URLs.
     pub(crate) detours: Arc<HashMap<GridUrl, GridUrl>>,
     /// The private ranges that may be called; `None` for all.
     pub(crate) allowed: Option<Arc<Ranges>>,

@@ -14,7 +14,7 @@ const QUESTION: &[u8] = b"gridward?";
 const TRIES: usize = 3;
 const WAIT: Duration = Duration::from_millis(500);
 
-/// The nonce of a doctor's question. Being shorter, and no question, it can feed no flood or loop.
+/// The nonce of a doctor's probe. It is shorter and is no probe, so it can feed no flood or loop.
 pub(crate) fn answer(datagram: &[u8]) -> Option<&[u8]> {
     datagram.strip_prefix(QUESTION).filter(|nonce| nonce.len() == size_of::<Uuid>())
 }

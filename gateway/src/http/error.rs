@@ -10,7 +10,7 @@ pub(crate) enum HttpError {
     /// With the most bytes that the route takes.
     TooLarge(usize),
     TooSlow,
-    /// The memory budget or the disk has no room for the body.
+    /// The body does not fit in the memory budget, or on the disk.
     Busy,
     /// The server behind the gateway failed.
     Upstream(CallError),

@@ -79,7 +79,7 @@ pub(crate) trait Handler: Clone + Send + Sync + 'static {
         reply::text(StatusCode::BAD_GATEWAY, "")
     }
 
-    /// Whether a caller's key makes it one of the grid's own hosts, for which there is always room.
+    /// Whether a caller's key makes it one of the grid's own hosts, which no connection limit refuses.
     fn vouches_for(&self, _: Peer) -> bool {
         false
     }
@@ -163,13 +163,13 @@ async fn connect(
     Box::pin(serve_requests(stream, peer, permit, handler)).await
 }
 
-/// The caller's address. Without the header there is no telling, and the balancer's own must not do.
+/// The caller's address, from the PROXY header. The balancer's own must never stand in for it.
 async fn behind_balancer(listener: &Listener, stream: &mut TcpStream, permit: &Permit) -> io::Result<IpAddr> {
     static TOLD: Once = Once::new();
     let address = timeout(HEAD_WAIT, gridward_wire::http::proxy_protocol::caller(stream))
         .await?
         .inspect_err(|error| {
-            // A check that only connects has said nothing wrong.
+            // A health check that only connects is not a bad request.
             if error.kind() == io::ErrorKind::Other {
                 listener.metrics.count("no-proxy-header");
                 TOLD.call_once(|| tracing::error!("a balancer must begin with a PROXY header: {error}"));

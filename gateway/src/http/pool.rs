@@ -119,7 +119,7 @@ impl Drop for Reply {
     }
 }
 
-/// hyper's own words say only at which step it failed.
+/// hyper's own message says only at which step it failed.
 fn broken(error: &hyper::Error) -> CallError {
     let cause = error.source().map_or_else(|| error.to_string(), |cause| format!("{error}: {cause}"));
     CallError::Broken(printable(&cause))

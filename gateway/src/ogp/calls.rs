@@ -1,4 +1,4 @@
-//! Calls to other parties' OGP resources. Our own are called the same way, by the public door.
+//! Calls to other parties' OGP resources. Our own are called the same way, at our public port.
 
 use std::time::Duration;
 
@@ -30,7 +30,7 @@ pub(super) fn grid_of(capability: &str) -> Result<GridUrl, Refusal> {
     Ok(GridUrl::split(capability).map_err(not_a_url)?.0)
 }
 
-/// What one of our regions hands over is not vetted, so none may be stood in for: a capability that
+/// What our own regions hand over is not vetted, so nothing may pose as one: a capability that
 /// comes with one of ours must be ours too. Another grid can store any asset under our URL.
 pub(super) fn check_same_side(domain: &Ogp, first: &str, second: &str) -> Result<(), Refusal> {
     let is_ours = second.starts_with(&format!("{}ogp/", domain.travel.config.public_url));

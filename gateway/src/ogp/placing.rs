@@ -291,7 +291,7 @@ impl<'a> Mover<'a> {
             (Some(baseline), _) => {
                 (baseline, if policy.observe_only() { Mode::Report } else { Mode::Restore })
             }
-            // What we keep, we later send on as our own word.
+            // Stored data is later sent on as ours, and is not vetted again.
             (None, Some(_)) => (&stored, ogp_move::vetting_of(&self.domain.travel, login).await?),
             (None, None) => (&stored, Mode::Off),
         };

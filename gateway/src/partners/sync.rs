@@ -25,7 +25,7 @@ const LAST_RETRY: Duration = Duration::from_secs(60);
 /// Just after pairing or a rotation, the other side needs a moment. That is not worth a warning.
 const QUIET_RETRIES: Duration = Duration::from_secs(4);
 
-/// All that a visit depends on. When any of it changes, the partner is visited at once.
+/// All that a sync with a partner depends on. When any of it changes, the sync runs at once.
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Partnership {
     nickname: String,
@@ -90,7 +90,7 @@ async fn attend(partners: Arc<Partners>, partnership: Partnership) {
 
 async fn visit(partners: &Arc<Partners>, partnership: &Partnership) -> anyhow::Result<()> {
     let partner = partners.grids.at(&partnership.url)?;
-    // A partnership can expire while the file stands still.
+    // A partnership can expire with no change to the file.
     if partner.relation != Relation::Partner {
         return Ok(());
     }
@@ -98,7 +98,7 @@ async fn visit(partners: &Arc<Partners>, partnership: &Partnership) -> anyhow::R
     if let Err(Refusal::Unreachable(_, CallError::Tls(_))) = hello
         && succession::catch_up(partners, &partner.url).await.unwrap_or(false)
     {
-        // The new pin makes a new errand.
+        // The new pin makes a new `Partnership`, which gets a task of its own.
         return Ok(());
     }
     let known = hello?.partner;

@@ -38,7 +38,7 @@ pub(crate) enum Fault {
 }
 
 impl Fault {
-    /// A stable word for records and metrics, and the HTTP status.
+    /// A stable code for records and metrics, and the HTTP status.
     pub(crate) fn sort(self) -> (&'static str, StatusCode) {
         match self {
             Self::NoCapability => ("no-capability", StatusCode::NOT_FOUND),

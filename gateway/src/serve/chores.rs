@@ -1,4 +1,4 @@
-//! What a gateway does by the clock.
+//! The gateway's periodic background tasks.
 
 use std::{
     sync::Arc,

@@ -31,7 +31,7 @@ use crate::{
 pub(crate) struct Gateway {
     pub(crate) dir: PathBuf,
     pub(crate) config: Arc<Config>,
-    /// The three that follow their files while the gateway runs.
+    /// This and the next two are reloaded when their files change.
     pub(crate) policy: Arc<LivePolicy>,
     pub(crate) cookies: Arc<ArcSwap<Keyring>>,
     pub(crate) tls: Arc<ArcSwap<ServerTls>>,

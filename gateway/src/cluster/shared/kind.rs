@@ -1,4 +1,4 @@
-//! Which files are shared, and what makes each fit to be.
+//! Which files are shared, and how each is checked first.
 
 use std::{collections::BTreeSet, fs, path::Path};
 
@@ -10,7 +10,7 @@ pub(super) const POLICY: &str = "policy.toml";
 pub(super) const IDENTITY: &str = "keys/identity.key";
 const FOLDERS: [&str; 3] = ["", "keys/", "lists/"];
 
-/// In the order in which they are taken: a new key must find its succession there already.
+/// In the order in which they are fetched: a new key's succession must be in place before the key.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Kind {
     List,

@@ -100,7 +100,7 @@ impl<'a> Mirror<'a> {
     ) -> Result<()> {
         let (path, theirs) =
             (self.dir.join(name), there.map(|revision| self.fetch(name, revision)).transpose()?);
-        // Terms that are gone may only be newer than a restored database.
+        // A missing `consent.txt` may have been removed since the backup that the database is from.
         let is_worth_keeping = (is_edited && !matches!(kind, Kind::List | Kind::Invite))
             || (kind == Kind::Terms && theirs.is_none());
         if theirs != here {
@@ -133,7 +133,7 @@ impl<'a> Mirror<'a> {
             tracing::warn!("the other nodes do not get {name}: {error:#}");
             return Ok(());
         }
-        // What was checked must be what is given. If it is being written, its turn will come.
+        // Store only the bytes that were checked. A file that is being written is stored later.
         if files::read_bytes(&self.dir.join(name), MAX_FILE_BYTES)? != bytes {
             return Ok(());
         }
@@ -173,7 +173,7 @@ fn step(kind: Kind, here: Option<&str>, agreed: Option<&Agreed>, there: Option<i
     }
 }
 
-/// The number under which a file with this digest is given.
+/// The revision under which a file with this digest is stored.
 fn revision(digest: &str, agreed: Option<&Agreed>, there: Option<i64>, now: Timestamp) -> i64 {
     match agreed {
         // Put back after a restore, it must still lose to another node's newer copy.

@@ -1,4 +1,4 @@
-//! Whoever has only the database, or a dump of it, can neither read a key nor write a policy.
+//! Encrypts the shared files, so that the database alone lets nobody read a key or write a policy.
 
 use std::path::Path;
 
@@ -24,7 +24,7 @@ impl Seal {
         Ok(Self(LessSafeKey::new(UnboundKey::from(key))))
     }
 
-    /// The result opens only under the same name and revision.
+    /// The result decrypts only under the same name and revision.
     pub(super) fn close(&self, name: &str, revision: i64, mut bytes: Vec<u8>) -> Result<Vec<u8>> {
         let nonce = keys::random::<NONCE_LEN>()?;
         let sealed = self.0.seal_in_place_append_tag(

@@ -69,7 +69,7 @@ admin = "127.0.0.1:{admin}"
         ))
     }
 
-    /// A grid whose public address is plainly private can only ever meet its neighbours.
+    /// The private range that `public_url` is in, if any. Only grids in that range can reach it.
     fn test_network(&self) -> Option<String> {
         let host = self.public_url.host();
         let is_local_name = matches!(host.rsplit('.').next(), Some("localhost" | "test"));

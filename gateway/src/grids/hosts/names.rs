@@ -1,4 +1,4 @@
-//! The last good addresses of the hosts that decisions hang on.
+//! The last good addresses of the grid's own hosts and of the policy's grids.
 
 use std::{
     collections::HashMap,
@@ -74,7 +74,7 @@ impl Names {
         self.0.lock().retain(|host, _| is_wanted(host));
     }
 
-    /// An outage, in words. One grid's broken name server is none.
+    /// A message for the operator if the resolver is failing. One grid's broken name server is no outage.
     pub(crate) fn outage(&self, config: &Config) -> Option<String> {
         let (names, own) = (self.0.lock(), own_urls(config));
         let is_own = |host: &str| own.iter().any(|url| url.host() == host);

@@ -1,7 +1,7 @@
-//! Which connections stay when there is no room for all.
+//! The limit on open connections.
 //!
-//! Refusing newcomers would let anyone with a few addresses lock the grid. So a full table sheds
-//! strangers, those that wait for nothing first. The grid's own hosts are never shed or refused.
+//! Refusing new ones would let anyone with a few addresses lock the grid. So at the limit, strangers'
+//! connections are closed, idle ones first. The grid's own hosts' are never closed or refused.
 
 use std::{
     collections::{HashMap, hash_map::Entry},
@@ -21,7 +21,7 @@ const MAX_CONNECTIONS: usize = 16_384;
 const MAX_CONNECTIONS_PER_ADDRESS: usize = 1024;
 /// Open files that are not connections: the database, the transit ports, files being read.
 const OTHER_FILES: usize = 64;
-/// One connection in so many goes at a time, which spreads the cost of choosing them.
+/// One connection in so many is closed at a time, which spreads the cost of choosing them.
 const SHED_ONE_IN: usize = 32;
 
 pub(crate) struct ConnectionLimit {
@@ -42,11 +42,11 @@ struct Table {
 pub(super) enum Owner {
     Own,
     Stranger(IpAddr),
-    /// A balancer that has not said yet.
+    /// A balancer that has not sent its PROXY header yet.
     Unnamed,
 }
 
-/// One connection's place, for as long as this lives.
+/// Counts one connection against the limit, for as long as this lives.
 pub(super) struct Permit(Arc<Tracked>);
 
 pub(super) struct Tracked {
@@ -93,7 +93,7 @@ impl ConnectionLimit {
     /// Closes the strangers' connections that will be missed least, and says how many.
     pub(super) fn shed(&self) -> usize {
         let mut table = self.table.lock();
-        // A newcomer has had no time to speak, and must outlast requests that only pretend to.
+        // A new connection has had no time to send, and must outlast requests that are dragged out.
         let recent = self.arrivals.load(Relaxed).saturating_sub(self.capacity as u64 / 4);
         let strangers = table.connections.values().filter(|(owner, _)| *owner != Owner::Own);
         let mut ranked = Vec::from_iter(strangers.map(|(_, tracked)| {
@@ -103,7 +103,7 @@ impl ConnectionLimit {
         ranked.sort_unstable();
         ranked.truncate(self.capacity / SHED_ONE_IN + 1);
         let shed = Vec::from_iter(ranked.iter().filter_map(|&(.., number)| table.remove(number)));
-        // An aborted task gives its seat back, which takes the lock.
+        // An aborted task drops its permit, which takes the lock.
         drop(table);
         shed.iter().filter_map(|tracked| tracked.task.get()).for_each(AbortHandle::abort);
         shed.len()
@@ -181,7 +181,7 @@ impl Drop for Busy {
     }
 }
 
-/// One line gets a whole /64.
+/// One subscriber gets a whole /64.
 fn subscriber(address: IpAddr) -> IpAddr {
     match address {
         IpAddr::V4(_) => address,

@@ -109,7 +109,7 @@ async fn in_time<T>(mut alarm: Pin<&mut Sleep>, work: impl Future<Output = T>) -
     }
 }
 
-/// Serves until the connection ends, or until an answer is held.
+/// Serves until the connection ends, or until an answer is deferred.
 async fn in_full(
     stream: impl AsyncRead + AsyncWrite + Unpin,
     peer: Peer,
@@ -123,10 +123,10 @@ async fn in_full(
             let mut response = handler.handle(peer, request).await;
             if let Some(later) = response.extensions_mut().remove() {
                 deferred.get_or_init(|| later);
-                // After an error, hyper lets go of the connection without a word.
+                // After an error, hyper lets go of the connection and writes nothing.
                 return Err("the answer is held");
             }
-            // The reply's body carries the mark, so that a long download does not pass for idleness.
+            // The reply's body holds `busy`, so that a long download does not count as idle.
             let marked = move |error| {
                 let _ = &busy;
                 error

@@ -2,7 +2,7 @@
 //!
 //! Most of a grid's traffic is asset fetches, and making a request and a response of each takes
 //! as long as the kernel takes to carry it. The lane has no rules of its own. At
-//! anything unusual it steps aside before the caller has heard a byte, and hyper serves the same
+//! anything unusual it stops before the caller has been sent a byte, and hyper serves the same
 //! request and the rest of the connection. So the grid may see one `GET` twice.
 
 use std::{
