@@ -317,7 +317,7 @@ fn an_exported_log_is_verified_elsewhere_with_only_the_public_key() {
     site.ok("audit export --dir g --json --output trips");
     fs::remove_dir_all(site.0.path().join("g")).unwrap();
 
-    assert!(site.ok(&verify).contains("Intact: records 1 to 7"));
+    assert!(site.ok(&verify).contains("Intact: records 1 to 8"));
     site.fails(&format!("audit verify --file log --key sha256:{}", "0".repeat(64)), 1, "not signed by a key");
     site.fails("audit verify --dir g --file log", 2, "--key");
     site.fails(&verify.replace("--file log", "--file trips"), 2, "is not a log");
@@ -352,17 +352,14 @@ fn an_erased_person_is_in_no_file_and_the_log_still_verifies() {
 }
 
 #[test]
-fn a_quarantined_object_is_exported_and_released_on_the_record() {
+fn a_quarantined_object_is_exported_and_stays_held_while_the_grid_is_down() {
     let site = Site::new();
     site.ok("audit export --dir g --held 1 --output object.xml");
     assert!(site.read("object.xml").starts_with("<scene><SceneObjectGroup"));
     assert!(site.json("audit export --dir g --held 1 --raw")["sog"].is_string());
 
-    site.ok("audit release --dir g 1");
-    let story = site.json("audit show --dir g --json a2");
-    assert!(story["held"][0]["released"].is_string());
-    assert_eq!(story["records"][3]["kind"], "release");
-    site.ok("audit verify --dir g");
+    site.fails("audit release --dir g 1", 2, "It stays in quarantine");
+    assert!(site.json("audit show --dir g --json a2")["held"][0]["released"].is_null());
     site.fails("audit release --dir g 2", 2, "nothing in quarantine has the number 2");
     site.fails("audit export --dir g --held 1 --verdict clean", 2, "cannot be used with");
 }
@@ -394,7 +391,7 @@ fn a_backup_taken_while_serving_restores_the_log_the_keys_the_config_and_the_pol
     let site = Site::new();
     // While it serves, what follows is only in the write-ahead log.
     let serving = site.serve();
-    site.ok("audit release --dir g 1");
+    site.ok("trust set --dir g spam.example blocked");
     site.ok("audit export --dir g --checkpoint --output kept");
     let settings = || ["g/gridward.toml", "g/policy.toml", "g/keys/identity.key"].map(|name| site.read(name));
     let before = settings();

@@ -20,7 +20,12 @@ internal sealed class OwnHosts
     private long askedAt = long.MinValue / 2;
     private Task asking = Task.CompletedTask;
 
-    public OwnHosts(Settings settings) => (url, listed) = (new Uri(settings.Departures, "/hook"), Parse(settings.Own));
+    public OwnHosts(Settings settings)
+    {
+        (url, listed) = (new Uri(settings.Departures, "/hook"), Parse(settings.Own));
+        // Now, since the gateway may be down when a neighbour first calls.
+        _ = Ask(0);
+    }
 
     public bool Contains(IPAddress address)
     {

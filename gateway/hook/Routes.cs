@@ -1,4 +1,5 @@
 using System.Collections.Specialized;
+using System.Text;
 using System.Text.RegularExpressions;
 using System.Xml;
 
@@ -61,12 +62,16 @@ internal static class Routes
         {
             // All of the text, since OpenSimulator is lax about where a method's name stands.
             using var text = new StreamReader(body, leaveOpen: true);
-            var call = new XmlDocument();
-            call.Load(XmlReader.Create(text));
-            var words = call.InnerText;
-            return !ClosedMethods.Any(words.Contains);
+            // As a stream: a tree of a deeply nested call would overflow the stack.
+            using var call = XmlReader.Create(text);
+            var words = new StringBuilder();
+            while (call.Read())
+            {
+                words.Append(call.NodeType is XmlNodeType.Text or XmlNodeType.CDATA ? call.Value : "");
+            }
+            return !ClosedMethods.Any(words.ToString().Contains);
         }
-        catch (XmlException)
+        catch (Exception)
         {
             return false;
         }

@@ -3,7 +3,9 @@
 mod clients;
 mod gatekeeper;
 pub(crate) mod hosts;
+pub(crate) mod inventory;
 mod links;
+mod messages;
 mod partner;
 mod recent;
 mod robust;
@@ -12,6 +14,7 @@ mod simulator;
 use std::{path::Path, sync::Arc, time::SystemTime};
 
 use arc_swap::ArcSwap;
+use base64::{Engine, engine::general_purpose::STANDARD};
 use gridward_certs::Pin;
 use gridward_wire::GridUrl;
 
@@ -34,6 +37,8 @@ pub(crate) struct Grids {
     pub(crate) config: Arc<Config>,
     pub(crate) policy: Arc<LivePolicy>,
     clients: ArcSwap<Clients>,
+    /// For the private port.
+    authorization: Option<Arc<str>>,
     pub(crate) recent: Recent,
 }
 
@@ -67,7 +72,9 @@ pub(crate) enum Certificates {
 impl Grids {
     pub(crate) fn new(dir: &Path, config: Arc<Config>, policy: Arc<LivePolicy>) -> anyhow::Result<Self> {
         let clients = ArcSwap::from_pointee(clients(dir, &config)?);
-        Ok(Self { config, policy, clients, recent: Recent::new() })
+        let authorization =
+            keys::private_login(dir)?.map(|login| format!("Basic {}", STANDARD.encode(login)).into());
+        Ok(Self { config, policy, clients, authorization, recent: Recent::new() })
     }
 
     /// Takes up a changed identity key.
@@ -86,18 +93,11 @@ impl Grids {
 
     /// Our own grid's private services, where the config names them.
     pub(crate) fn robust(&self) -> Option<Robust> {
-        Some(Robust { url: self.config.private_url.clone()?, client: self.own().client })
-    }
-
-    /// The fullest view of residents' inventories, and whether it shows everything. The public
-    /// service shows only the Suitcase and what is worn.
-    pub(crate) fn inventory(&self) -> (Robust, bool) {
-        self.robust().map_or_else(|| (self.public_inventory(), false), |private| (private, true))
-    }
-
-    pub(crate) fn public_inventory(&self) -> Robust {
-        let Grid { url, client, .. } = self.own();
-        Robust { url, client }
+        Some(Robust {
+            url: self.config.private_url.clone()?,
+            client: self.own().client,
+            authorization: self.authorization.clone(),
+        })
     }
 
     /// `url` in the best way that it can be called.

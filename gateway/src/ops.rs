@@ -100,6 +100,18 @@ impl Operator {
         Ok(self.store.get_or_init(|| store))
     }
 
+    /// The store of the gateway that serves the grid. An act that calls the grid must not go by a backup.
+    fn serving_store(&self) -> Result<&Store> {
+        if self.store.get().is_none()
+            && let Some(url) = Config::database_in(&self.dir)?
+        {
+            let store = Store::open(&self.dir, Some(&url))
+                .with_context(|| store::cannot_open(&self.dir, Some(&url)))?;
+            self.store.get_or_init(|| store);
+        }
+        self.store()
+    }
+
     pub(crate) fn grids(&self) -> Result<Arc<Grids>> {
         let open = || {
             Ok(Grids::new(&self.dir, Config::load(&self.dir)?.into(), LivePolicy::open(&self.dir)?)?.into())

@@ -12,6 +12,7 @@ mod coverage;
 mod directory;
 mod erase;
 mod error;
+mod items;
 mod links;
 mod log;
 mod logins;
@@ -54,13 +55,13 @@ pub(crate) use self::{
     directory::{Field, Stay},
     erase::Erased,
     error::StoreError,
+    items::Unchecked,
     links::Link,
     log::Event,
     logins::Login,
-    moved::moved_files,
     nodes::{NodeRow, SharedFiles},
     overview::{Period, Traffic},
-    quarantine::{HELD_ASSET, Held, Released},
+    quarantine::{HELD_ASSET, Held},
     signing::verifier,
     sql::sqlite::FILE_NAME,
     transfer::move_to_postgres,

@@ -133,7 +133,10 @@ async fn a_code_from_one_console_pasted_into_another_makes_partners_once() {
 
     let (invited, joined) = (get(&host, "log").await.text, get(&guest, "log").await.text);
     assert!(
-        invited.contains("invited guest") && !invited.contains(code) && joined.contains("host is a partner")
+        invited.contains("invited guest")
+            && !invited.contains(code)
+            && joined.contains("accept invite")
+            && joined.contains("host")
     );
 }
 

@@ -43,8 +43,9 @@ async fn a_delivery_lands_in_the_suitcase_with_its_asset_and_changes_nothing_els
         let site = Site::start(kind).await;
         let (owner, gift) = (site.grid.add_resident("Test", "Offline").id, Uuid::new_v4());
         let suitcase = suitcase(&site, owner).await;
-        assert!(write(&site, "ADDITEM", owner, gift, &suitcase).await);
+        // A gift's asset comes first (`Scene.GiveInventoryItem`).
         assert_eq!((upload(&site, Uuid::max()).await, uploads(&site)), (200, 1));
+        assert!(write(&site, "ADDITEM", owner, gift, &suitcase).await);
         let stored = souvenirs(&site, owner, &suitcase).await;
         assert_eq!(stored.len(), 1);
 
@@ -100,18 +101,21 @@ async fn an_item_that_was_worn_on_an_earlier_trip_is_not_written_over() {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
-async fn a_blocked_senders_delivery_is_kept_in_quarantine_with_its_asset() {
+async fn a_blocked_senders_delivery_is_kept_with_its_asset_until_it_is_released() {
     let site = Site::start(Kind::Robust).await;
     let owner = site.grid.add_resident("Test", "Offline").id;
     let real = suitcase(&site, owner).await;
     site.trust(BLOCK).await;
     let told = suitcase(&site, owner).await;
     assert_ne!(told, real);
-    assert!(write(&site, "ADDITEM", owner, Uuid::new_v4(), &told).await);
     assert_eq!((upload(&site, Uuid::max()).await, uploads(&site)), (200, 0));
+    assert!(write(&site, "ADDITEM", owner, Uuid::new_v4(), &told).await);
     assert!(souvenirs(&site, owner, &real).await.is_empty());
 
     let case = site.trips()[0]["id"].as_str().unwrap().to_owned();
     let held = site.run(&["audit", "show", &case]).1["held"].clone();
-    assert_eq!((&held[0]["name"], &held[1]["item"]), (&"Souvenir".into(), &Uuid::max().to_string().into()));
+    assert_eq!((&held[1]["name"], &held[0]["item"]), (&"Souvenir".into(), &Uuid::max().to_string().into()));
+
+    assert_eq!(site.run(&["audit", "release", &held[1]["number"].to_string()]).0, 0);
+    assert_eq!((souvenirs(&site, owner, &real).await.len(), uploads(&site)), (1, 1));
 }

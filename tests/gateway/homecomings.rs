@@ -4,6 +4,7 @@ use gridward_practice::{Grid, Kind, Options, Traveller};
 use serde_json::{Value, json};
 
 use crate::support::{BOTH_KINDS, Site, last_body, named, stock, traveller};
+use crate::{doors::suitcase, outfits::names_in};
 
 const OUTFIT: [&str; 2] = ["Hat", "Counter HUD"];
 
@@ -25,21 +26,23 @@ async fn a_planted_attachment_is_held_back_kept_whole_and_can_be_released() {
         far.plant_on_leavers("Gift");
         resident.teleport_home().await.unwrap();
         assert_eq!(wearing(&site.grid, &resident), OUTFIT);
-        assert!(resident.hear("Gift").await.unwrap().starts_with("Held back"));
+        assert!(resident.hear("Gift").await.unwrap().contains("'Gift': held"));
 
         let trip = site.recorded("homecoming", "arrived").await;
         assert_eq!(trip["verdict"], "suspicious");
         let (_, story) = site.run(&["audit", "show", trip["id"].as_str().unwrap()]);
         assert_eq!(story["held"][0]["name"], "Gift");
 
-        // The far grid plants that very object again.
-        let number = story["held"][0]["number"].to_string();
-        assert_eq!(site.run(&["audit", "release", &number]).0, 0);
-        let same = site.run(&["audit", "export", "--held", &number, "--raw"]).1;
-        far.edit_leavers(move |avatar| avatar["attach_objects"].as_array_mut().unwrap().push(same.clone()));
-        resident.teleport(&site.departure(&far, "Plaza")).await.unwrap();
-        resident.teleport_home().await.unwrap();
-        assert_eq!(wearing(&site.grid, &resident), ["Hat", "Counter HUD", "Gift"]);
+        let (number, owner) = (story["held"][0]["number"].to_string(), resident.avatar());
+        for _ in 0..2 {
+            assert_eq!(site.run(&["audit", "release", &number]).0, 0);
+        }
+        assert_eq!(names_in(&site, owner, &suitcase(&site, owner).await).await, ["Gift"]);
+        assert!(resident.hear("released").await.unwrap().contains("My Suitcase"));
+        let (_, story) = site.run(&["audit", "show", trip["id"].as_str().unwrap()]);
+        assert!(story["held"][0]["released"].is_string());
+        assert_eq!(story["records"].as_array().unwrap().last().unwrap()["kind"], "release");
+        assert_eq!(site.run(&["audit", "verify"]).0, 0);
     }
 }
 

@@ -19,6 +19,7 @@ mod homecomings;
 mod leaks;
 mod machine;
 mod outages;
+mod outfits;
 mod partners;
 mod passing;
 mod trips;

@@ -3,11 +3,13 @@
 import asyncio
 import json
 import xmlrpc.client
+from uuid import UUID
 
 import pytest
 
 from harness.calls import delivered, request, suitcase_items
-from viewer.belongings import INVENTORY_OFFER
+from viewer.belongings import INVENTORY_OFFER, NO_ID, Item
+from viewer.wardrobe import Wardrobe
 
 pytestmark = pytest.mark.parametrize("name", ["alpha", "beta"], ids=["robust", "standalone"])
 
@@ -61,9 +63,13 @@ async def test_blocked_grids_gift_is_kept(grid, gateways, met, name):
 
     assert "Only Copy" not in [item["Name"] for item in await suitcase_items(home, traveller.id)]
     case = await gateways[home].recorded(traveller.id, None, "refused")
-    item, asset = gateways[home].run("audit", "show", case["id"])["held"]
+    *_, asset, item = gateways[home].run("audit", "show", case["id"])["held"]
     assert item["name"] == "Only Copy"
     assert asset["bytes"] > 1000
+
+    gateways[home].run("audit", "release", str(item["number"]))
+    released = await delivered(home, traveller.id, "Only Copy")
+    await Wardrobe(traveller).put_on(Item(UUID(released["ID"]), "Only Copy", NO_ID, NO_ID))
 
 
 async def test_nobody_goes_round_the_gateway(grid, gateways, resident, name):

@@ -8,6 +8,7 @@ import pytest
 
 from harness import tamper
 from harness.calls import inventory, request, stored_item
+from viewer.wardrobe import Wardrobe
 
 pytestmark = pytest.mark.parametrize("name", ["alpha", "beta"], ids=["robust", "standalone"])
 
@@ -50,6 +51,40 @@ async def test_planted_script_never_runs(grid, gateways, resident, round_trip, n
     assert record["verdict"] == "suspicious"
     told = traveller.alerts + [message.text for message in traveller.instant_messages]
     assert any("Counter HUD" in text for text in told), told
+
+
+async def test_released_object_reaches_its_owner(grid, gateways, resident, round_trip, name):
+    home = grid(name)
+    traveller = await resident(home, dressed=True)
+    things, wardrobe = traveller.belongings, Wardrobe(traveller)
+    script = await things.write_script("planted", tamper.PLANTED, things.suitcase)
+    await round_trip(traveller, tamper.swap(script.asset))
+    trip = await gateways[home].recorded(traveller.id, "homecoming", "arrived")
+    (held,) = gateways[home].run("audit", "show", trip["id"])["held"]
+
+    gateways[home].run("audit", "release", str(held["number"]))
+    told = traveller.instant_messages
+    await traveller.until(lambda: any("was released" in m.text for m in told), "the message")
+    (item,) = (it for it in await wardrobe.items(things.suitcase) if it.name == "Counter HUD")
+    await wardrobe.put_on(item)
+    await traveller.until(lambda: traveller.chat[-1].text == tamper.PLANTED_SAYS, "its script")
+
+
+async def test_link_from_abroad_starts_no_script_at_login(grid, gateways, resident, name):
+    home, gamma = grid(name), grid("gamma")
+    traveller = await resident(home)
+    await traveller.go(gamma.address(gamma.region("Docks")))
+    things = traveller.belongings
+    box = await things.rez_box("Trap")
+    things.add_script(box, await things.write_script("planted", tamper.PLANTED, things.suitcase))
+    await traveller.until(lambda: bool(traveller.chat), "the script")
+    await Wardrobe(traveller).link(await things.take(box, things.suitcase))
+    await traveller.go_home()
+
+    async with traveller.again() as traveller:
+        await Wardrobe(traveller).dress_at_login()
+        assert traveller.attachments == set()
+        assert "Trap" in [item.name for item in await Wardrobe(traveller).items()]
 
 
 async def test_held_object_loads_at_the_console(grid, gateways, resident, round_trip, name):

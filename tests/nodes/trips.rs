@@ -89,7 +89,7 @@ async fn trips_arrive_and_are_recorded_once_when_the_balancer_deals_out_their_ca
         assert!(phantoms.windows(2).all(|pair| pair[0] != pair[1]), "slots must alternate: {phantoms:?}");
         visitor.teleport(&pair.grid.address("Plaza")).await.unwrap();
         resident.teleport(&far.address("Docks")).await.unwrap();
-        expected.extend(["arrival arrived", "departure left"]);
+        expected.extend(["arrival arrived", "departure arrived"]);
         assert_eq!(records(&pair.b).await, expected);
         assert_eq!(wearing(&far, &resident), ["Hat", "Counter HUD"]);
     }

@@ -13,6 +13,8 @@ LANDMARK, OBJECT, SCRIPT = 3, 6, 10
 SUITCASE = 100
 ALL_PERMISSIONS = 0x7FFFFFFF
 CREATE_SELECTED = 2
+OURS_AND_NEW = CREATE_SELECTED | 0x20
+SELL_COPY = 2
 PRIMITIVE = 9
 TAKE_COPY, TAKE, RETURN = 1, 4, 9
 NEXT_OWNER, COPY = 0x10, 0x8000
@@ -31,6 +33,7 @@ class Item:
 class Belongings:
     def __init__(self, traveller: Traveller) -> None:
         self._traveller = traveller
+        self._rezzed: set[tuple[tuple[str, int], int]] = set()
 
     @property
     def suitcase(self) -> UUID:
@@ -71,10 +74,14 @@ class Belongings:
         )
 
         def new(update: Any) -> list[int]:
-            return [b["ID"] for b in update["ObjectData"] if b["UpdateFlags"] & CREATE_SELECTED]
+            ours = (
+                b for b in update["ObjectData"] if b["UpdateFlags"] & OURS_AND_NEW == OURS_AND_NEW
+            )
+            return [b["ID"] for b in ours if (traveller.here.address, b["ID"]) not in self._rezzed]
 
         add = traveller.message("ObjectAdd", shape, GroupID=NO_ID)
         box = new(await traveller.ask(add, "ObjectUpdate", new))[0]
+        self._rezzed.add((traveller.here.address, box))
         traveller.send(traveller.message("ObjectName", Block("ObjectData", LocalID=box, Name=name)))
         return box
 
@@ -116,6 +123,20 @@ class Belongings:
                 "ObjectPermissions", Block("HeaderData", Override=False), change
             )
         )
+
+    def link(self, boxes: list[int]) -> None:
+        """The first becomes the root."""
+        parts = [Block("ObjectData", ObjectLocalID=box) for box in boxes]
+        self._traveller.send(self._traveller.message("ObjectLink", *parts))
+
+    def sell(self, box: int) -> None:
+        offer = Block("ObjectData", LocalID=box, SaleType=SELL_COPY, SalePrice=0)
+        self._traveller.send(self._traveller.message("ObjectSaleInfo", offer))
+
+    def buy(self, box: int) -> None:
+        offer = Block("ObjectData", ObjectLocalID=box, SaleType=SELL_COPY, SalePrice=0)
+        where = {"GroupID": NO_ID, "CategoryID": self.suitcase}
+        self._traveller.send(self._traveller.message("ObjectBuy", offer, **where))
 
     def give(self, item: Item, to: UUID, kind: int = OBJECT) -> None:
         offer = Block(

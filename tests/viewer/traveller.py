@@ -24,6 +24,7 @@ WAIT_SECONDS = 30
 TRIP_SECONDS = 90
 LOGOUT_SECONDS = 1
 POLL_SECONDS = 0.02
+KEY_SECONDS = 0.2
 
 NO_SUCH_REGION = 255
 VIA_LURE = 4
@@ -177,6 +178,22 @@ class Traveller:
     async def become_god(self) -> None:
         wish = Block("RequestBlock", Godlike=True, Token=UUID(int=0))
         await self.ask(self.message("RequestGodlikePowers", wish), "GrantGodlikePowers")
+
+    async def tap_forward(self) -> None:
+        for keys in (FORWARD, 0):
+            self._steer(keys)
+            await asyncio.sleep(KEY_SECONDS)
+
+    async def grant(self, cause: Callable[[], None]) -> None:
+        """Do something that makes a script ask for permissions, and give them."""
+        start = len(self._received)
+        cause()
+        data = await self.until(
+            lambda: next((m for m in self._received[start:] if m.name == "ScriptQuestion"), None),
+            "a script's question",
+        )
+        answer = {name: data["Data"][name] for name in ("TaskID", "ItemID", "Questions")}
+        self.send(self.message("ScriptAnswerYes", Block("Data", **answer)))
 
     def say(self, text: str, channel: int = 0) -> None:
         chat = Block("ChatData", Message=text, Channel=channel, Type=1)

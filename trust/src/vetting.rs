@@ -7,6 +7,7 @@
 mod aspects;
 mod inventory;
 mod looks;
+mod newcomers;
 mod notice;
 mod objects;
 mod pairing;
@@ -19,9 +20,10 @@ mod visitors;
 use gridward_wire::avatar::AvatarData;
 
 pub use self::{
-    inventory::{Inventory, Item, wanted_items},
-    quarantine::{Export, Held, export},
-    report::{Class, Finding, Report, Verdict},
+    inventory::{Inventory, Item, Scripts, wanted_items},
+    notice::by_outcome,
+    quarantine::{Export, Held, Released, export, release},
+    report::{Class, Finding, Outcome, Report, Verdict},
     visitors::{Manifest, Worn, manifest},
 };
 use crate::{Limits, Mode};
@@ -42,7 +44,9 @@ pub struct Vetted {
 
 /// Compares two avatars with nothing else known, so any new attachment is suspicious.
 pub fn compare(before: &AvatarData, after: &AvatarData) -> Report {
-    residents::vet(Some(before), after, &Inventory::default(), Mode::Report).report
+    let mut inventory = Inventory::default();
+    wanted_items(Some(before), after).into_iter().for_each(|item| inventory.insert(item, Item::Hidden));
+    residents::vet(Some(before), after, &inventory, Mode::Report).report
 }
 
 /// Vets a resident coming home. `before` is the snapshot of the departure, if there is one.
@@ -69,6 +73,15 @@ pub fn visitor(after: AvatarData, limits: Limits, mode: Mode) -> Vetted {
 }
 
 impl Vetted {
+    /// The same findings, with `sent` forwarded untouched, nothing held and nobody told.
+    #[must_use]
+    pub fn only_observed(mut self, sent: AvatarData) -> Self {
+        for finding in &mut self.report.findings {
+            finding.outcome = finding.outcome.map(|_| Outcome::StillWorn);
+        }
+        Self { avatar: sent, report: self.report, held: Vec::new(), notice: None }
+    }
+
     fn unchecked(avatar: AvatarData) -> Self {
         let report = Report { verdict: Verdict::NoBaseline, findings: Vec::new() };
         Self { avatar, report, held: Vec::new(), notice: None }

@@ -8,6 +8,7 @@ mod attachment;
 mod document;
 mod markup;
 mod members;
+mod memory;
 mod object;
 mod outline;
 mod record;
@@ -26,7 +27,7 @@ use self::members::Members;
 pub use self::{
     appearance::{Appearance, Listed, Wearable},
     attachment::Attachment,
-    object::{Content, Edits, Object, Prim},
+    object::{Content, Edits, Object, Prim, repair_asset},
     outline::{inflate, survey},
     record::{Difference, Field, Record},
     state::{Grant, ScriptState},
@@ -266,6 +267,34 @@ impl AvatarData {
         members.set("agent_uuid", departure.agent());
         members.set("session_uuid", departure.session());
         avatar
+    }
+
+    /// The same avatar with the movement animations of `sent`.
+    #[must_use]
+    pub fn moving_like(mut self, sent: &Self) -> Self {
+        let members = Arc::make_mut(&mut self.members);
+        members.remove(&["movementAO"]);
+        members.copy(&sent.members, "movementAO");
+        self
+    }
+
+    /// The same avatar, with the controls that scripts had taken in `sent` added. `holder` gives the
+    /// prim and script that a script is here, or `None` if it may not keep them.
+    #[must_use]
+    pub fn controlled_like(mut self, sent: &Self, holder: impl Fn(Uuid) -> Option<(Uuid, Uuid)>) -> Self {
+        let list = |avatar: &Self| match avatar.members.get("controllers") {
+            Some(Value::Array(controllers)) => controllers,
+            _ => Vec::new(),
+        };
+        let kept = Vec::from_iter(list(sent).iter().filter_map(|taken| {
+            let (object, item) = holder(json::parse_id(taken.get("item")?.as_str()?)?)?;
+            Some(json!({ "object": object, "item": item, "ignore": taken.get("ignore")?, "event": taken.get("event")? }))
+        }));
+        if !kept.is_empty() {
+            let all = [list(&self), kept].concat();
+            Arc::make_mut(&mut self.members).set("controllers", all);
+        }
+        self
     }
 
     fn write(&self, members: &Members) -> Vec<u8> {

@@ -7,7 +7,7 @@ use std::{
 };
 
 use axum::extract::FromRequestParts;
-use headers::{Authorization, Cookie, HeaderMapExt, authorization::Bearer};
+use headers::{Authorization, HeaderMapExt, authorization::Bearer};
 use http::{HeaderMap, Method, StatusCode, request::Parts, uri::Authority};
 use quick_cache::sync::Cache;
 use serde::Serialize;
@@ -63,10 +63,7 @@ impl User {
     pub(super) fn new(admin: Arc<Admin>, sessions: Arc<Sessions>, peer: Peer, headers: &HeaderMap) -> Self {
         let bearer =
             headers.typed_get::<Authorization<Bearer>>().map(|bearer| bearer.token().trim().to_owned());
-        let session = headers
-            .typed_get::<Cookie>()
-            .and_then(|jar| Some(jar.get(&cookie_name(&admin))?.to_owned()))
-            .filter(|_| bearer.is_none());
+        let session = cookie(headers, &cookie_name(&admin)).filter(|_| bearer.is_none());
         let token = bearer.or_else(|| sessions.token(session.as_ref()?));
         let role = token.as_ref().and_then(|token| role_of(&admin, token));
         if token.is_some() && session.is_none() && role.is_none() {
@@ -192,6 +189,13 @@ fn is_cross_site(headers: &HeaderMap) -> bool {
 /// Cookies do not tell ports apart either, and one machine may run several gateways.
 fn cookie_name(admin: &Admin) -> String {
     format!("gridward-{}", admin.config.listen.admin.port())
+}
+
+/// Another program on this host may have set a cookie that is not ASCII, for which the `headers`
+/// crate drops them all.
+fn cookie(headers: &HeaderMap, name: &str) -> Option<String> {
+    let jar = String::from_utf8_lossy(headers.get(http::header::COOKIE)?.as_bytes());
+    jar.split(';').find_map(|pair| Some(pair.trim().strip_prefix(name)?.strip_prefix('=')?.to_owned()))
 }
 
 /// A header that is not ASCII counts as present and wrong.

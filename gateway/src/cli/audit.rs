@@ -89,11 +89,7 @@ async fn release(number: i64, dir: &Path, json: bool) -> anyhow::Result<()> {
         return print_json(&json!({ "released": held }));
     }
     let name = printable(&held.name);
-    writeln!(io::stdout(), "Released '{name}': a homecoming now lets this very object through.")?;
-    writeln!(
-        io::stdout(),
-        "To load it into a region: gridward audit export --held {number} --output object.xml"
-    )?;
+    writeln!(io::stdout(), "Released '{name}': it is in its owner's My Suitcase.")?;
     Ok(())
 }
 

@@ -9,6 +9,10 @@ use crate::{
     ops::policy::{describe::plain_words, load},
 };
 
+const INVENTORY: &str = "While a resident is abroad, other grids can do what this grid's [HGInventoryService] allows: \
+    add to and change the Suitcase (HGSuitcaseInventoryService), or read, change and delete in the whole \
+    inventory (HGInventoryService, XInventoryService).";
+
 pub(super) fn run(dir: &Path, json: bool) -> anyhow::Result<ExitCode> {
     let config = match Config::load(dir) {
         // Not a gateway's directory, so there is nothing to find fault with.
@@ -25,11 +29,13 @@ pub(super) fn run(dir: &Path, json: bool) -> anyhow::Result<ExitCode> {
         config.and_then(|config| certificates::server_tls(dir, &config)).err(),
         keys::cookies(dir).err(),
         keys::admin_token(dir).err(),
+        keys::private_login(dir).err(),
         policy.err(),
     ];
     let problems: Vec<_> = faults.iter().flatten().map(|error| format!("{error:#}")).collect();
 
     let mut lines = words.clone();
+    lines.extend((!words.is_empty()).then(|| INVENTORY.to_owned()));
     lines.extend(warnings.iter().map(|warning| format!("note: {warning}")));
     lines.extend(problems.iter().map(|problem| format!("problem: {problem}")));
     let good = problems.is_empty();

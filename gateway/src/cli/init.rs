@@ -55,6 +55,9 @@ pub(super) fn run(args: Args, dir: &Path, json: bool) -> anyhow::Result<ExitCode
         &draft(args, stock.as_ref())?,
         stock.as_ref().map_or(policy::TEMPLATE, |stock| &stock.policy),
     )?;
+    if let Some(login) = stock.as_ref().and_then(|stock| stock.private_login.as_ref()) {
+        files::write_private(&keys::path(dir, keys::PRIVATE_LOGIN), format!("{login}\n").as_bytes())?;
+    }
     let hook = hook::install(dir, &config)?;
     let key = keys::identity(dir)?.pin().to_string();
 

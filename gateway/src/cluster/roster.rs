@@ -115,8 +115,12 @@ impl Roster {
     /// Renews this node's row, and reads the others'.
     pub(crate) async fn beat(&self, load: Load) {
         let mut row = self.row.lock().await;
-        let report =
-            Report { trips_under_way: load.trips, stopping: load.is_stopping, ..self.report.clone() };
+        let report = Report {
+            trips_under_way: load.trips,
+            stopping: load.is_stopping,
+            moved_files: self.store.moved_files().unwrap_or_default(),
+            ..self.report.clone()
+        };
         row.report = serde_json::to_string(&report).unwrap_or_default();
         (row.seen, row.alerted) = (millis(SystemTime::now()), self.alerted.load(Relaxed));
         let Ok(Ok(rows)) = timeout(LOST_AFTER, self.store.renew_node(row.clone())).await else { return };

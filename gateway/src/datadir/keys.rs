@@ -15,6 +15,8 @@ pub(crate) const COOKIES: &str = "cookie.key";
 pub(crate) const NODE: &str = "node.key";
 const ADMIN_TOKEN: &str = "admin.token";
 const AUDITOR_TOKEN: &str = "auditor.token";
+/// `USER:PASSWORD` for Robust's private port, where that asks for one.
+pub(crate) const PRIVATE_LOGIN: &str = "private-port.login";
 /// The pins of earlier identities, by which old audit checkpoints still verify.
 pub(crate) const RETIRED_PINS: &str = "retired.pins";
 
@@ -42,6 +44,15 @@ pub(crate) fn identity(dir: &Path) -> anyhow::Result<Identity> {
 
 pub(crate) fn node(dir: &Path) -> anyhow::Result<Identity> {
     read(dir, NODE, Identity::from_pem)
+}
+
+pub(crate) fn private_login(dir: &Path) -> anyhow::Result<Option<String>> {
+    let parse = |text: &str| {
+        Some(text.trim().to_owned())
+            .filter(|login| login.contains(':'))
+            .ok_or(gridward_wire::Malformed::new("write it as USER:PASSWORD"))
+    };
+    path(dir, PRIVATE_LOGIN).exists().then(|| read(dir, PRIVATE_LOGIN, parse)).transpose()
 }
 
 /// Every key that this gateway has had.

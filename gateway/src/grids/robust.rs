@@ -1,7 +1,9 @@
 //! Robust's form-encoded services.
 
+use super::Grid;
 use gridward_wire::{GridUrl, agent::CircuitData, xml::Element};
 use http::Method;
+use std::sync::Arc;
 use uuid::Uuid;
 
 use crate::{
@@ -17,56 +19,33 @@ const MAX_REPLY_BYTES: usize = 16 << 20;
 pub(crate) struct Robust {
     pub(crate) url: GridUrl,
     pub(crate) client: Client,
-}
-
-/// Where an inventory item or folder is, and whose.
-pub(crate) struct Stored {
-    pub(crate) owner: Uuid,
-    pub(crate) folder: Uuid,
-    /// Nil for a folder.
-    pub(crate) asset: Uuid,
-    /// A folder's type.
-    pub(crate) kind: Option<i32>,
+    /// The `Authorization` header, where the port has a password.
+    pub(super) authorization: Option<Arc<str>>,
 }
 
 impl Robust {
+    /// The public services of `grid`.
+    pub(crate) fn open(Grid { url, client, .. }: Grid) -> Self {
+        Self { url, client, authorization: None }
+    }
+
+    pub(super) fn request(&self, method: Method, route: &str) -> Call {
+        let call = Call::new(method, format!("{}{route}", self.url));
+        self.authorization.iter().fold(call, |call, value| call.header("authorization", value))
+    }
+
     pub(crate) async fn call(&self, route: &str, fields: &[(&str, &str)]) -> Result<Element, Refusal> {
         let form = form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
         self.post(route, form).await
     }
 
     pub(crate) async fn post(&self, route: &str, form: String) -> Result<Element, Refusal> {
-        let call = Call::new(Method::POST, format!("{}{route}", self.url))
+        let call = self
+            .request(Method::POST, route)
             .limit(MAX_REPLY_BYTES)
             .body("application/x-www-form-urlencoded", form);
         let reply = self.client.fetch(call).await.map_err(Refusal::GridDown)?;
         Element::parse(&reply).map_err(|error| Refusal::GridDown(error.into()))
-    }
-
-    pub(crate) async fn item(&self, avatar: Uuid, item: Uuid) -> Result<Option<Stored>, Refusal> {
-        Ok(self.get("GETITEM", avatar, item).await?.child("item").map(|item| Stored::read(item, "Folder")))
-    }
-
-    pub(crate) async fn folder(&self, avatar: Uuid, folder: Uuid) -> Result<Option<Stored>, Refusal> {
-        Ok(self
-            .get("GETFOLDER", avatar, folder)
-            .await?
-            .child("folder")
-            .map(|folder| Stored::read(folder, "ParentID")))
-    }
-
-    async fn get(&self, method: &str, avatar: Uuid, id: Uuid) -> Result<Element, Refusal> {
-        self.call(
-            "xinventory",
-            &[("METHOD", method), ("ID", &id.to_string()), ("PRINCIPAL", &avatar.to_string())],
-        )
-        .await
-    }
-
-    /// The folder that other grids see as the avatar's root. The grid makes it when first asked.
-    pub(crate) async fn suitcase(&self, avatar: Uuid) -> Result<Option<Uuid>, Refusal> {
-        let root = self.get("GETROOTFOLDER", avatar, Uuid::nil()).await?;
-        Ok(root.child("folder").and_then(|folder| folder.child("ID")?.text.parse().ok()))
     }
 
     /// The simulator of each region that is online. Hyperlinks are in the same table.
@@ -110,17 +89,5 @@ impl Robust {
         let reply =
             self.call("accounts", &[("METHOD", "getaccount"), ("UserID", &avatar.to_string())]).await?;
         Ok(reply.child("result").and_then(|account| account.child("UserLevel")?.text.parse().ok()))
-    }
-}
-
-impl Stored {
-    fn read(found: &Element, parent: &str) -> Self {
-        let id = |name| found.child(name).and_then(|id| id.text.parse().ok()).unwrap_or_default();
-        Self {
-            owner: id("Owner"),
-            folder: id(parent),
-            asset: id("AssetID"),
-            kind: found.child("Type").and_then(|kind| kind.text.parse().ok()),
-        }
     }
 }

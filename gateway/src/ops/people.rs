@@ -16,7 +16,8 @@ impl Operator {
     /// It calls the grid itself, so the gateway need not be running.
     pub(crate) async fn kick(&self, whom: String, reason: String) -> Result<Kicked> {
         self.see_through(async move |this| {
-            Ok(directory::kick(&*this.grids()?, this.store()?, &whom, &reason, json!(this.actor)).await?)
+            Ok(directory::kick(&*this.grids()?, this.serving_store()?, &whom, &reason, json!(this.actor))
+                .await?)
         })
         .await
     }

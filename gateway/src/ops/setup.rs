@@ -36,6 +36,9 @@ pub(crate) struct Installation {
     pub(crate) upstream: GridUrl,
     /// Robust's private services.
     pub(crate) private_url: Option<GridUrl>,
+    /// `USER:PASSWORD` for those, where they ask for one.
+    #[serde(skip)]
+    pub(crate) private_login: Option<String>,
     /// The text of a new policy file, with the grid's access rules.
     #[serde(skip)]
     pub(crate) policy: String,
@@ -77,10 +80,10 @@ pub(crate) fn read(path: &Path, now: SystemTime) -> Result<Installation> {
     };
     survey.warnings.push(match kind {
         Kind::Robust => format!(
-            "OpenSimulator listens on every interface: close port {port} in the firewall, or callers can go round the gateway"
+            "OpenSimulator listens on every interface: until Robust has the hook, callers can go round the gateway at port {port}"
         ),
         Kind::Standalone => format!(
-            "a standalone's viewers use port {port} too, so open it; unless the grid is sealed, callers can go round the gateway there"
+            "a standalone's viewers use port {port} too, so open it; until it has the hook, callers can go round the gateway there"
         ),
     });
 
@@ -97,11 +100,24 @@ pub(crate) fn read(path: &Path, now: SystemTime) -> Result<Installation> {
         aliases,
         upstream: local(port)?,
         private_url: private_port.map(local).transpose()?,
+        private_login: private_login(&ini)?.filter(|_| private_port.is_some()),
         policy: edited.text,
         imported: edited.changes,
         warnings: survey.warnings,
         changes: survey.changes,
     })
+}
+
+/// As `ServiceAuth.cs` reads it.
+fn private_login(ini: &Ini) -> Result<Option<String>> {
+    let value = |key| {
+        ini.get_from(&["Network", "InventoryService"], key).map(|setting| ini.expand(setting)).transpose()
+    };
+    if value("AuthType")?.as_deref() != Some("BasicHttpAuthentication") {
+        return Ok(None);
+    }
+    let (user, password) = (value("HttpAuthUsername")?, value("HttpAuthPassword")?);
+    Ok(Some(format!("{}:{}", user.unwrap_or_default(), password.unwrap_or_default())))
 }
 
 /// Said whenever access rules are imported from an ini file.

@@ -8,7 +8,13 @@ pub(crate) mod profiles;
 
 use std::{path::PathBuf, sync::Arc, time::SystemTime};
 
+use crate::{
+    cluster::Message,
+    store::{Change, StoreError},
+};
 use gridward_wire::GridUrl;
+use std::time::Duration;
+use tokio::sync::Semaphore;
 use uuid::Uuid;
 
 use crate::{
@@ -23,6 +29,10 @@ use crate::{
 /// Forms, and lists of asset ids.
 pub(super) const MAX_FORM_BYTES: usize = 8 << 20;
 pub(super) const FORM: &str = "application/x-www-form-urlencoded";
+
+/// Each takes about 1 KB until the store works again.
+const MAX_UNRECORDED_WRITES: usize = 20_000;
+const RETRY: Duration = Duration::from_secs(5);
 
 /// What the routes in front of the grid work with.
 pub(crate) struct Services {
@@ -59,6 +69,36 @@ impl Services {
     pub(super) async fn is_simulator(&self, caller: &Caller) -> bool {
         caller.own
             || !caller.is_borrowed && self.hosts.simulators(&self.grids).await.contains(&caller.address)
+    }
+
+    /// Puts another grid's write on record. One that `must_go_on` does so although the store fails,
+    /// and is recorded when it can be.
+    pub(super) async fn record_write(&self, changes: Vec<Change>, must_go_on: bool) -> Result<(), Refusal> {
+        static WAITING: Semaphore = Semaphore::const_new(MAX_UNRECORDED_WRITES);
+        let (store, now) = (self.store.clone(), SystemTime::now());
+        match store.commit(now, changes.clone()).await {
+            Ok(()) => {}
+            Err(error) if !must_go_on || matches!(error, StoreError::TableFull(_)) => {
+                return Err(error.into());
+            }
+            Err(error) => {
+                let place = WAITING.try_acquire().map_err(|_| error.clone())?;
+                tracing::error!(%error, "taking another grid's write before it is recorded");
+                tokio::spawn(async move {
+                    while store
+                        .commit(now, changes.clone())
+                        .await
+                        .is_err_and(|error| !matches!(error, StoreError::TableFull(_)))
+                    {
+                        tokio::time::sleep(RETRY).await;
+                    }
+                    drop(place);
+                });
+            }
+        }
+        self.hosts.wrote();
+        self.cluster.tell(Message::Wrote);
+        Ok(())
     }
 
     /// Whether no rule bars the caller's address, even in observe-only mode.

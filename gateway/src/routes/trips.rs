@@ -10,36 +10,40 @@ use gridward_trust::{
     audit::{Direction, Entry},
     cookie::{Attempt, Claims, Rejection},
 };
-use gridward_wire::{Malformed, agent::AccessQuery, json::parse_id, llsd, llsd::Llsd};
+use gridward_wire::Malformed;
+use gridward_wire::agent::AccessQuery;
+use gridward_wire::json::parse_id;
+use gridward_wire::llsd::Llsd;
 use http::{Method, StatusCode, header};
 use tokio::sync::oneshot;
 use uuid::Uuid;
 
 use super::agents;
-use crate::{
-    cluster::{relay, relay::Holder},
-    grids::Relation,
-    http::{
-        Caller, Request, Response, body, budget::Share, client::Call, full, listener::Deferred, reply,
-        streamed,
-    },
-    refusal::Refusal,
-    trip::{
-        Travel, access,
-        driver::{Event, Source},
-        offer::trip_path,
-        payload::PackedAvatar,
-        table::Trip,
-        url_text,
-    },
-};
+use crate::cluster::relay;
+use crate::cluster::relay::Holder;
+use crate::http::Caller;
+use crate::http::Request;
+use crate::http::Response;
+use crate::http::body;
+use crate::http::budget::Share;
+use crate::http::full;
+use crate::http::listener::Deferred;
+use crate::http::reply;
+use crate::http::streamed;
+use crate::refusal::Refusal;
+use crate::trip::Travel;
+use crate::trip::access;
+use crate::trip::driver::Event;
+use crate::trip::driver::Source;
+use crate::trip::offer::trip_path;
+use crate::trip::payload::PackedAvatar;
+use crate::trip::table::Trip;
+use crate::trip::url_text;
 
 /// An access query is 500 bytes, and a viewer's list of capabilities 5 KB.
 pub(crate) const MAX_SMALL_BYTES: usize = 64 << 10;
 /// Viewers wait 60 s for a poll, and count an empty answer in under 10 s as an error.
 const POLL_WAIT: Duration = Duration::from_secs(30);
-/// A stock seed checks the viewer's address with its home before it answers.
-const SEED_WAIT: Duration = Duration::from_secs(30);
 
 /// `below` is the path after `/t/`.
 pub(crate) async fn handle(
@@ -71,7 +75,7 @@ pub(crate) async fn handle(
         }
         ("POST", ["CAPS", seed]) => {
             let trip = trip().and_then(|trip| for_viewer(trip, seed.strip_suffix("0000")))?;
-            Box::pin(seed_capability(travel, caller, &trip, cookie, request)).await
+            Box::pin(seed_capability(travel, &trip, cookie, request)).await
         }
         ("POST", ["CE", caps_path]) => poll(&*for_viewer(trip()?, Some(caps_path))?, request).await,
         ("DELETE", ["agent", _, hop, "release"]) => tell(&*trip()?, Event::Release(id(hop)?)).await,
@@ -183,15 +187,10 @@ async fn take_avatar(
 
 async fn seed_capability(
     travel: &Travel,
-    caller: &Caller,
     trip: &Trip,
     cookie: &str,
     request: Request,
 ) -> Result<Response, Refusal> {
-    // A partner's gateway passes its viewer's request on, and says whose it is.
-    let relayed =
-        request.headers().get(gridward_wire::http::heads::FORWARDED_FOR).filter(|_| caller.partner.is_some());
-    let viewer = relayed.and_then(|address| address.to_str().ok()?.trim_start_matches("0x").parse().ok());
     let wanted = read_small(Share::Known, request).await?;
     if !matches!(Llsd::parse(&wanted)?, Llsd::Array(_)) {
         return Err(Malformed::new("a seed request is an array of names").into());
@@ -206,18 +205,11 @@ async fn seed_capability(
     let _ = trip.events.send(Event::Seed).await;
     let target = &trip.plan.target;
     let seed = target.region.url(&format!("CAPS/{}0000/", trip.caps_path));
-    // Another gateway takes no stranger's word for the viewer's address, which its region checks.
-    if target.grid.relation == Relation::Stranger && target.region.path != "/" {
-        let mut moved = reply::text(StatusCode::TEMPORARY_REDIRECT, "");
-        moved.headers_mut().insert(header::LOCATION, seed.try_into().map_err(Malformed::new)?);
-        return Ok(moved);
-    }
-    let call = Call::new(Method::POST, seed)
-        .on_behalf_of(viewer.unwrap_or(caller.address))
-        .body(llsd::CONTENT_TYPE, wanted);
-    let granted =
-        target.grid.client.exchange(call.wait(SEED_WAIT)).await.map_err(|error| target.failed(error))?;
-    Ok(reply::with_body(granted.status(), llsd::CONTENT_TYPE, granted.into_body()))
+    // The viewer must call for itself: up to 0.9.1.1 a region ends a visit whose seed is asked for
+    // from another address, and takes no header's word for it (`Scene.CheckClient`).
+    let mut moved = reply::text(StatusCode::TEMPORARY_REDIRECT, "");
+    moved.headers_mut().insert(header::LOCATION, seed.try_into().map_err(Malformed::new)?);
+    Ok(moved)
 }
 
 async fn poll(trip: &Trip, request: Request) -> Result<Response, Refusal> {

@@ -2,8 +2,10 @@
 
 use std::time::SystemTime;
 
+use super::items::{self, Unchecked};
 use bytes::Bytes;
 use gridward_trust::audit::{Entry, Timestamp};
+use gridward_trust::vetting::Scripts;
 use gridward_wire::GridUrl;
 use uuid::Uuid;
 
@@ -34,8 +36,14 @@ pub(crate) enum Change {
     Snapshot { session: Uuid, trip: Uuid, avatar_data: Bytes },
     /// Keeps an object that vetting held back.
     Quarantine { trip: Uuid, avatar: Uuid, item: Uuid, name: String, reason: String, object: Vec<u8> },
-    /// Marks an inventory item as written by another grid.
-    WrittenOutside { avatar: Uuid, item: Uuid },
+    /// Notes that another grid has put `asset` into one of the avatar's items.
+    WrittenOutside { avatar: Uuid, asset: Uuid },
+    /// Notes the scripts that the avatar has chosen to have in an item.
+    Chosen { avatar: Uuid, item: Uuid, scripts: Scripts },
+    /// Has an item checked when the journey ends.
+    Unchecked { avatar: Uuid, unchecked: Unchecked },
+    /// Notes that it has been.
+    Checked { avatar: Uuid, item: Uuid },
     /// A traveller's own choice to have every trip vetted.
     AlwaysVet { avatar: Uuid, on: bool },
     /// A visitor has accepted the grid's terms.
@@ -107,7 +115,10 @@ pub(super) fn apply(
         Change::Quarantine { trip, avatar, item, name, reason, object } => {
             quarantine::hold(db, (at, *trip, *avatar, *item, name, reason, object))
         }
-        Change::WrittenOutside { avatar, item } => travellers::mark_written(db, *avatar, *item),
+        Change::WrittenOutside { avatar, asset } => items::mark_written(db, *avatar, *asset),
+        Change::Chosen { avatar, item, scripts } => items::choose(db, *avatar, *item, scripts),
+        Change::Unchecked { avatar, unchecked } => items::mark_unchecked(db, *avatar, *unchecked),
+        Change::Checked { avatar, item } => items::mark_checked(db, *avatar, *item),
         Change::AlwaysVet { avatar, on } => travellers::set_always_vet(db, *avatar, *on),
         Change::Consent { avatar, home } => travellers::consent(db, at, *avatar, home),
         Change::Arrive { session, visitor, region } => {

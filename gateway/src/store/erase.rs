@@ -13,6 +13,8 @@ const TABLES: &[(&str, &str)] = &[
     ("logins", "session"),
     ("quarantine", "number"),
     ("written_outside", "item"),
+    ("chosen_scripts", "item"),
+    ("unchecked_items", "item"),
     ("always_vet", "avatar"),
     ("consents", "home"),
     ("stays", "id"),

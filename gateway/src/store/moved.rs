@@ -26,7 +26,7 @@ pub(super) fn path(dir: &Path, number: u32) -> PathBuf {
 }
 
 /// Those in a gateway's directory, by their full paths.
-pub(crate) fn moved_files(dir: &Path) -> io::Result<Vec<PathBuf>> {
+fn files_in(dir: &Path) -> io::Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for entry in fs::read_dir(dir.canonicalize()?)? {
         let entry = entry?;
@@ -40,6 +40,10 @@ pub(crate) fn moved_files(dir: &Path) -> io::Result<Vec<PathBuf>> {
 }
 
 impl Store {
+    pub(crate) fn moved_files(&self) -> io::Result<Vec<PathBuf>> {
+        files_in(&self.0.dir)
+    }
+
     /// Counts what it removed. It fails, and names the file, if one cannot be changed or is on
     /// another node.
     pub(super) async fn erase_in_moved_files(
@@ -47,7 +51,7 @@ impl Store {
         now: Timestamp,
         avatar: Uuid,
     ) -> Result<usize, StoreError> {
-        let (files, mut count) = (moved_files(&self.0.dir)?, 0);
+        let (files, mut count) = (self.moved_files()?, 0);
         for file in &files {
             let erase = async {
                 let (dir, place, signer) =

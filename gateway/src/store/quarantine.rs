@@ -15,9 +15,6 @@ use super::{
     trips,
 };
 
-/// Released objects that a homecoming considers, latest first. An avatar wears at most 38.
-const MAX_RELEASED_READ: i64 = 256;
-
 /// The reason given for a held asset, by which it is told from the delivery that it is for.
 pub(crate) const HELD_ASSET: &str = "An asset that came with a delivery.";
 
@@ -39,28 +36,7 @@ pub(crate) struct Held {
     pub(crate) bytes: i64,
 }
 
-/// A quarantined object that the operator has cleared.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Released {
-    pub(crate) item: Uuid,
-    pub(crate) object: Vec<u8>,
-}
-
 impl Store {
-    /// What this avatar may wear home although vetting would hold it.
-    pub(crate) async fn released(&self, avatar: Uuid) -> Result<Vec<Released>, StoreError> {
-        let sql = "SELECT item, object FROM quarantine WHERE avatar = ? AND released IS NOT NULL
-                   ORDER BY released DESC, number DESC LIMIT ?";
-        let read_row = |row: &Row| Ok(Released { item: row.get(0)?, object: row.get(1)? });
-        self.0.lookups.read(move |db| db.all(sql, (avatar, MAX_RELEASED_READ), read_row)).await
-    }
-
-    /// Whether anything is held under `trip`, and not yet released.
-    pub(crate) async fn holds_for(&self, trip: Uuid) -> Result<bool, StoreError> {
-        let sql = "SELECT 1 FROM quarantine WHERE trip = ? AND released IS NULL LIMIT 1";
-        self.0.lookups.read(move |db| db.exists(sql, [trip])).await
-    }
-
     /// One quarantined object, whole.
     pub(crate) async fn held(&self, number: i64) -> Result<Option<(Held, Vec<u8>)>, StoreError> {
         self.report(move |db| find(db, number)).await

@@ -1,16 +1,10 @@
 //! What is kept about an avatar, whichever login it uses.
 
-use std::collections::HashSet;
-
 use gridward_trust::audit::Timestamp;
 use gridward_wire::GridUrl;
 use uuid::Uuid;
 
 use super::{Store, StoreError, sql::Transaction};
-
-/// Items of one avatar written by other grids. None is ever dropped, since it would then vouch
-/// for an attachment; past this, the write is refused.
-pub(super) const MAX_WRITTEN_OUTSIDE: i64 = 100_000;
 
 /// A visitor's home can make up avatars. Past this the oldest consent is forgotten, and asked again.
 pub(super) const MAX_CONSENTS: i64 = 100_000;
@@ -19,25 +13,6 @@ pub(super) const MAX_CONSENTS: i64 = 100_000;
 const MAX_TRIPS_SEARCHED: i64 = 500;
 
 impl Store {
-    /// Those of `items` that another grid has written.
-    pub(crate) async fn written_outside(
-        &self,
-        avatar: Uuid,
-        items: Vec<Uuid>,
-    ) -> Result<HashSet<Uuid>, StoreError> {
-        let read = move |db: &Transaction| {
-            let sql = "SELECT 1 FROM written_outside WHERE avatar = ? AND item = ?";
-            let mut written = HashSet::new();
-            for item in items {
-                if db.exists(sql, [avatar, item])? {
-                    written.insert(item);
-                }
-            }
-            Ok(written)
-        };
-        self.0.lookups.read(read).await
-    }
-
     /// Whether a record of the avatar's latest trips names `item`, so that another grid may know its id.
     pub(crate) async fn has_travelled(&self, avatar: Uuid, item: Uuid) -> Result<bool, StoreError> {
         let read = move |db: &Transaction| {
@@ -63,15 +38,6 @@ impl Store {
         let sql = "SELECT 1 FROM consents WHERE avatar = ? AND home = ?";
         self.0.lookups.read(move |db| db.exists(sql, (avatar, home.authority()))).await
     }
-}
-
-pub(super) fn mark_written(db: &Transaction, avatar: Uuid, item: Uuid) -> Result<(), StoreError> {
-    let insert = "INSERT INTO written_outside (avatar, item) VALUES (?, ?) ON CONFLICT DO NOTHING";
-    let excess = "SELECT 1 FROM written_outside WHERE avatar = ? LIMIT 1 OFFSET ?";
-    if db.execute(insert, [avatar, item])? > 0 && db.exists(excess, (avatar, MAX_WRITTEN_OUTSIDE))? {
-        return Err(StoreError::TableFull("items written from outside for this avatar"));
-    }
-    Ok(())
 }
 
 pub(super) fn set_always_vet(db: &Transaction, avatar: Uuid, on: bool) -> Result<(), StoreError> {

@@ -101,8 +101,8 @@ pub(super) async fn drive(admitted: Arc<Admitted>, hop: Hop, mut events: mpsc::R
     if let Some(closing) = driver.closing {
         let _ = closing.await;
     }
-    if let Some(notice) = driver.payload.and_then(|payload| payload.notice).filter(|_| driver.arrived) {
-        Box::pin(rez::tell_traveller(&driver.admitted, &notice)).await;
+    if driver.arrived {
+        Box::pin(rez::follow_up(&driver.admitted, driver.payload.and_then(|payload| payload.notice))).await;
     }
 }
 

@@ -55,7 +55,11 @@ pub(crate) async fn own_region(travel: &Travel, params: Struct) -> Result<Struct
     let link = travel.links.find(asked).await.filter(|(_, link)| link.grid == travel.config.public_url);
     let (number, id) = link.map_or((0, asked), |(number, link)| (number, link.region));
     let request = RegionRequest::of(Direction::Arrival, &params, number)?;
-    let answer = travel.grids.own_answer(params.with("region_uuid", id)).await?;
+    // Tranquillity signs a call's parameters, and its signature does not hold for another id.
+    let kept = params.members().filter(|(name, _)| id == asked || !name.starts_with("tg_"));
+    let params = kept.fold(Struct::default(), |params, (name, value)| params.with_value(name, value.clone()));
+    let answer =
+        travel.grids.own_answer(if id == asked { params } else { params.with("region_uuid", id) }).await?;
     let target = travel.grids.own().target(&answer)?;
     Ok(make(travel, request, &target).region.write(answer))
 }

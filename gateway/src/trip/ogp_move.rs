@@ -267,7 +267,8 @@ impl Drop for OgpMove<'_> {
 /// How strictly a resident's things are vetted, after where this login has been.
 pub(crate) async fn vetting_of(travel: &Travel, login: Login) -> Result<Mode, Refusal> {
     let visited = travel.store.login(login.session).await?.map(|login| login.visited);
-    Ok(comparison::mode_after(travel, login.avatar, &visited.unwrap_or_default()).await)
+    Ok(comparison::mode_after(&travel.policy, &travel.store, login.avatar, &visited.unwrap_or_default())
+        .await)
 }
 
 /// The avatar in `cargo`, which must be that of `login`: a region believes the data, not the path.

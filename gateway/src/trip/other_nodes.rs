@@ -1,4 +1,4 @@
-//! What this node does for a traveller whose call has reached another. See [`crate::nodes`].
+//! What this node does for a traveller whose call has reached another. See [`crate::cluster`].
 
 use std::time::Instant;
 

@@ -9,9 +9,11 @@ use gridward_trust::{
     vetting,
     vetting::Vetted,
 };
-use gridward_wire::{avatar::AvatarData, gzip, xmlrpc::Struct};
+use gridward_wire::avatar::AvatarData;
+use gridward_wire::gzip;
 use serde_json::{Value, json};
 
+use super::outfit;
 use super::{
     admitted::Admitted,
     comparison,
@@ -70,31 +72,23 @@ pub(super) async fn receive(
     })
 }
 
-/// Sends an instant message, which stays in the viewer's history where an alert would vanish.
-pub(super) async fn tell_traveller(admitted: &Admitted, notice: &str) {
-    /// A message from an object: shown in local chat, with nobody to reply to.
-    const FROM_OBJECT: &str = "Ew==";
-    const ZERO_BYTE: &str = "AA==";
-    let seconds = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs();
-    let message = Struct::default()
-        .with("from_agent_id", admitted.id())
-        .with("from_agent_name", "Gridward")
-        .with("to_agent_id", admitted.trip.login.avatar)
-        .with("im_session_id", admitted.id())
-        .with("timestamp", seconds)
-        .with("message", report_link::append(&admitted.travel, admitted.id(), notice))
-        .with("dialog", FROM_OBJECT)
-        .with("from_group", "FALSE")
-        .with("offline", ZERO_BYTE)
-        .with("parent_estate_id", 0)
-        .with("region_id", admitted.target().region.id)
-        .with("binary_bucket", ZERO_BYTE);
-    let message = ["position_x", "position_y", "position_z"]
-        .iter()
-        .fold(message, |message, axis| message.with(axis, 0));
-    let sent = admitted.travel.grids.own().rpc("grid_instant_message", message).await;
-    let told = sent.is_ok_and(|answer| answer.is_true("success"));
-    admitted.note(if told { "traveller-told" } else { "traveller-not-told" }, None);
+/// Once the traveller has arrived: checks a resident's outfit, and tells them what has become of what.
+pub(super) async fn follow_up(admitted: &Admitted, vetted: Option<String>) {
+    let (travel, avatar) = (&admitted.travel, admitted.trip.login.avatar);
+    let checked = match admitted.direction() {
+        Direction::Homecoming => {
+            outfit::check(travel, avatar, Some(admitted.id()), outfit::Ending::Homecoming).await
+        }
+        _ => None,
+    };
+    for notice in vetted.into_iter().chain(checked) {
+        let told = travel
+            .grids
+            .own()
+            .tell(avatar, admitted.id(), &report_link::append(travel, admitted.id(), &notice))
+            .await;
+        admitted.note(if told { "traveller-told" } else { "traveller-not-told" }, None);
+    }
 }
 
 async fn derez(
@@ -106,13 +100,24 @@ async fn derez(
     let packed = move || {
         if packed_avatar.gzipped { packed_avatar.bytes } else { gzip::deflate(&packed_avatar.bytes).into() }
     };
-    let pack = move || (json!(vetting::manifest(&avatar)), is_resident.then(packed));
-    Ok(match work_on(size, pack).await? {
-        (detail, None) => vec![Change::Record(Entry { detail, ..admitted.entry(Kind::Manifest) })],
-        (manifest, Some(packed)) => {
-            record::snapshot(admitted.trip.login.session, packed, manifest, admitted.entry(Kind::Snapshot))
-        }
-    })
+    let pack = move || (vetting::manifest(&avatar), is_resident.then(packed));
+    let (manifest, packed) = work_on(size, pack).await?;
+    let (login, detail) = (admitted.trip.login, json!(manifest));
+    let Some(packed) = packed else {
+        return Ok(vec![Change::Record(Entry { detail, ..admitted.entry(Kind::Manifest) })]);
+    };
+    // Whoever wears scripts out from home has chosen them.
+    let scripted =
+        manifest.attachments.into_iter().filter(|worn| !worn.item.is_nil() && !worn.script_assets.is_empty());
+    let chosen = scripted.map(|worn| Change::Chosen {
+        avatar: login.avatar,
+        item: worn.item,
+        scripts: worn.script_assets,
+    });
+    Ok(record::snapshot(login.session, packed, detail, admitted.entry(Kind::Snapshot))
+        .into_iter()
+        .chain(chosen)
+        .collect())
 }
 
 async fn rez_resident(
@@ -121,7 +126,7 @@ async fn rez_resident(
     after: AvatarData,
 ) -> Result<(Option<Vetted>, Vec<Change>), Refusal> {
     let travel = &admitted.travel;
-    let mode = comparison::mode_after(travel, login.avatar, &login.visited).await;
+    let mode = comparison::mode_after(&travel.policy, &travel.store, login.avatar, &login.visited).await;
     if mode == Mode::Off {
         return Ok((None, Vec::new()));
     }
@@ -153,8 +158,11 @@ async fn rez_visitor(
     after: AvatarData,
 ) -> Result<(Option<Vetted>, Vec<Change>), Refusal> {
     let (limits, mode) = (admitted.admission.limits(), admitted.admission.vetting());
+    let only_observes = admitted.travel.policy.load().observe_only();
     let (detail, vetted) = work_on(after.size(), move || {
-        (json!(vetting::manifest(&after)), vetting::visitor(after, limits, mode))
+        let (manifest, vetted) =
+            (json!(vetting::manifest(&after)), vetting::visitor(after.clone(), limits, mode));
+        (manifest, if only_observes { vetted.only_observed(after) } else { vetted })
     })
     .await?;
     let (vetted, mut changes) = if mode == Mode::Off {

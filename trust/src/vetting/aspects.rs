@@ -56,6 +56,7 @@ pub(super) fn of_prim(change: &Difference, is_root: bool) -> Aspect {
         }
         // These are written only when they hold something.
         "MediaUrl" => return Aspect::Ordinary("media"),
+        "LinksetData" => return Aspect::Ordinary("stored data"),
         "DynAttrs" => return Aspect::Ordinary("stored attributes"),
         "SOPAnims" => return Aspect::Ordinary("animations"),
         _ if is_between_versions(change) => return Aspect::Noise,

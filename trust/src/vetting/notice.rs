@@ -1,48 +1,30 @@
 //! What the traveller is told.
 
-use super::{Class, Held, Report};
+use super::{Class, Held, Outcome, Report};
 
-/// Room for three lists and a reason, within the 900 bytes that a viewer's message holds.
-const MAX_LIST_BYTES: usize = 120;
-const MAX_REASON_BYTES: usize = 250;
+/// Room for four lists and a reason, within the 900 bytes that a viewer's message holds.
+const MAX_LIST_BYTES: usize = 70;
+const MAX_REASON_BYTES: usize = 160;
 
-/// What became of attachments that were lost or held back, by name.
-#[derive(Default)]
-pub(super) struct Mends {
-    /// Worn as the snapshot has them.
-    pub(super) put_back: Vec<String>,
-    /// Worn as the home inventory has them.
-    pub(super) from_inventory: Vec<String>,
-    /// Not worn, although the resident may well own them.
-    pub(super) taken_off: Vec<String>,
-}
+/// The things that were not simply worn as they came, by name.
+pub(super) type Outcomes = Vec<(Outcome, String)>;
 
 /// Lost script state is routine and mended unseen, so it alone earns no notice.
-pub(super) fn for_resident(report: &Report, held: &[Held], mends: &Mends, restoring: bool) -> Option<String> {
-    let mut sentences = Vec::new();
+pub(super) fn for_resident(report: &Report, outcomes: &Outcomes) -> Option<String> {
     let suspicious = report.findings.iter().find(|finding| finding.class == Class::Suspicious);
-    if let Some(first) = held.first().filter(|_| suspicious.is_some()) {
-        let (names, reason) =
-            (list(held.iter().map(|held| &held.name)), cut(&first.reason, MAX_REASON_BYTES));
-        sentences.push(format!("Held back on your way home: {names}. Reason: {reason}."));
-        sentences.push("Nothing was deleted: your grid's operator can release it.".to_owned());
-    } else if let Some(finding) = suspicious {
-        let outcome = if restoring { "This was undone" } else { "This was recorded" };
-        let reason = cut(&finding.text, MAX_REASON_BYTES);
-        sentences.push(format!("Something unexpected happened on your trip: {reason}. {outcome}."));
-    }
-    for (names, before, after) in [
-        (&mends.put_back, "Put back as it was when you left", ""),
-        (&mends.from_inventory, "Worn as your inventory has it", ""),
-        (
-            &mends.taken_off,
-            "Taken off, since it could not be checked",
-            " Please wear it again from your inventory.",
-        ),
-    ] {
-        sentences.extend((!names.is_empty()).then(|| format!("{before}: {}.{after}", list(names.iter()))));
-    }
+    let alarm = suspicious.map(|finding| {
+        format!("Something unexpected happened on your trip: {}.", cut(&finding.text, MAX_REASON_BYTES))
+    });
+    let sentences = Vec::from_iter(alarm.into_iter().chain(by_outcome(outcomes)));
     (!sentences.is_empty()).then(|| sentences.join(" "))
+}
+
+/// One sentence for each outcome, which names the things that had it.
+pub fn by_outcome(outcomes: &[(Outcome, String)]) -> impl Iterator<Item = String> {
+    Outcome::ALL.into_iter().filter_map(|outcome| {
+        let names = Vec::from_iter(outcomes.iter().filter(|it| it.0 == outcome).map(|it| &it.1));
+        (!names.is_empty()).then(|| format!("{}: {}.", list(names.into_iter()), outcome.in_words()))
+    })
 }
 
 pub(super) fn for_visitor(held: &[Held]) -> Option<String> {

@@ -1,7 +1,7 @@
 //! One attachment against a known copy of it: every prim, its contents and their permissions.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::HashMap,
     fmt::{self, Display},
 };
 
@@ -33,8 +33,8 @@ pub(super) struct Comparison<'a> {
     pub(super) findings: Findings,
     /// What gives the object the known copy's ids and creators back.
     pub(super) edits: Edits<'a>,
-    /// The known copy's ids for the scripts that are still there.
-    pub(super) scripts: HashSet<Uuid>,
+    /// The scripts that are still there, by the known copy's ids: the prim and id that each came with.
+    pub(super) scripts: HashMap<Uuid, (Uuid, Uuid)>,
 }
 
 pub(super) fn compare<'a>(
@@ -156,7 +156,7 @@ impl<'a> Walk<'a> {
     }
 
     fn script(&mut self, place: Place, old: &Content, new: &Content) {
-        self.found.scripts.insert(old.id);
+        self.found.scripts.insert(old.id, (place.prim.id, new.id));
         let (old_state, new_state) =
             (self.old_grants.get(&old.id).copied(), self.new_grants.get(&new.id).copied());
         let had = [Some(grant(old)), old_state];

@@ -51,6 +51,60 @@ pub struct Finding {
     pub after: Option<String>,
     /// The same as a person would say it.
     pub text: String,
+    /// What became of the thing. Ordinary changes, which are simply kept, have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outcome: Option<Outcome>,
+}
+
+/// What became of the thing that a finding is about.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outcome {
+    /// Forwarded as it came, since the mode only reports.
+    StillWorn,
+    /// In quarantine, and not worn.
+    Held,
+    /// As the snapshot has it.
+    PutBack,
+    /// As the home inventory has it.
+    FromInventory,
+    /// Not worn, and in the resident's inventory.
+    TakenOff,
+    /// Not worn, and in the Suitcase.
+    InSuitcase,
+    /// An item in the Suitcase stays as another grid changed it.
+    LeftChanged,
+    /// An item has its own scripts again, and the other grid's version is a new item.
+    BothKept,
+}
+
+impl Outcome {
+    pub(super) const ALL: [Self; 8] = [
+        Self::StillWorn,
+        Self::Held,
+        Self::PutBack,
+        Self::FromInventory,
+        Self::TakenOff,
+        Self::InSuitcase,
+        Self::LeftChanged,
+        Self::BothKept,
+    ];
+
+    /// For the traveller, after the thing's name.
+    pub fn in_words(self) -> &'static str {
+        match self {
+            Self::StillWorn => "still worn as it came",
+            Self::Held => "held, until this grid's operator releases it",
+            Self::PutBack => "put back as it was when you left",
+            Self::FromInventory => "worn as your inventory has it",
+            Self::TakenOff => "taken off; you can wear it again from your inventory",
+            Self::InSuitcase => {
+                "taken off, so that you choose when its scripts start; wear it from My Suitcase"
+            }
+            Self::LeftChanged => "in My Suitcase, with scripts that were changed abroad",
+            Self::BothKept => "has its own scripts again; the version from abroad is in My Suitcase",
+        }
+    }
 }
 
 /// How much a finding matters, gravest first.
@@ -121,13 +175,19 @@ impl Finding {
     /// A finding whose texts are made safe to print.
     pub fn new(class: Class, kind: &str, path: impl Display, text: impl Display) -> Self {
         let (kind, path, text) = (kind.to_owned(), path.to_string(), printable(&text.to_string()));
-        Self { class, kind, path, before: None, after: None, text }
+        Self { class, kind, path, before: None, after: None, text, outcome: None }
     }
 
     /// The same with the value on each side.
     #[must_use]
     pub fn values(self, before: Option<impl Display>, after: Option<impl Display>) -> Self {
         Self { before: before.map(shown), after: after.map(shown), ..self }
+    }
+
+    /// The same with what became of the thing.
+    #[must_use]
+    pub fn ending(self, outcome: Outcome) -> Self {
+        Self { outcome: Some(outcome), ..self }
     }
 
     pub(super) fn before(self, value: impl Display) -> Self {
@@ -165,6 +225,14 @@ impl Findings {
         self.suspicious += other.suspicious;
         self.lost += other.lost;
         self.ordinary += other.ordinary;
+    }
+
+    /// Gives `outcome` to each finding that is as grave as `class`, or graver.
+    pub(super) fn end(&mut self, class: Class, outcome: Outcome) {
+        self.kept
+            .iter_mut()
+            .filter(|it| it.class <= class)
+            .for_each(|finding| finding.outcome = Some(outcome));
     }
 
     pub(super) fn first(&self, class: Class) -> Option<&Finding> {

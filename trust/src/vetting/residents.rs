@@ -12,12 +12,15 @@ use super::{
     Held, Inventory, Vetted,
     inventory::{self, MAX_WANTED, Standing},
     looks,
-    notice::{self, Mends},
+    newcomers::{self, Newcomer},
+    notice::{self, Outcomes},
     objects::{self, Baseline, Comparison},
-    report::{Class, Finding, Findings, Verdict},
+    report::{Class, Finding, Findings, Outcome, Verdict},
     screening::{self, Readable, Taken},
 };
 use crate::Mode;
+
+const NO_VOUCHER: &str = "nothing at home vouches for it";
 
 pub(super) fn vet(
     before: Option<&AvatarData>,
@@ -31,7 +34,7 @@ pub(super) fn vet(
     let mut review = Review {
         agent: before.unwrap_or(after).agent(),
         has_snapshot: before.is_some(),
-        lenient: before.is_none() && claims <= MAX_WANTED,
+        is_flood: claims > MAX_WANTED,
         restoring: mode == Mode::Restore,
         inventory,
         departed: departed.iter().map(Departed::new).collect(),
@@ -41,7 +44,9 @@ pub(super) fn vet(
         worn: Vec::new(),
         held: Vec::new(),
         came: HashSet::new(),
-        mends: Mends::default(),
+        outcomes: Outcomes::new(),
+        controllers: HashMap::new(),
+        overrider_changed: before.is_none(),
         resumed: HashSet::new(),
     };
     screening::ambiguities(after, &mut review.findings);
@@ -54,23 +59,28 @@ pub(super) fn vet(
     }
     let listed = review.appearance(had.as_ref(), has.as_ref());
 
-    let Review { findings, worn, held, mends, resumed, restoring, .. } = review;
-    let avatar = match before {
+    let Review { findings, worn, held, outcomes, resumed, restoring, controllers, .. } = review;
+    let mut avatar = match before {
         Some(before) if restoring => after.resuming(before, |script| resumed.contains(&script)),
         None if restoring => after.without_privileges(),
         _ => after.clone(),
     };
+    if restoring {
+        avatar = avatar.controlled_like(after, |script| controllers.get(&script).copied());
+    }
+    if restoring && review.overrider_changed {
+        avatar = avatar.moving_like(after);
+    }
     let report = findings.into_report(if before.is_some() { Verdict::Clean } else { Verdict::NoBaseline });
-    let notice = notice::for_resident(&report, &held, &mends, restoring);
+    let notice = notice::for_resident(&report, &outcomes);
     Vetted { avatar: avatar.wearing(worn, &listed), report, held, notice }
 }
 
 struct Review<'a> {
     agent: Uuid,
     has_snapshot: bool,
-    /// With no snapshot, what could not be checked is not suspicious, unless it came in a flood that
-    /// prevented the checking.
-    lenient: bool,
+    /// Whether more came than could be looked up.
+    is_flood: bool,
     restoring: bool,
     inventory: &'a Inventory,
     departed: Vec<Departed<'a>>,
@@ -82,7 +92,11 @@ struct Review<'a> {
     held: Vec<Held>,
     /// The items of the attachments that came, whatever became of them.
     came: HashSet<Uuid>,
-    mends: Mends,
+    outcomes: Outcomes,
+    /// The prim and id, from now on, of each newcomer's script that may keep the controls it has taken.
+    controllers: HashMap<Uuid, (Uuid, Uuid)>,
+    /// Whether the departure's movement animations are out of date.
+    overrider_changed: bool,
     /// The scripts that go on from their state at departure.
     resumed: HashSet<Uuid>,
 }
@@ -111,7 +125,7 @@ impl<'a> Departed<'a> {
     }
 }
 
-impl Review<'_> {
+impl<'a> Review<'a> {
     fn identity(&mut self, before: &AvatarData, after: &AvatarData) {
         if before.agent() != after.agent() {
             let text = "the data is another avatar's";
@@ -136,60 +150,104 @@ impl Review<'_> {
         let departed = slot.and_then(|slot| self.departed.get(slot)).map(|departed| departed.entry);
 
         let mut findings = Findings::default();
-        let fate = match &worn {
+        let name = screening::name_of(if worn.is_ok() { entry } else { departed.unwrap_or(entry) });
+        let (fate, outcome) = match &worn {
             Ok(worn) => self.readable(worn, departed, &mut findings),
             Err(cause) => {
-                let name = screening::name_of(departed.unwrap_or(entry));
                 let finding = screening::unreadable(entry, &name, cause);
-                self.held.push(Held::new(entry, name, &finding));
+                self.held.push(Held::new(entry, name.clone(), &finding));
                 findings.push(finding);
-                Fate::HeldBack
+                (Fate::HeldBack, Some(Outcome::Held))
             }
         };
+        // The snapshot's version takes the place of whatever is held back.
+        let is_put_back = fate == Fate::HeldBack && departed.is_some();
+        match if is_put_back { Some(Outcome::PutBack) } else { outcome } {
+            Some(outcome) => {
+                findings.end(
+                    if outcome == Outcome::StillWorn { Class::Suspicious } else { Class::Ordinary },
+                    outcome,
+                );
+                self.outcomes
+                    .push((outcome, departed.filter(|_| is_put_back).map_or(name, screening::name_of)));
+            }
+            None if self.restoring => findings.end(Class::Lost, Outcome::PutBack),
+            None => {}
+        }
         self.findings.append(findings);
         if let Some(departed) = slot.and_then(|slot| self.departed.get_mut(slot)) {
             departed.fate = fate;
         }
     }
 
-    fn readable(&mut self, worn: &Readable, departed: Option<&Attachment>, findings: &mut Findings) -> Fate {
+    /// Also returns the outcome, unless the thing is simply worn.
+    fn readable(
+        &mut self,
+        worn: &Readable,
+        departed: Option<&Attachment>,
+        findings: &mut Findings,
+    ) -> (Fate, Option<Outcome>) {
         let left = departed.and_then(|entry| Readable::new(entry).ok());
         let known = left.as_ref().map(|left| &left.object);
         if let Some(finding) = worn.unfit(self.agent, known) {
             self.held.push(Held::new(worn.entry, worn.name.clone(), &finding));
             findings.push(finding);
-            return Fate::HeldBack;
+            return (Fate::HeldBack, Some(Outcome::Held));
         }
 
         let rezzed_again = known.is_some_and(|known| known.root().id != worn.object.root().id);
         let impostor = (self.taken.clash(worn))
             .or_else(|| (known.is_none() || rezzed_again).then(|| self.disguise(worn)).flatten());
-        let is_newcomer = impostor.is_none() && left.is_none();
-        let restored = match (impostor, &left) {
-            (Some(finding), _) => {
-                findings.push(finding);
-                None
+        let (mut restored, mut newcomer) = (None, None);
+        match (impostor, &left) {
+            (Some(finding), _) => findings.push(finding),
+            (None, Some(left)) => restored = self.returning(worn, left, findings),
+            (None, None) => {
+                let standing = self.standing(worn.item);
+                let is_foreign = self.inventory.is_written_from_outside(worn.item);
+                newcomer = Some(newcomers::judge(
+                    worn,
+                    self.agent,
+                    (standing, is_foreign),
+                    self.has_snapshot,
+                    findings,
+                ));
             }
-            (None, Some(left)) => self.returning(worn, left, findings),
-            (None, None) => self.newcomer(worn, findings),
-        };
+        }
         worn.check_states(known, findings);
 
-        // A newcomer has nothing to lose but its place, when its scripts could not be checked.
-        let unchecked = findings.first(Class::Lost).filter(|_| is_newcomer);
-        match findings.first(Class::Suspicious).or(unchecked) {
-            Some(finding) if self.restoring => {
+        let suspicious = findings.first(Class::Suspicious);
+        let restored = match (suspicious, newcomer) {
+            _ if !self.restoring => None,
+            (Some(finding), newcomer) => {
                 self.held.push(Held::new(worn.entry, worn.name.clone(), finding));
-                if is_newcomer && !self.has_snapshot {
-                    self.fall_back_on_inventory(worn);
-                }
-                Fate::HeldBack
+                let instead =
+                    (newcomer.is_some() && !self.has_snapshot).then(|| self.fall_back_on_inventory(worn));
+                return (Fate::HeldBack, Some(instead.unwrap_or(Outcome::Held)));
             }
-            _ => {
-                self.taken.add(worn);
-                self.worn.push(restored.unwrap_or_else(|| worn.entry.clone()));
-                Fate::Returned { rezzed_again }
+            (None, Some(Newcomer::TakenOff { outcome, only_copy })) => {
+                self.held.extend(only_copy.map(|reason| Held::new(worn.entry, worn.name.clone(), &reason)));
+                return (Fate::HeldBack, Some(outcome));
             }
+            (None, Some(Newcomer::Worn { entry, controllers })) => {
+                self.overrider_changed |= overrides_animations(worn.entry);
+                self.controllers.extend(controllers);
+                Some(entry)
+            }
+            (None, None) => restored,
+        };
+        self.taken.add(worn);
+        self.worn.push(restored.unwrap_or_else(|| worn.entry.clone()));
+        (Fate::Returned { rezzed_again }, suspicious.map(|_| Outcome::StillWorn))
+    }
+
+    /// What the inventory says of `item`, given what else is known of this trip.
+    fn standing(&self, item: Uuid) -> Standing<'a> {
+        match self.inventory.standing(item, self.agent) {
+            Standing::Hidden | Standing::Unchecked if self.is_flood => Standing::Refuted(NO_VOUCHER),
+            // Nothing can be put on abroad that other grids cannot see.
+            Standing::Hidden if self.has_snapshot => Standing::Refuted(NO_VOUCHER),
+            standing => standing,
         }
     }
 
@@ -215,7 +273,7 @@ impl Review<'_> {
         findings.append(found);
         self.restoring.then(|| {
             let states: Vec<_> =
-                left.states.iter().filter(|it| scripts.contains(&it.script)).copied().collect();
+                left.states.iter().filter(|it| scripts.contains_key(&it.script)).copied().collect();
             self.resumed.extend(states.iter().map(|state| state.script));
             // The flag makes the simulator overwrite the inventory item, so it needs a cause.
             let modified = left.entry.modified() || (worn.entry.modified() && changed);
@@ -223,53 +281,17 @@ impl Review<'_> {
         })
     }
 
-    /// An attachment that only the inventory can vouch for. It is never saved over its item.
-    fn newcomer(&self, worn: &Readable, findings: &mut Findings) -> Option<Attachment> {
-        let can_run = worn.object.contents().any(objects::can_run);
-        let standing = self.inventory.standing(worn.item, self.agent);
-        let doubt = match (standing.asset(), standing) {
-            (Some(asset), _) => {
-                let baseline = if self.has_snapshot { Baseline::Asset } else { Baseline::LaggingAsset };
-                findings.append(objects::compare(&asset, &[], worn, baseline).findings);
-                None
-            }
-            (_, Standing::Refuted(reason)) => Some(reason),
-            (_, Standing::Unknown) if !self.lenient => Some("nothing at home vouches for it"),
-            _ if !can_run => None,
-            _ if self.has_snapshot => Some("its scripts could not be checked at home"),
-            _ => {
-                let what = "has scripts that could not be checked at home";
-                findings.push(worn.finding(Class::Lost, "attachment-unchecked", what).after(&worn.name));
-                None
-            }
-        };
-        let scripts = match worn.object.scripts().count() {
-            0 => String::new(),
-            1 => " with a script".to_owned(),
-            count => format!(" with {count} scripts"),
-        };
-        if let Some(doubt) = doubt {
-            let what = format_args!("is a new attachment{scripts}, and {doubt}");
-            findings.push(worn.finding(Class::Suspicious, "attachment-added", what).after(&worn.name));
-        } else if self.has_snapshot {
-            let what = "was put on from the home inventory";
-            findings.push(worn.finding(Class::Ordinary, "attachment-added", what).after(&worn.name));
-        }
-        let object = || worn.object.edited(inventory::fresh_ids(&worn.object, worn.item));
-        self.restoring.then(|| worn.entry.revised(object(), &[], false))
-    }
-
     /// Wears the inventory's version of something held back, where there is no snapshot to wear.
-    fn fall_back_on_inventory(&mut self, held: &Readable) {
-        let standing = self.inventory.standing(held.item, self.agent);
+    fn fall_back_on_inventory(&mut self, held: &Readable) -> Outcome {
+        let standing = self.standing(held.item);
         match standing.asset().and_then(|asset| inventory::as_worn(&asset, held, self.agent)) {
             Some(stored) => {
                 self.taken.add(held);
                 self.worn.push(stored);
-                self.mends.from_inventory.push(held.name.clone());
+                Outcome::FromInventory
             }
-            None if matches!(standing, Standing::Refuted(_)) => {}
-            None => self.mends.taken_off.push(held.name.clone()),
+            None if matches!(standing, Standing::Refuted(_)) => Outcome::Held,
+            None => Outcome::TakenOff,
         }
     }
 
@@ -279,7 +301,8 @@ impl Review<'_> {
             (Some(had), Some(has)) => looks::compare(had, has, &mut self.findings),
             (Some(_), None) => {
                 let text = "the whole appearance is missing";
-                self.findings.push(Finding::new(Class::Lost, "appearance-lost", "packed_appearance", text));
+                let finding = Finding::new(Class::Lost, "appearance-lost", "packed_appearance", text);
+                self.findings.push(if self.restoring { finding.ending(Outcome::PutBack) } else { finding });
             }
             (None, _) => {}
         }
@@ -312,20 +335,25 @@ impl Review<'_> {
             if fate == Fate::Missing {
                 let is_lost = listed.iter().any(|listed| listed.item == item);
                 let (class, kind, what) = match is_lost {
-                    true => {
-                        (Class::Lost, "attachment-lost", "is still listed as worn, but did not come back")
-                    }
+                    true => (
+                        Class::Lost,
+                        "attachment-lost",
+                        "was lost on the way, although it is still listed as worn",
+                    ),
                     false => (Class::Ordinary, "attachment-removed", "was taken off"),
                 };
                 let (path, text) = (format_args!("attachments/{item}"), format_args!("'{name}' {what}"));
-                self.findings.push(Finding::new(class, kind, path, text).before(&name));
+                let finding = Finding::new(class, kind, path, text).before(&name);
                 if !(is_lost && self.restoring) {
+                    self.findings.push(finding);
+                    self.overrider_changed |= overrides_animations(entry);
                     continue;
                 }
+                self.findings.push(finding.ending(Outcome::PutBack));
+                self.outcomes.push((Outcome::PutBack, name));
             }
             self.resumed.extend(entry.states().unwrap_or_default().iter().map(|state| state.script));
             self.worn.push(entry.clone());
-            self.mends.put_back.push(name);
             put_back.insert(item);
         }
         put_back
@@ -342,7 +370,7 @@ impl Review<'_> {
             if asset != was.asset && !asset.is_nil() && !was.asset.is_nil() && !is_fresh {
                 let text = format_args!("the list of attachments names another asset for item {item}");
                 let finding = Finding::new(Class::Suspicious, "listing-changed", path, text);
-                self.findings.push(finding.before(was.asset).after(asset));
+                self.findings.push(finding.before(was.asset).after(asset).ending(self.undone()));
             }
             let mut listed = *listed;
             listed.asset = if self.restoring { was.asset } else { asset };
@@ -351,13 +379,23 @@ impl Review<'_> {
         if departed.is_some() || self.came.contains(&item) {
             return (departed.is_some() || self.taken.has(item)).then_some(*listed);
         }
-        let doubt = match self.inventory.standing(item, self.agent) {
-            Standing::Refuted(reason) => reason,
-            Standing::Unknown if !self.lenient => "nothing at home vouches for it",
-            Standing::Unknown | Standing::Owned { .. } => return Some(*listed),
+        let (class, doubt) = match self.standing(item) {
+            Standing::Refuted(reason) => (Class::Suspicious, reason),
+            Standing::FromAbroad { .. } => (Class::Ordinary, "it has scripts from abroad"),
+            Standing::Unchecked if self.has_snapshot => (Class::Lost, "it could not be checked at home"),
+            Standing::Hidden | Standing::Unchecked | Standing::Owned { .. } => return Some(*listed),
         };
         let text = format_args!("item {item} is listed to be worn at the next login, and {doubt}");
-        self.findings.push(Finding::new(Class::Suspicious, "listing-added", path, text).after(asset));
+        self.findings
+            .push(Finding::new(class, "listing-added", path, text).after(asset).ending(self.undone()));
         (!self.restoring).then_some(*listed)
     }
+
+    fn undone(&self) -> Outcome {
+        if self.restoring { Outcome::PutBack } else { Outcome::StillWorn }
+    }
+}
+
+fn overrides_animations(entry: &Attachment) -> bool {
+    entry.states().unwrap_or_default().iter().any(|state| state.grant.overrides_animations())
 }

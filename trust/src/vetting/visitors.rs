@@ -1,14 +1,14 @@
 //! Visitors: the policy's limits, and an account of what they wear.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
-use gridward_wire::avatar::{Attachment, AvatarData};
+use gridward_wire::avatar::{Attachment, AvatarData, ScriptState};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{
-    Held, Vetted, notice,
-    report::{Class, Finding, Findings, Verdict, short},
+    Held, Scripts, Vetted, inventory, notice,
+    report::{Class, Finding, Findings, Outcome, Verdict, short},
     screening::{self, Readable, Taken},
 };
 use crate::{Limits, Mode};
@@ -41,6 +41,9 @@ pub struct Worn {
     pub prims: usize,
     /// How many scripts it has.
     pub scripts: usize,
+    /// Which they are. It is not recorded.
+    #[serde(skip)]
+    pub script_assets: Scripts,
 }
 
 /// What `avatar` wears, to be recorded on the way in and on the way out.
@@ -58,12 +61,12 @@ pub(super) fn vet(avatar: &AvatarData, limits: Limits, mode: Mode) -> Vetted {
     let restoring = mode == Mode::Restore;
     let (mut findings, mut taken, mut allowance) =
         (Findings::default(), Taken::default(), Allowance::new(limits));
-    let (mut attachments, mut held) = (Vec::new(), Vec::new());
+    let (mut attachments, mut held, mut controllers) = (Vec::new(), Vec::new(), HashMap::new());
     screening::ambiguities(avatar, &mut findings);
     for entry in avatar.attachments() {
-        let mut refuse = |finding| {
+        let mut refuse = |finding: Finding| {
             held.push(Held::new(entry, screening::name_of(entry), &finding));
-            findings.push(finding);
+            findings.push(finding.ending(Outcome::Held));
         };
         let worn = match Readable::new(entry) {
             Ok(worn) => worn,
@@ -82,27 +85,58 @@ pub(super) fn vet(avatar: &AvatarData, limits: Limits, mode: Mode) -> Vetted {
             Some(finding) if restoring => held.push(Held::new(entry, worn.name.clone(), finding)),
             _ => {
                 taken.add(&worn);
-                // Script state carries permissions, and a visitor has no departure to take it from.
                 attachments.push(if restoring {
-                    entry.revised(None, &[], entry.modified())
+                    let states = harmless_states(&worn, avatar.agent(), &mut controllers, &mut findings);
+                    entry.revised(None, &states, entry.modified())
                 } else {
                     entry.clone()
                 });
             }
         }
-        objection.into_iter().for_each(|finding| findings.push(finding));
+        let outcome = if restoring { Outcome::Held } else { Outcome::StillWorn };
+        objection.into_iter().for_each(|finding| findings.push(finding.ending(outcome)));
     }
 
     let gone: HashSet<_> = held.iter().map(|held| held.item).filter(|&item| !taken.has(item)).collect();
     let mut listed = avatar.appearance().unwrap_or_default().listed;
     listed.retain(|listed| !gone.contains(&listed.item));
-    let avatar = if restoring { avatar.without_privileges() } else { avatar.clone() };
+    let holder = |script| Some((*controllers.get(&script)?, script));
+    let avatar = match restoring {
+        true => avatar.without_privileges().moving_like(avatar).controlled_like(avatar, holder),
+        false => avatar.clone(),
+    };
     Vetted {
         avatar: avatar.wearing(attachments, &listed),
         report: findings.into_report(Verdict::NoBaseline),
         notice: notice::for_visitor(&held),
         held,
     }
+}
+
+/// The states that a visitor's scripts go on from. `controllers` gets the prim of each that holds controls.
+fn harmless_states<'a>(
+    worn: &Readable<'a>,
+    wearer: Uuid,
+    controllers: &mut HashMap<Uuid, Uuid>,
+    findings: &mut Findings,
+) -> Vec<ScriptState<'a>> {
+    let states: HashMap<_, _> = worn.states.iter().map(|state| (state.script, state)).collect();
+    let mut kept = Vec::new();
+    for (prim, script) in worn.object.prims().flat_map(|prim| prim.contents.iter().map(move |it| (prim, it)))
+    {
+        let Some(state) = states.get(&script.id).filter(|_| script.is_script()) else { continue };
+        if state.asset == Some(script.asset()) && state.is_harmless_for(wearer) {
+            controllers.extend(state.grant.takes_controls().then_some((script.id, prim.id)));
+            kept.push(state.pared(script.id));
+        } else {
+            let what = format_args!(
+                "has a script that starts afresh: '{}' came with more than plain values and its wearer's own permissions",
+                short(&script.name())
+            );
+            findings.push(worn.finding(Class::Lost, "state-dropped", what));
+        }
+    }
+    kept
 }
 
 /// For attachments, prims and scripts: the noun, the limit, and how many are already worn.
@@ -143,8 +177,16 @@ impl Worn {
                 point: object.attachment_point(),
                 prims: object.prims().count(),
                 scripts: object.scripts().count(),
+                script_assets: inventory::scripts(&object),
             },
-            Err(_) => Self { item, name: screening::name_of(entry), point: None, prims: 0, scripts: 0 },
+            Err(_) => Self {
+                item,
+                name: screening::name_of(entry),
+                point: None,
+                prims: 0,
+                scripts: 0,
+                script_assets: Scripts::new(),
+            },
         }
     }
 }

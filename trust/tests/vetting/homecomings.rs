@@ -2,7 +2,10 @@
 
 use gridward_trust::{
     Mode,
-    vetting::{Class, Inventory, Item, Report, Verdict, Vetted, compare, export, homecoming, wanted_items},
+    vetting::{
+        Class, Inventory, Item, Outcome, Report, Scripts, Verdict, Vetted, compare, export, homecoming,
+        release, wanted_items,
+    },
 };
 use gridward_wire::avatar::AvatarData;
 use serde_json::{Value, json};
@@ -10,7 +13,7 @@ use uuid::Uuid;
 
 use crate::{
     changes::{script, wear_again},
-    outfit::{Outfit, Thing, id},
+    outfit::{AT_REST, Outfit, Thing, id},
     properties::{avatar, kinds},
 };
 
@@ -33,8 +36,9 @@ fn stored(thing: &Thing) -> Item {
     let others: String = thing.prims[1..].iter().map(|prim| format!("<Part>{}</Part>", prim.xml())).collect();
     let object = format!(
         "<SceneObjectGroup><RootPart>{}</RootPart><OtherParts>{others}</OtherParts><GroupScriptStates>\
-         <SavedScriptState>{}</SavedScriptState></GroupScriptStates></SceneObjectGroup>\0",
+         <SavedScriptState UUID=\"{}\">{}</SavedScriptState></GroupScriptStates></SceneObjectGroup>\0",
         thing.prims[0].xml(),
+        thing.states[0].script,
         thing.states[0].xml(),
     );
     Item::Present { owner: avatar(&Outfit::new(0, 0)).agent(), asset: thing.asset, object: Some(object) }
@@ -63,14 +67,19 @@ fn a_swapped_script_is_told_held_whole_and_replaced_by_the_snapshot() {
     assert_eq!(finding.after, Some(id(66, 0).to_string()));
     assert_eq!(serde_json::from_slice::<Value>(&vetted.held[0].object).unwrap(), abroad.things[0].entry());
     assert_eq!(vetted.avatar.attachments(), avatar(&home).attachments());
-    assert!(vetted.notice.unwrap().ends_with("Put back as it was when you left: 'Thing 0'."));
+    assert!(vetted.notice.unwrap().ends_with("'Thing 0': put back as it was when you left."));
+    assert_eq!(finding.outcome, Some(Outcome::PutBack));
 }
 
 #[test]
 fn report_mode_wears_it_as_it_came_and_off_does_not_look() {
-    let (home, _, abroad) = dressed_abroad();
+    let (home, thing, abroad) = dressed_abroad();
     for (mode, verdict) in [(Mode::Report, Verdict::Suspicious), (Mode::Off, Verdict::NoBaseline)] {
-        let vetted = homecoming(Some(&avatar(&home)), avatar(&abroad), &Inventory::default(), mode);
+        let vetted = homecoming(Some(&avatar(&home)), avatar(&abroad), &knowing(&thing, Item::Absent), mode);
+        assert_eq!(
+            vetted.notice.as_ref().is_some_and(|it| it.ends_with("still worn as it came.")),
+            mode == Mode::Report
+        );
         assert_eq!((vetted.report.verdict, vetted.held.len()), (verdict, 0));
         assert_eq!(forwarded(&vetted), abroad.json());
     }
@@ -83,7 +92,7 @@ fn what_was_lost_comes_back_and_what_was_taken_off_stays_off() {
     (abroad.things[0].sent, abroad.things[1].sent, abroad.things[1].listed) = (false, false, false);
     let vetted = restore(Some(&home), &abroad, &Inventory::default());
     assert_eq!(vetted.avatar.attachments(), &avatar(&home).attachments()[..1]);
-    assert_eq!(vetted.notice.unwrap(), "Put back as it was when you left: 'Thing 0'.");
+    assert_eq!(vetted.notice.unwrap(), "'Thing 0': put back as it was when you left.");
 }
 
 #[test]
@@ -212,7 +221,7 @@ fn a_script_that_the_asset_lacks_is_held_and_without_a_snapshot_the_asset_is_wor
     assert!(!worn.modified() && worn.states().unwrap().is_empty());
     assert!(!forwarded(&vetted).to_string().contains(&thing.states[0].script), "the asset's own ids");
     assert_eq!(vetted.avatar.appearance(), avatar(&abroad).appearance());
-    assert!(vetted.notice.unwrap().ends_with("Worn as your inventory has it: 'Thing 0'."));
+    assert!(vetted.notice.unwrap().ends_with("'Thing 0': worn as your inventory has it."));
 }
 
 #[test]
@@ -236,7 +245,7 @@ fn an_asset_that_its_previous_owner_saved_is_not_worn_with_their_permissions() {
     script(&mut abroad, 0).set("AssetID", id(66, 0));
     let vetted = restore(None, &abroad, &knowing(&thing, stored(&thing)));
     assert_eq!((vetted.avatar.attachments(), vetted.held.len()), (&[][..], 1));
-    assert!(vetted.notice.unwrap().ends_with("Please wear it again from your inventory."));
+    assert!(vetted.notice.unwrap().ends_with("wear it again from your inventory."));
 }
 
 #[test]
@@ -251,10 +260,7 @@ fn without_a_snapshot_scripts_that_cannot_be_checked_come_off_without_alarm() {
     );
     let worn = Vec::from_iter(vetted.avatar.attachments().iter().map(|worn| worn.item().unwrap()));
     assert_eq!((worn, vetted.held[0].item), (vec![abroad.things[1].item], abroad.things[0].item));
-    assert_eq!(
-        vetted.notice.unwrap(),
-        "Taken off, since it could not be checked: 'Thing 0'. Please wear it again from your inventory."
-    );
+    assert_eq!(vetted.notice.unwrap(), "'Thing 0': taken off; you can wear it again from your inventory.");
 }
 
 #[test]
@@ -279,13 +285,11 @@ fn a_mask_too_large_to_read_counts_as_full_rights() {
 fn each_inventory_answer_has_its_outcome() {
     let (home, thing, abroad) = dressed_abroad();
     let present = |owner| Item::Present { owner, asset: thing.asset, object: None };
-    let mut from_outside = knowing(&thing, stored(&thing));
-    from_outside.written_from_outside(thing.item);
     // Whether it is held with a snapshot, and without one.
     for (inventory, held) in [
         (knowing(&thing, Item::Absent), [1, 1]),
         (knowing(&thing, present(id(66, 0))), [1, 1]),
-        (from_outside, [1, 1]),
+        (knowing(&thing, Item::Hidden), [1, 1]),
         (knowing(&thing, present(avatar(&home).agent())), [1, 1]),
         (knowing(&thing, Item::Unchecked), [1, 1]),
         (knowing(&thing, stored(&thing)), [0, 0]),
@@ -374,4 +378,99 @@ fn a_held_object_exports_as_a_scene_without_its_keyframes() {
         .map(|it| it.parse::<Uuid>().unwrap());
     assets.sort();
     assert_eq!(exported.assets, assets);
+}
+
+fn written_abroad(thing: &Thing, chosen: Scripts) -> Inventory {
+    let mut inventory = knowing(thing, stored(thing));
+    inventory.written_from_outside(thing.item, chosen);
+    inventory
+}
+
+#[test]
+fn shopping_raises_no_alarm_in_any_mode_and_its_scripts_wait_until_they_are_chosen() {
+    let (home, thing, abroad) = dressed_abroad();
+    let vet = |inventory, mode| homecoming(Some(&avatar(&home)), avatar(&abroad), &inventory, mode);
+    assert_eq!(vet(written_abroad(&thing, Scripts::new()), Mode::Report).report.verdict, Verdict::Clean);
+
+    let vetted = vet(written_abroad(&thing, Scripts::new()), Mode::Restore);
+    assert_eq!((vetted.report.verdict, vetted.held.len()), (Verdict::Clean, 0));
+    assert_eq!(vetted.report.findings[0].outcome, Some(Outcome::InSuitcase));
+    assert!(vetted.avatar.attachments().is_empty() && vetted.avatar.appearance().unwrap().listed.is_empty());
+
+    let chosen = [thing.states[0].asset.parse().unwrap()].into();
+    assert_eq!(vet(written_abroad(&thing, chosen), Mode::Restore).avatar.attachments().len(), 1);
+}
+
+#[test]
+fn a_script_added_to_something_chosen_does_not_pass_as_shopping() {
+    let (home, thing, mut abroad) = dressed_abroad();
+    script(&mut abroad, 0).set("AssetID", id(66, 0));
+    abroad.things[0].states.clear();
+    let chosen = [thing.states[0].asset.parse().unwrap()].into();
+    for inventory in [written_abroad(&thing, chosen), written_abroad(&thing, Scripts::new())] {
+        let vetted = restore(Some(&home), &abroad, &inventory);
+        assert_eq!((vetted.avatar.attachments(), vetted.held.len()), (&[][..], 1));
+    }
+}
+
+#[test]
+fn without_a_snapshot_a_script_goes_on_from_its_state_in_the_inventory_with_its_controls() {
+    let (_, mut thing, mut abroad) = dressed_abroad();
+    (thing.states[0].memory, thing.states[0].mask) = (AT_REST.into(), 4);
+    abroad.body["controllers"] =
+        json!([{ "item": abroad.things[0].states[0].script, "ignore": 0, "event": 1 }]);
+    let vetted = restore(None, &abroad, &knowing(&thing, stored(&thing)));
+    let (worn, body) = (&vetted.avatar.attachments()[0], forwarded(&vetted));
+    let script = worn.object().unwrap().scripts().next().unwrap().id;
+    assert_eq!((worn.states().unwrap()[0].script, &body["controllers"][0]["item"]), (script, &json!(script)));
+    assert!(body.to_string().contains(AT_REST));
+}
+
+#[test]
+fn an_asset_with_the_faults_of_old_versions_still_vouches() {
+    let (home, thing, abroad) = dressed_abroad();
+    let Item::Present { owner, asset, object } = stored(&thing) else { panic!() };
+    let old =
+        r#"<SceneObjectPart xmlns:xmlns:xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance"><Color />"#;
+    let object = object.map(|xml| xml.replace("<SceneObjectPart>", old));
+    let vetted = restore(Some(&home), &abroad, &knowing(&thing, Item::Present { owner, asset, object }));
+    assert_eq!((vetted.report.verdict, vetted.avatar.attachments().len()), (Verdict::Clean, 1));
+}
+
+#[test]
+fn the_doubled_appearance_of_old_versions_is_clean_while_it_agrees() {
+    let home = Outfit::new(1, 1);
+    for (params, verdict) in [
+        (home.json()["packed_appearance"]["visualparams"].clone(), Verdict::Clean),
+        (json!([1]), Verdict::Suspicious),
+    ] {
+        let mut abroad = home.clone();
+        abroad.body["visual_params"] = params;
+        for key in ["wearables", "attachments"] {
+            abroad.body[key] = home.json()["packed_appearance"][key].clone();
+        }
+        assert_eq!(compare(&avatar(&home), &avatar(&abroad)).verdict, verdict);
+    }
+}
+
+#[test]
+fn tranquillitys_linkset_data_is_compared() {
+    let home = Outfit::new(1, 1);
+    let mut abroad = home.clone();
+    abroad.things[0].prims[0].set("LinksetData", "{}");
+    assert_eq!(
+        compare(&avatar(&home), &avatar(&abroad)).findings[0].text,
+        "the stored data of 'Thing 0' changed"
+    );
+}
+
+#[test]
+fn an_unreadable_object_is_released_too_but_never_with_keyframes() {
+    let mut thing = Thing::new(0, 2);
+    thing.trailer = "<!-- --><KeyframeMotion>AAEC</KeyframeMotion>".into();
+    let asset = release(thing.entry().to_string().as_bytes()).unwrap().asset;
+    let object = gridward_wire::avatar::Object::parse_asset(&asset).unwrap();
+    assert_eq!((object.prims().count(), object.keyframes()), (2, None));
+    thing.prims[1].set("KeyframeMotion", "AAEC");
+    assert!(release(thing.entry().to_string().as_bytes()).is_err());
 }

@@ -5,6 +5,9 @@ use std::sync::LazyLock;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
+/// The snapshot of a script that has no variables and is in no event.
+pub(crate) const AT_REST: &str = "ChAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA";
+
 static RECORDED: LazyLock<Value> =
     LazyLock::new(|| serde_json::from_str(include_str!("recorded/honest-out.json")).unwrap());
 /// The recorded HUD's prim, which holds one script.

@@ -7,7 +7,7 @@ use gridward_trust::{
 use serde_json::json;
 
 use crate::{
-    outfit::{Outfit, Thing},
+    outfit::{AT_REST, Outfit, Thing, id},
     properties::{avatar, kinds},
 };
 
@@ -45,7 +45,7 @@ fn report_mode_only_records_a_broken_limit() {
 }
 
 #[test]
-fn an_untrusted_visitor_brings_no_script_state_or_privileges() {
+fn an_untrusted_visitor_brings_no_unreadable_script_state_or_privileges() {
     let mut outfit = outfit();
     outfit.body["parent_part"] = json!(outfit.things[0].item);
     let body = String::from_utf8(visitor(avatar(&outfit), Limits::default(), Mode::Restore).avatar.to_json())
@@ -62,4 +62,31 @@ fn the_manifest_counts_what_is_worn() {
         manifest["attachments"][1],
         json!({ "item": outfit.things[1].item, "name": "Thing 1", "point": 31, "prims": 6, "scripts": 2 })
     );
+}
+
+#[test]
+fn a_visitors_script_keeps_plain_state_and_its_wearers_own_permissions() {
+    const CONTROLS: u32 = 4;
+    let kept = |mask, (old, new): (&str, &str)| {
+        let mut outfit = Outfit::new(1, 1);
+        (outfit.things[0].states[0].memory, outfit.things[0].states[0].mask) = (AT_REST.into(), mask);
+        outfit.body["controllers"] =
+            json!([{ "item": outfit.things[0].states[0].script, "ignore": 0, "event": 1 }]);
+        let mut body = outfit.json();
+        let state = &mut body["attach_objects"][0]["state"];
+        *state = state.as_str().unwrap().replace(old, new).into();
+        let sent = gridward_wire::avatar::AvatarData::parse(body.to_string().as_bytes()).unwrap();
+        let vetted = visitor(sent, Limits::default(), Mode::Restore);
+        assert_eq!((vetted.report.verdict, vetted.avatar.attachments().len()), (Verdict::NoBaseline, 1));
+        let body = String::from_utf8(vetted.avatar.to_json()).unwrap();
+        assert!(!body.contains("<Assembly"));
+        (body.contains("ScriptState"), body.contains("controllers"))
+    };
+    let (wearer, other) = (avatar(&outfit()).agent().to_string(), id(66, 0).to_string());
+    let plugin = |kind: &str| format!(r#"<Plugins><plugin type="{kind}">1</plugin></Plugins>"#);
+    assert_eq!(kept(CONTROLS, ("<EventQueue />", &plugin("System.Int32"))), (true, true));
+    assert_eq!(kept(0, ("</State>", "<Assembly>TVo=</Assembly></State>")), (true, false));
+    assert_eq!(kept(CONTROLS, ("<EventQueue />", &plugin("System.IO.StreamWriter"))), (false, false));
+    assert_eq!(kept(CONTROLS, (&wearer, &other)), (false, false));
+    assert_eq!(kept(CONTROLS | 2, ("", "")), (false, false));
 }

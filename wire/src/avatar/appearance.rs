@@ -7,8 +7,14 @@ use crate::{Malformed, json};
 
 pub(super) const KEY: &str = "packed_appearance";
 
-/// Read by a simulator only when `packed_appearance` is missing, and written by none.
-const OLD_KEYS: [&str; 4] = ["attachments", "wearables", "visual_params", "texture_entry"];
+/// Read by a simulator only when `packed_appearance` is missing. Up to 0.8.2 it writes them beside that,
+/// each with the same value as the member named second.
+const OLD_KEYS: [(&str, Option<&str>); 4] = [
+    ("attachments", Some("attachments")),
+    ("wearables", Some("wearables")),
+    ("visual_params", Some("visualparams")),
+    ("texture_entry", None),
+];
 
 /// What an avatar looks like.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -83,8 +89,10 @@ pub(super) fn settle(
     members: &mut Map<String, Value>,
     ambiguities: &mut Vec<String>,
 ) -> Result<Option<Appearance>, Malformed> {
-    for key in OLD_KEYS {
-        if members.shift_remove(key).is_some() {
+    for (key, twin) in OLD_KEYS {
+        let Some(old) = members.shift_remove(key) else { continue };
+        let packed = members.get(KEY).and_then(Value::as_object);
+        if !packed.is_some_and(|packed| twin.is_none_or(|twin| packed.get(twin) == Some(&old))) {
             ambiguities.push(format!("\"{key}\" stands outside {KEY}"));
         }
     }

@@ -98,6 +98,26 @@ impl Attachment {
         }
     }
 
+    /// The object as an inventory asset: its prims and what scripts stored in it, without script state
+    /// or keyframes. It is cut from the text, so that it also works where [`object`](Self::object) does not.
+    pub fn to_asset(&self) -> Result<String, Malformed> {
+        const START: &str = "<SceneObjectPart";
+        const END: &str = "</SceneObjectPart>";
+        let mut prims = self.sog.split(START).skip(1).filter_map(|rest| Some(rest.split_once(END)?.0));
+        let root = prims.next().ok_or_else(|| Malformed::new("the object has no prims"))?;
+        let others: String = prims.map(|prim| format!("<Part>{START}{prim}{END}</Part>")).collect();
+        let stored = self.object().ok().and_then(|object| object.linkset_data());
+        let stored = stored.map(|data| format!("<lnkstdt>{data}</lnkstdt>")).unwrap_or_default();
+        let asset = format!(
+            "<SceneObjectGroup><RootPart>{START}{root}{END}</RootPart><OtherParts>{others}</OtherParts>{stored}</SceneObjectGroup>"
+        );
+        // A simulator finds these anywhere, and builds whatever .NET objects they name.
+        match ["KeyframeMotion", "SavedScriptState"].into_iter().find(|name| asset.contains(name)) {
+            Some(name) => Err(Malformed::new(format_args!("a prim hides a <{name}>"))),
+            None => Ok(asset),
+        }
+    }
+
     /// The whole entry as JSON, with any repeated or unknown members that it came with.
     pub fn as_it_came(&self) -> Vec<u8> {
         match &self.original {

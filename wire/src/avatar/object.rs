@@ -12,6 +12,8 @@ use super::{
 };
 use crate::Malformed;
 
+const MAX_REPAIR_PASSES: usize = 8;
+
 /// An object that a simulator would read as we do.
 #[derive(Debug)]
 pub struct Object<'a> {
@@ -112,6 +114,11 @@ impl<'a> Object<'a> {
     /// The text that the object was rezzed with, still escaped.
     pub fn start_string(&self) -> Option<&'a str> {
         self.start_string
+    }
+
+    /// The state that an asset's scripts were saved with. It is empty if that cannot be read.
+    pub fn saved_states(&self) -> Vec<super::ScriptState<'a>> {
+        self.saved_states.and_then(|xml| super::state::read_saved(xml).ok()).unwrap_or_default()
     }
 
     /// The assets named directly: contents, meshes, sculpt maps, face textures and sounds.
@@ -287,6 +294,19 @@ impl<'a> Edits<'a> {
         let value = value.to_string();
         if raw != value {
             self.0.push((raw, value));
+        }
+    }
+}
+
+/// Takes two faults of old versions out of an object asset, as a simulator reads past them.
+pub fn repair_asset(xml: &mut String) {
+    for (fault, mended) in [("xmlns:xmlns:", "xmlns:"), ("<Color />", "")] {
+        // Each trip between such versions added one more prefix, and each pass halves them.
+        for _ in 0..MAX_REPAIR_PASSES {
+            if !xml.contains(fault) {
+                break;
+            }
+            *xml = xml.replace(fault, mended);
         }
     }
 }

@@ -57,6 +57,8 @@ pub(super) static PRIM: Schema = &[
     ("Bounce", Real), ("GravityModifier", Real), ("CameraEyeOffset", Vector), ("CameraAtOffset", Vector),
     ("SoundID", Id), ("SoundGain", Real), ("SoundFlags", Int), ("SoundRadius", Real),
     ("SoundQueueing", Flag), ("SOPAnims", Bytes), ("SitActRange", Real),
+    // Tranquillity keeps in the root prim what OpenSimulator keeps in `lnkstdt`.
+    ("LinksetData", Text),
 ];
 
 #[rustfmt::skip]

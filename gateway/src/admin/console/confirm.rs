@@ -28,7 +28,7 @@ pub(super) async fn ask_release(user: User, Path(number): Path<i64>) -> Page {
     let what = html! {
         p { "“" b { (said(&held.name)) } "” was held back because:" }
         (notice("warn", said(&held.reason)))
-        p { "Once it is released, a homecoming lets this very object through, scripts and all. This cannot be undone." }
+        p { "Releasing puts it into its owner's My Suitcase, scripts and all, and tells them. This cannot be undone." }
     };
     ask(&user, "/trips", "Release this object?", what, "Release it", &format!("/trips/{}", held.trip))
 }

@@ -2,7 +2,10 @@
 
 use std::time::SystemTime;
 
+use crate::trip::outfit::{self, Ending};
 use gridward_wire::{llsd::Llsd, xmlrpc::Struct};
+use std::{sync::Arc, time::Duration};
+use tokio::task::JoinHandle;
 use uuid::Uuid;
 
 use crate::{
@@ -20,8 +23,13 @@ use crate::{
 /// A login's reply lists every inventory folder, at about 500 bytes each.
 const MAX_REPLY_BYTES: usize = 128 << 20;
 
+/// How long a login waits for the check of its outfit. The check goes on after that.
+const OUTFIT_WAIT: Duration = Duration::from_secs(20);
+/// By then a viewer is in its region, and can be told things.
+const ENTRY_TIME: Duration = Duration::from_secs(20);
+
 /// Notes a successful login before the viewer hears of it, and passes the reply on unchanged.
-pub(super) async fn learn(travel: &Travel, reply: http::Response<Reply>) -> Result<Response, Refusal> {
+pub(super) async fn learn(travel: &Arc<Travel>, reply: http::Response<Reply>) -> Result<Response, Refusal> {
     let (head, body) = reply.into_parts();
     let body = client::read_reply(body, MAX_REPLY_BYTES).await.map_err(Refusal::GridDown)?;
     let bytes = body.clone();
@@ -38,20 +46,44 @@ pub(super) async fn learn(travel: &Travel, reply: http::Response<Reply>) -> Resu
         {
             tracing::error!(%avatar, %error, "cannot record a login");
         }
+        _ = tokio::time::timeout(OUTFIT_WAIT, check_outfit(travel.clone(), avatar)).await;
     }
     Ok(Response::from_parts(head, full(body)))
 }
 
+/// For a journey that ended without a word. It ends when the outfit is safe to put on.
+fn check_outfit(travel: Arc<Travel>, avatar: Uuid) -> JoinHandle<()> {
+    tokio::spawn(async move {
+        if let Some(notice) = outfit::check(&travel, avatar, None, Ending::Login).await {
+            tokio::spawn(async move {
+                tokio::time::sleep(ENTRY_TIME).await;
+                travel.grids.own().tell(avatar, Uuid::max(), &notice).await
+            });
+        }
+    })
+}
+
 /// `logout_agent`, which stock obeys for any pair of ids.
-pub(super) async fn log_out(travel: &Travel, caller: &Caller, params: Struct) -> Result<Struct, Refusal> {
+pub(super) async fn log_out(
+    travel: &Arc<Travel>,
+    caller: &Caller,
+    params: Struct,
+) -> Result<Struct, Refusal> {
     let (avatar, session) = (params.id("userID")?, params.id("sessionID")?);
-    match travel.store.login(session).await? {
+    let login = travel.store.login(session).await?;
+    match &login {
         Some(login) if login.avatar != avatar => return Err(Refusal::OtherAvatarsLogin),
         None if !caller.own && !travel.policy.load().observe_only() => return Err(Refusal::UnknownLogin),
         _ => {}
     }
     let answer = travel.grids.own().rpc_for(Some(caller.address), "logout_agent", params).await?;
     travel.store.commit(SystemTime::now(), vec![Change::Logout { session }]).await?;
+    let (travel, trip) = (travel.clone(), login.and_then(|login| login.trip));
+    tokio::spawn(async move {
+        if let Some(notice) = outfit::check(&travel, avatar, trip, Ending::Logout).await {
+            travel.grids.own().tell(avatar, trip.unwrap_or_default(), &notice).await;
+        }
+    });
     Ok(answer)
 }
 

@@ -54,7 +54,9 @@ pub(crate) async fn upload(
         services.may_contact(caller, None, None)?;
         // An upload names no resident. It may also trail a little behind the write that it is for.
         let is_for_a_traveller = services.store.anyone_abroad().await.unwrap_or(true);
-        if !is_for_a_traveller && !services.hosts.wrote_lately() {
+        // A gift's assets come before its item, but after the sender has asked for the Suitcase.
+        let is_for_a_gift = services.hosts.served_by(caller.address).is_some();
+        if !is_for_a_traveller && !is_for_a_gift && !services.hosts.wrote_lately() {
             return Err(Refusal::Write("no resident is abroad, and nothing has been delivered"));
         }
         match is_for_a_traveller && !services.deliveries.knows(caller.address) {
@@ -65,7 +67,7 @@ pub(crate) async fn upload(
     if let Err(refusal) = allowed.await.inspect_err(refused)
         && !observing
     {
-        let Some(owner) = deliveries::recipient(services, caller, &refusal).await else {
+        let Some(owner) = deliveries::recipient(services, caller).await else {
             return Err(refusal);
         };
         let (upload, mut outline) =

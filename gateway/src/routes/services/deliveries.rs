@@ -7,24 +7,22 @@ mod quota;
 
 use std::{net::IpAddr, time::SystemTime};
 
+use crate::grids::inventory::{CURRENT_OUTFIT, Lookup};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use bytes::Bytes;
 use gridward_trust::audit::{Entry, Kind, Outcome};
+use gridward_trust::derived_id;
 use gridward_wire::{form::Form, xmlrpc::Struct};
-use ring::digest::{SHA256, digest};
 use serde_json::json;
 use uuid::Uuid;
 
 pub(crate) use self::quota::{Fate, Quotas};
 use super::Services;
-use crate::{
-    cluster::Message,
-    http::Caller,
-    refusal::Refusal,
-    store::{Change, HELD_ASSET},
-};
+use crate::http::Caller;
+use crate::refusal::Refusal;
+use crate::store::Change;
+use crate::store::HELD_ASSET;
 
-const CURRENT_OUTFIT: i32 = 46;
 /// The types of the root, in both spellings, of Current Outfit and of the Suitcase.
 const SPECIAL_FOLDERS: [i32; 4] = [8, 9, CURRENT_OUTFIT, 100];
 /// The asset types of links to an item and to a folder.
@@ -63,39 +61,34 @@ pub(super) async fn judge(services: &Services, caller: &Caller, form: Form) -> R
     }
     // The grid refuses a folder's id that exists, but writes over an item's. Where it hides items
     // from us, only an id that the sender could not choose is surely free.
-    let (inventory, sees_all) = services.grids.inventory();
-    let stored = if is_item && !sees_all { renamed(id) } else { id };
-    if is_item
-        && (inventory.item(owner, id).await?.is_some()
-            || stored != id && inventory.item(owner, stored).await?.is_some())
-    {
-        return Err(Refusal::Write("an item with that id exists"));
-    }
+    let taken = Err(Refusal::Write("an item with that id exists"));
+    let stored = match if is_item { services.grids.find_item(owner, id).await? } else { Lookup::Absent } {
+        Lookup::Found(_) => return taken,
+        Lookup::Absent => id,
+        Lookup::Hidden => match services.grids.find_item(owner, renamed(id)).await? {
+            Lookup::Found(_) => return taken,
+            // A link in Current Outfit may be waiting for it.
+            _ if services.store.has_travelled(owner, renamed(id)).await == Ok(true) => Uuid::new_v4(),
+            _ => renamed(id),
+        },
+    };
     let form = form.with("ID", stored);
 
     let mut entry = super::inventory::entry(caller, &form, owner);
     entry.detail.as_object_mut().map(|detail| detail.insert("delivery".into(), true.into()));
-    let written = is_item.then_some(Change::WrittenOutside { avatar: owner, item: stored });
-    if let Err(error) =
-        services.store.commit(now, written.into_iter().chain([Change::Record(entry)]).collect()).await
-    {
-        tracing::error!(avatar = %owner, item = %stored, %error, "taking a delivery unrecorded");
-    }
-    services.hosts.wrote();
-    services.cluster.tell(Message::Wrote);
+    let written = form.id("AssetID").ok().map(|asset| Change::WrittenOutside { avatar: owner, asset });
+    services.record_write(written.into_iter().chain([Change::Record(entry)]).collect(), true).await?;
     Ok(Verdict::Take(form))
 }
 
 /// An offer names the item by the id that its sender gave it, which may not be the one that it has.
 pub(crate) async fn follow_renaming(services: &Services, message: Struct) -> Struct {
     const INVENTORY_OFFERED: &str = "BA==";
-    let (inventory, sees_all) = services.grids.inventory();
     let bucket = STANDARD.decode(message.text("binary_bucket").unwrap_or("")).unwrap_or_default();
-    let offered =
-        bucket.split_first().filter(|_| !sees_all && message.text("dialog") == Some(INVENTORY_OFFERED));
+    let offered = bucket.split_first().filter(|_| message.text("dialog") == Some(INVENTORY_OFFERED));
     if let Some((kind, id)) = offered
         && let (Ok(id), Ok(to)) = (Uuid::from_slice(id).map(renamed), message.id("to_agent_id"))
-        && let Ok(Some(_)) = inventory.item(to, id).await
+        && let Ok(Lookup::Found(_)) = services.grids.find_item(to, id).await
     {
         let bucket = STANDARD.encode([&[*kind], id.as_bytes().as_slice()].concat());
         return message.with("binary_bucket", bucket).with("im_session_id", id);
@@ -103,12 +96,10 @@ pub(crate) async fn follow_renaming(services: &Services, message: Struct) -> Str
     message
 }
 
-/// The resident for whom an upload that met `refusal` should be kept. An upload names nobody.
-pub(super) async fn recipient(services: &Services, caller: &Caller, refusal: &Refusal) -> Option<Uuid> {
+/// The resident for whom an upload that is refused should be kept. An upload names nobody.
+pub(super) async fn recipient(services: &Services, caller: &Caller) -> Option<Uuid> {
     let owner = services.hosts.served_by(caller.address)?;
-    let is_expected = matches!(refusal, Refusal::OverQuota)
-        || services.store.holds_for(case(caller.address, owner)).await.unwrap_or(false);
-    is_expected.then_some(owner)
+    services.grids.public_inventory().suitcase(owner).await.ok().flatten().map(|_| owner)
 }
 
 /// Keeps an upload, whole.
@@ -167,14 +158,9 @@ async fn hold(
 
 /// The id under which one sender's deliveries to one resident are held. Every node finds the same.
 fn case(sender: IpAddr, owner: Uuid) -> Uuid {
-    derive(&format!("delivery {sender} {owner}"))
+    derived_id(format!("delivery {sender} {owner}"))
 }
 
 fn renamed(item: Uuid) -> Uuid {
-    derive(&format!("item {item}"))
-}
-
-fn derive(text: &str) -> Uuid {
-    let hash = digest(&SHA256, text.as_bytes());
-    uuid::Builder::from_random_bytes(hash.as_ref().first_chunk().copied().unwrap_or_default()).into_uuid()
+    derived_id(format!("item {item}"))
 }

@@ -73,6 +73,9 @@ pub(crate) async fn handle(
         return Ok(reply::json(StatusCode::OK, answer.to_string()));
     }
 
+    if is_private {
+        keep_to_own_entries(services, &method, &mut call).await?;
+    }
     // Left empty in a call, the address is taken from the account. Offline messages go to it.
     let hides_email = is_private && method.starts_with("user_preferences");
     if hides_email {
@@ -88,6 +91,30 @@ pub(crate) async fn handle(
     let mut answer = json::object(&answer).map_err(|error| Refusal::GridDown(error.into()))?;
     blank_email(&mut answer, "result");
     Ok(reply::json(StatusCode::OK, Value::from(answer).to_string()))
+}
+
+/// The grid writes a pick over any that has its id, whoever made that. So an entry that its
+/// creator does not have yet gets an id that the caller could not choose.
+async fn keep_to_own_entries(
+    services: &Services,
+    method: &str,
+    call: &mut Map<String, Value>,
+) -> Result<(), Refusal> {
+    let (name, list) = match method {
+        "picks_update" => ("PickId", "avatarpicksrequest"),
+        "classified_update" => ("ClassifiedId", "avatarclassifiedsrequest"),
+        _ => return Ok(()),
+    };
+    let Some(Value::Object(params)) = call.get_mut("params") else { return Ok(()) };
+    let id = |name| params.get(name).and_then(Value::as_str).and_then(parse_id).unwrap_or_default();
+    let (creator, id) = (id("CreatorId"), id(name));
+    if !holds(services, creator, list, id).await? {
+        params.insert(
+            name.into(),
+            gridward_trust::derived_id(format!("entry {creator} {id}")).to_string().into(),
+        );
+    }
+    Ok(())
 }
 
 fn blank_email(message: &mut Map<String, Value>, part: &str) {

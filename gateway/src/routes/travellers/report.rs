@@ -2,6 +2,8 @@
 
 use std::time::{Duration, SystemTime};
 
+use crate::trip::outfit;
+use gridward_trust::vetting::Finding;
 use gridward_trust::{
     audit::{Direction, Entry, Kind, Timestamp},
     vetting::{Class, Report},
@@ -73,7 +75,19 @@ fn times_switched_off(story: &Story) -> usize {
 fn account(Story { trip, records, held, .. }: &Story) -> Markup {
     let vetting = records.iter().find(|event| event.entry.kind == Kind::Vetting);
     let report = vetting.and_then(|event| Report::deserialize(&event.entry.detail).ok());
-    let findings = report.map(|report| report.findings).unwrap_or_default();
+    let mut findings = report.map(|report| report.findings).unwrap_or_default();
+    for detail in records
+        .iter()
+        .map(|event| &event.entry.detail)
+        .filter(|it| it.get("step").is_some_and(|step| step == outfit::STEP))
+    {
+        findings.extend(
+            detail
+                .get("findings")
+                .and_then(|found| Vec::<Finding>::deserialize(found).ok())
+                .unwrap_or_default(),
+        );
+    }
     let from = trip.from.as_ref().and_then(|url| url.parse::<GridUrl>().ok());
     let classes = [
         (Class::Suspicious, "Unexpected"),
@@ -86,13 +100,13 @@ fn account(Story { trip, records, held, .. }: &Story) -> Markup {
             @if let Some(from) = from { " from " (from.authority()) } " on " (format!("{:.16}", trip.began).replace('T', " at ")) " UTC."
         }
         @if !held.is_empty() {
-            h2 { "Held back" }
-            ul { @for held in held { li { b { bdi { (printable(&held.name)) } } @if held.released.is_some() { ", since released" } } } }
-            p { "Nothing was deleted. To ask for it, give this grid's operator the trip's id: " code { (trip.id) } }
+            h2 { "Kept for you" }
+            ul { @for held in held { li { b { bdi { (printable(&held.name)) } } @if held.released.is_some() { ", since released into My Suitcase" } } } }
+            p { "Nothing was deleted: this grid keeps each as it came back. To have it put into My Suitcase, give this grid's operator the trip's id: " code { (trip.id) } }
         }
         @for (class, title) in classes {
             @let found = Vec::from_iter(findings.iter().filter(|finding| finding.class == class));
-            @if !found.is_empty() { h2 { (title) } ul { @for finding in found { li { (finding.text) } } } }
+            @if !found.is_empty() { h2 { (title) } ul { @for finding in found { li { (finding.text) @if let Some(outcome) = finding.outcome { ". " b { "Now: " (outcome.in_words()) "." } } } } } }
         }
     }
 }

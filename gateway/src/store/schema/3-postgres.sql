@@ -1,4 +1,4 @@
--- The table of 3-sqlite.sql, which describes it.
+-- The tables of 3-sqlite.sql, which describes them.
 
 CREATE TABLE clock (
     believed  BIGINT NOT NULL,
@@ -14,3 +14,18 @@ INSERT INTO clock (believed) SELECT max(at) FROM (
 
 -- A login says where its avatar is.
 DROP TABLE relays;
+
+CREATE TABLE chosen_scripts (
+    avatar  UUID NOT NULL,
+    item    UUID NOT NULL,
+    scripts BYTEA NOT NULL,
+    PRIMARY KEY (avatar, item)
+);
+
+CREATE TABLE unchecked_items (
+    avatar  UUID NOT NULL,
+    item    UUID NOT NULL,
+    was     UUID,
+    is_worn BIGINT NOT NULL,
+    PRIMARY KEY (avatar, item)
+);

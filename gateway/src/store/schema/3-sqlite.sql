@@ -16,3 +16,20 @@ CREATE INDEX snapshots_by_trip ON snapshots (trip);
 
 -- A login says where its avatar is.
 DROP TABLE relays;
+
+-- The scripts that a resident has chosen for an item: assets, 16 bytes each. See items.rs.
+CREATE TABLE chosen_scripts (
+    avatar  BLOB NOT NULL,
+    item    BLOB NOT NULL,
+    scripts BLOB NOT NULL,
+    PRIMARY KEY (avatar, item)
+) STRICT, WITHOUT ROWID;
+
+-- Items that another grid wrote, and that could dress their owner at the next login.
+CREATE TABLE unchecked_items (
+    avatar  BLOB NOT NULL,
+    item    BLOB NOT NULL,
+    was     BLOB,             -- the asset that was replaced
+    is_worn INTEGER NOT NULL, -- whether the home grid may rez it at a login
+    PRIMARY KEY (avatar, item)
+) STRICT, WITHOUT ROWID;

@@ -24,7 +24,9 @@ pub(super) fn everything_about(avatar: Uuid, word: &str) -> Vec<Change> {
         Change::Abroad { session, grid: grid(word) },
         Change::Snapshot { session, trip, avatar_data: word.repeat(3000).into() },
         quarantine(trip, avatar, &word.repeat(3000)),
-        Change::WrittenOutside { avatar, item: id(1) },
+        Change::WrittenOutside { avatar, asset: id(1) },
+        Change::Chosen { avatar, item: id(1), scripts: [id(2)].into() },
+        Change::Unchecked { avatar, unchecked: Unchecked { item: id(1), was: None, is_worn: false } },
         Change::AlwaysVet { avatar, on: true },
         Change::Consent { avatar, home: grid(word) },
         Change::Record(ban),
@@ -47,7 +49,7 @@ async fn an_erased_person_is_in_no_byte_of_the_files_and_the_log_still_verifies(
 
     // From beside a store that stays open, as a command does it while the gateway serves.
     let erased = store.beside().erase(day(1), ADA).await.unwrap();
-    assert_eq!(erased, Erased { records: 160, trips: 40, other: 125, mentions_kept: 0 });
+    assert_eq!(erased, Erased { records: 160, trips: 40, other: 126, mentions_kept: 0 });
     assert!(!store.holds(ADA).await && !store.holds(ADA.to_string()).await && !store.holds("adaword").await);
 
     assert_eq!(store.logins_of(BEN).await.unwrap().len(), 40);
@@ -156,7 +158,7 @@ async fn each_kind_of_thing_is_kept_for_its_own_time(engine: Engine) {
     assert_eq!(kept_on(31, usual).await, [false, false, true, true]);
     assert_eq!(kept_on(91, usual).await, [false, false, false, true]);
     assert_eq!(kept_on(366, usual).await, [false; 4]);
-    assert_eq!(store.written_outside(ADA, vec![id(1)]).await.unwrap().len(), 1);
+    assert!(store.is_written_outside(ADA, id(9), id(1)).await.unwrap());
 }
 
 async fn a_trip_left_open_is_closed_on_the_record_and_one_under_way_is_not(engine: Engine) {

@@ -55,7 +55,7 @@ fn random_changes(random: &mut TestRng, person: usize) -> Vec<Change> {
         ],
         3 => vec![quarantine(trip, avatar, &text)],
         4 => {
-            (0..below(60)).map(|_| Change::WrittenOutside { avatar, item: id(below(9999).into()) }).collect()
+            (0..below(60)).map(|_| Change::WrittenOutside { avatar, asset: id(below(9999).into()) }).collect()
         }
         _ => {
             let step = Entry { trip: Some(trip), reason: Some(text.clone()), ..Entry::default() };

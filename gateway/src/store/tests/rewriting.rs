@@ -47,7 +47,7 @@ async fn what_is_written_between_any_two_steps_is_kept() {
             login(session, avatar),
             Change::Snapshot { session, trip: id(round), avatar_data: round.to_string().into() },
             Change::Logout { session: id((round + 3) % 7 + 1) },
-            Change::WrittenOutside { avatar, item: id(round % 3) },
+            Change::WrittenOutside { avatar, asset: id(round % 3) },
             Change::Consent { avatar, home: grid("beta") },
             Change::Record(Entry {
                 trip: Some(id(round % 9)),

@@ -1,13 +1,11 @@
 //! Logins, cookies, links and the rest of what trips read back.
 
-use std::collections::HashSet;
+use crate::store::items::MAX_WRITTEN_OUTSIDE;
 
 use super::*;
-use crate::store::{
-    links::MAX_LINKS,
-    logins::MAX_VISITED,
-    travellers::{MAX_CONSENTS, MAX_WRITTEN_OUTSIDE},
-};
+use crate::store::links::MAX_LINKS;
+use crate::store::logins::MAX_VISITED;
+use crate::store::travellers::MAX_CONSENTS;
 
 on_both_databases! {
     a_cookie_stays_spent_across_a_restart_and_its_replay_writes_nothing,
@@ -143,12 +141,13 @@ async fn visiting_too_many_grids_forgets_none_of_the_first_and_forces_vetting(en
 
 async fn choices_and_outside_writes_belong_to_one_avatar(engine: Engine) {
     let store = Fixture::on(engine);
-    let written = Change::WrittenOutside { avatar: ADA, item: id(1) };
+    let written = Change::WrittenOutside { avatar: ADA, asset: id(1) };
     store.apply([Change::AlwaysVet { avatar: ADA, on: true }, written.clone(), written]).await;
     store.apply([Change::Consent { avatar: ADA, home: grid("beta") }]).await;
 
-    assert_eq!(store.written_outside(ADA, vec![id(1), id(2)]).await.unwrap(), HashSet::from([id(1)]));
-    assert!(store.written_outside(BEN, vec![id(1)]).await.unwrap().is_empty());
+    assert!(store.is_written_outside(ADA, id(9), id(1)).await.unwrap());
+    assert!(!store.is_written_outside(ADA, id(9), id(2)).await.unwrap());
+    assert!(!store.is_written_outside(BEN, id(9), id(1)).await.unwrap());
     assert!(store.has_consented(ADA, grid("beta").at(8002, true)).await.unwrap());
     assert!(!store.has_consented(ADA, grid("gamma")).await.unwrap());
     assert!(store.always_vet(ADA).await.unwrap() && !store.always_vet(BEN).await.unwrap());
@@ -165,8 +164,8 @@ async fn outside_writes_past_the_bound_are_refused(engine: Engine) {
     );
     store
         .sql(&format!("{} INSERT INTO written_outside SELECT {row} FROM n", numbers(1, MAX_WRITTEN_OUTSIDE)));
-    store.apply([Change::WrittenOutside { avatar: ADA, item: id(1) }]).await;
-    let one_more = store.commit(day(0), vec![Change::WrittenOutside { avatar: ADA, item: BEN }]).await;
+    store.apply([Change::WrittenOutside { avatar: ADA, asset: id(1) }]).await;
+    let one_more = store.commit(day(0), vec![Change::WrittenOutside { avatar: ADA, asset: BEN }]).await;
     assert!(matches!(one_more, Err(StoreError::TableFull(_))));
 }
 
@@ -189,14 +188,13 @@ async fn releasing_clears_that_very_object_and_is_recorded_once(engine: Engine) 
     let store = Fixture::on(engine);
     store.apply(visit(id(1), ADA, "Ada", "beta")).await;
     store.apply([quarantine(id(1), ADA, "<a/>"), quarantine(id(1), ADA, "<b/>")]).await;
-    assert_eq!(store.released(ADA).await.unwrap(), []);
 
     for n in [1, 2] {
         assert_eq!(store.beside().release(day(n), 2).await.unwrap().unwrap().released, Some(day(1).into()));
     }
     assert_eq!(store.release(day(1), 3).await.unwrap(), None);
-    assert_eq!(store.released(ADA).await.unwrap(), [Released { item: id(77), object: "<b/>".into() }]);
-    assert_eq!(store.released(BEN).await.unwrap(), []);
+    assert_eq!(store.held(2).await.unwrap().unwrap().1, b"<b/>");
+    assert_eq!(store.held(1).await.unwrap().unwrap().0.released, None);
 
     let story = store.story(id(1)).await.unwrap().unwrap();
     assert_eq!(story.records[3..].iter().map(|event| event.entry.kind).collect::<Vec<_>>(), [Kind::Release]);

@@ -37,8 +37,9 @@ async fn a_database_of_schema_1_opens_verifies_and_carries_on() {
     assert_eq!(store.snapshot(SESSION).await.unwrap().unwrap(), "worn");
     assert!(store.is_spent(id(3)).await.unwrap() && store.always_vet(ADA).await.unwrap());
     assert!(store.has_consented(ADA, grid("beta")).await.unwrap());
-    assert_eq!(store.written_outside(ADA, vec![id(77)]).await.unwrap().len(), 1);
-    assert_eq!(store.released(ADA).await.unwrap()[0].object, b"<hat/>");
+    assert!(store.is_written_outside(ADA, id(77), id(9)).await.unwrap());
+    let (held, object) = store.held(1).await.unwrap().unwrap();
+    assert!(held.released.is_some() && object == b"<hat/>");
     assert_eq!(store.links().await.unwrap()[0].1.name, "Docks");
     let story = store.story(id(3)).await.unwrap().unwrap();
     assert_eq!((story.trip.outcome, story.records.len()), (Outcome::Arrived, 4));

@@ -33,6 +33,8 @@ const LOCK_REWRITE: &str = "SELECT pg_advisory_xact_lock(x'67772d7363727562'::bi
 /// A step copies as many rows as fit in about this time, and no more than the bound.
 const COPY_TIME: Duration = Duration::from_millis(4);
 const MAX_ROWS_AT_ONCE: i64 = 1024;
+/// Even on a slow server, the copy must gain on a table that grows.
+const MIN_ROWS_AT_ONCE: i64 = 8;
 /// How long a step waits for a table's readers. Trips queue behind it meanwhile.
 const MAX_TABLE_WAIT: Duration = Duration::from_millis(10);
 
@@ -85,7 +87,7 @@ fn advance(session: &Session, tx: &Transaction) -> Result<Progress, StoreError> 
             call("copy_rows")?;
             let batch = if began.elapsed() < COPY_TIME { batch + batch / 4 + 1 } else { batch / 2 };
             let sql = "UPDATE gridward_rewrite.plan SET batch = ? WHERE name = ?";
-            tx.execute(sql, (batch.clamp(1, MAX_ROWS_AT_ONCE), &table))?;
+            tx.execute(sql, (batch.clamp(MIN_ROWS_AT_ONCE, MAX_ROWS_AT_ONCE), &table))?;
         }
         "copied" => {
             tx.allow_long_statements()?;

@@ -1,0 +1,92 @@
+//! What other grids have written to residents' inventories, and which scripts residents have chosen.
+
+use gridward_trust::vetting::Scripts;
+use uuid::Uuid;
+
+use super::{
+    Store, StoreError,
+    sql::{Row, Transaction},
+};
+
+/// Assets of one avatar written by other grids. None is ever dropped, since it would then vouch
+/// for an attachment; past this, the write is refused.
+pub(super) const MAX_WRITTEN_OUTSIDE: i64 = 100_000;
+/// On one journey. A change of outfit writes some 40 links.
+const MAX_UNCHECKED: i64 = 2000;
+
+/// An item that another grid wrote, and that could dress its owner at the next login.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Unchecked {
+    pub(crate) item: Uuid,
+    /// The asset that it had before this journey, if that was replaced.
+    pub(crate) was: Option<Uuid>,
+    /// Whether the home grid may rez it at a login, with no link in Current Outfit.
+    pub(crate) is_worn: bool,
+}
+
+impl Store {
+    /// Whether another grid wrote `asset` into an item. Schema 2 noted the item in its place.
+    pub(crate) async fn is_written_outside(
+        &self,
+        avatar: Uuid,
+        item: Uuid,
+        asset: Uuid,
+    ) -> Result<bool, StoreError> {
+        let sql = "SELECT 1 FROM written_outside WHERE avatar = ? AND item IN (?, ?)";
+        self.0.lookups.read(move |db| db.exists(sql, [avatar, item, asset])).await
+    }
+
+    pub(crate) async fn chosen_scripts(&self, avatar: Uuid, item: Uuid) -> Result<Scripts, StoreError> {
+        let sql = "SELECT scripts FROM chosen_scripts WHERE avatar = ? AND item = ?";
+        let read = move |db: &Transaction| db.first(sql, [avatar, item], |row| row.get::<Vec<u8>>(0));
+        let bytes = self.0.lookups.read(read).await?.unwrap_or_default();
+        Ok(bytes.as_chunks().0.iter().copied().map(Uuid::from_bytes).collect())
+    }
+
+    pub(crate) async fn unchecked_items(&self, avatar: Uuid) -> Result<Vec<Unchecked>, StoreError> {
+        let sql =
+            "SELECT item, was, is_worn FROM unchecked_items WHERE avatar = ? ORDER BY is_worn DESC, item";
+        let read_row = |row: &Row| {
+            Ok(Unchecked { item: row.get(0)?, was: row.get(1)?, is_worn: row.get::<i64>(2)? != 0 })
+        };
+        self.0.lookups.glance(move |db| db.all(sql, [avatar], read_row)).await
+    }
+}
+
+pub(super) fn mark_written(db: &Transaction, avatar: Uuid, asset: Uuid) -> Result<(), StoreError> {
+    let insert = "INSERT INTO written_outside (avatar, item) VALUES (?, ?) ON CONFLICT DO NOTHING";
+    let excess = "SELECT 1 FROM written_outside WHERE avatar = ? LIMIT 1 OFFSET ?";
+    if db.execute(insert, [avatar, asset])? > 0 && db.exists(excess, (avatar, MAX_WRITTEN_OUTSIDE))? {
+        return Err(StoreError::TableFull("items written from outside for this avatar"));
+    }
+    Ok(())
+}
+
+pub(super) fn choose(
+    db: &Transaction,
+    avatar: Uuid,
+    item: Uuid,
+    scripts: &Scripts,
+) -> Result<(), StoreError> {
+    let sql = "INSERT INTO chosen_scripts (avatar, item, scripts) VALUES (?, ?, ?) ON CONFLICT (avatar, item)
+        DO UPDATE SET scripts = excluded.scripts WHERE chosen_scripts.scripts <> excluded.scripts";
+    let bytes = Vec::from_iter(scripts.iter().flat_map(|script| script.into_bytes()));
+    db.execute(sql, (avatar, item, &bytes[..])).map(drop)
+}
+
+pub(super) fn mark_unchecked(db: &Transaction, avatar: Uuid, it: Unchecked) -> Result<(), StoreError> {
+    let insert = "INSERT INTO unchecked_items (avatar, item, was, is_worn) VALUES (?, ?, ?, ?)
+        ON CONFLICT (avatar, item) DO UPDATE SET was = excluded.was, is_worn = excluded.is_worn
+        WHERE unchecked_items.was IS NULL";
+    db.execute(insert, (avatar, it.item, it.was, i64::from(it.is_worn)))?;
+    match db
+        .exists("SELECT 1 FROM unchecked_items WHERE avatar = ? LIMIT 1 OFFSET ?", (avatar, MAX_UNCHECKED))?
+    {
+        true => Err(StoreError::TableFull("changes to one outfit on one journey")),
+        false => Ok(()),
+    }
+}
+
+pub(super) fn mark_checked(db: &Transaction, avatar: Uuid, item: Uuid) -> Result<(), StoreError> {
+    db.execute("DELETE FROM unchecked_items WHERE avatar = ? AND item = ?", [avatar, item]).map(drop)
+}
