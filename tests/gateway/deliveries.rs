@@ -53,8 +53,10 @@ async fn a_delivery_lands_in_the_suitcase_with_its_asset_and_changes_nothing_els
             assert!(!write(&site, method, owner, item, &suitcase).await, "{method}");
         }
         assert!(!write(&site, "ADDITEM", owner, Uuid::new_v4(), &Uuid::max().to_string()).await, "elsewhere");
-        let link =
-            format!("METHOD=ADDITEM&Owner={owner}&ID={}&Folder={suitcase}&AssetType=24", Uuid::new_v4());
+        let link = format!(
+            "METHOD=ADDITEM&Owner={owner}&ID={}&Folder={suitcase}&AssetType=24&AssetID={gift}",
+            Uuid::new_v4()
+        );
         assert_eq!(inventory(&site, link).await.child("RESULT").unwrap().text, "False");
         assert_eq!(souvenirs(&site, owner, &suitcase).await, stored);
     }

@@ -32,6 +32,7 @@ def compare(grid, gateways):
     async def play_all(scene, behind_a_gateway=lambda seen: seen):
         pairs = [pair for plays in PLAYS.values() for pair in plays]
         grids = {name: grid(name) for pair in pairs for name in pair}
+        turns = {grid: asyncio.Lock() for grid in grids.values()}
         barrier = asyncio.Barrier(len(pairs))
 
         async def restart():
@@ -42,13 +43,15 @@ def compare(grid, gateways):
 
         async def play(home, far):
             async with AsyncExitStack() as cleanup:
-                stage = Scene(grids[home], grids[far], restart, cleanup)
+                stage = Scene(grids[home], grids[far], restart, cleanup, turns)
                 await stage.begin()
                 return await scene(stage), str(stage.me.account.id)
 
         results = await asyncio.gather(*(play(*pair) for pair in pairs), return_exceptions=True)
         ends = dict(zip(pairs, results, strict=True))
-        assert {pair: end for pair, end in ends.items() if isinstance(end, BaseException)} == {}
+        for pair, end in ends.items():
+            if isinstance(end, BaseException):
+                raise AssertionError(f"the scene broke off for {pair}") from end
         for stock, *others in PLAYS.values():
             for pair in others:
                 expected = ends[stock][0]

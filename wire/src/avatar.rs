@@ -288,7 +288,9 @@ impl AvatarData {
         };
         let kept = Vec::from_iter(list(sent).iter().filter_map(|taken| {
             let (object, item) = holder(json::parse_id(taken.get("item")?.as_str()?)?)?;
-            Some(json!({ "object": object, "item": item, "ignore": taken.get("ignore")?, "event": taken.get("event")? }))
+            // A simulator leaves a zero out.
+            let keys = |name| taken.get(name).and_then(Value::as_i64).unwrap_or(0);
+            Some(json!({ "object": object, "item": item, "ignore": keys("ignore"), "event": keys("event") }))
         }));
         if !kept.is_empty() {
             let all = [list(&self), kept].concat();

@@ -136,3 +136,17 @@ impl From<TripMessage> for Message {
         Self::Travel(message)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A node of an earlier release sends these, and must be able to read what this one sends.
+    #[test]
+    fn messages_are_as_recorded() {
+        for line in include_str!("messages.jsonl").lines() {
+            let message: Message = serde_json::from_str(line).unwrap();
+            assert_eq!(serde_json::to_string(&message).unwrap(), line);
+        }
+    }
+}

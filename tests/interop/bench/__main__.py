@@ -8,12 +8,12 @@ from pathlib import Path
 from harness.gateway import Gateway
 from harness.world import World
 
-from . import links, teleports
+from . import hook, links, teleports
 
 
 async def main() -> None:
     parser = argparse.ArgumentParser(prog="tests/interop/run --bench")
-    parser.add_argument("only", nargs="?", choices=["links", "teleports"])
+    parser.add_argument("only", nargs="?", choices=["links", "teleports", "hook"])
     parser.add_argument("--trips", type=int, default=30, help="of each kind (default: 30)")
     arguments = parser.parse_args()
 
@@ -21,10 +21,12 @@ async def main() -> None:
     world.alpha.start()
     gateway = Gateway(world.alpha)
     gateway.start(known=world.others(world.alpha))
-    if arguments.only != "teleports":
+    if arguments.only in (None, "links"):
         await links.run(world.alpha)
-    if arguments.only != "links":
+    if arguments.only in (None, "teleports"):
         await teleports.run(world, gateway, arguments.trips)
+    if arguments.only in (None, "hook"):
+        await hook.run(world)
 
 
 asyncio.run(main())

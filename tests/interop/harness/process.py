@@ -43,6 +43,10 @@ class Process:
             )
         self._pid_file.write_text(str(self._child.pid))
 
+    @property
+    def pid(self) -> int:
+        return int(self._pid_file.read_text())
+
     def running(self) -> bool:
         if self._child:
             return self._child.poll() is None
@@ -54,7 +58,7 @@ class Process:
 
     def stop(self, how: signal.Signals = signal.SIGTERM) -> None:
         if self.running():
-            os.kill(int(self._pid_file.read_text()), how)
+            os.kill(self.pid, how)
         deadline = time.monotonic() + STOP_SECONDS
         while self.running():
             if time.monotonic() > deadline:

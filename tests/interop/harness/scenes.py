@@ -11,7 +11,7 @@ from viewer import Item
 from viewer.belongings import OBJECT
 from viewer.wardrobe import LINK, Stored, Wardrobe
 
-from .grids import Grid
+from .grids import Account, Grid
 from .resident import SKULL, Resident
 
 CHANNEL = 9
@@ -61,14 +61,22 @@ class Scene:
     far: Grid
     restart: Callable[[], Awaitable[None]]
     cleanup: AsyncExitStack
+    # A stock grid can fail two logins, two new links or two first scripts that come at once.
+    turns: dict[Grid, asyncio.Lock]
     me: Resident = field(init=False)
 
     async def begin(self) -> None:
         self.me = await self.someone(self.home, "home")
 
     async def someone(self, grid: Grid, start: str) -> Resident:
-        resident = await self.cleanup.enter_async_context(Resident(grid))
-        await resident.log_in(start)
+        async with self.turns[grid]:
+            account = await asyncio.to_thread(grid.create_account)
+        return await self.log_in(grid, account, start)
+
+    async def log_in(self, grid: Grid, account: Account, start: str) -> Resident:
+        resident = await self.cleanup.enter_async_context(Resident(grid, account))
+        async with self.turns[grid]:
+            await resident.log_in(start)
         return resident
 
     async def local(self) -> Resident:
@@ -80,7 +88,10 @@ class Scene:
         return Wardrobe(self.me)
 
     async def leave(self) -> None:
-        await self.me.go(self.far.address(self.far.region("Docks")))
+        address = self.far.address(self.far.region("Docks"))
+        async with self.turns[self.home]:
+            await self.me.search(address)
+        await self.me.go(address)
 
     async def come_home(self) -> None:
         await self.me.go_home()
@@ -88,8 +99,7 @@ class Scene:
     async def log_in_again(self) -> None:
         await self.me.logout()
         await asyncio.sleep(SAVE_SECONDS)
-        self.me = await self.cleanup.enter_async_context(Resident(self.home, self.me.account))
-        await self.me.log_in()
+        self.me = await self.log_in(self.home, self.me.account, "home")
         await asyncio.sleep(3)
         await self.wardrobe.dress_at_login()
 
@@ -101,7 +111,9 @@ class Scene:
 
     async def add_gadget(self, who: Resident, box: int, name: str) -> None:
         things = who.belongings
-        things.add_script(box, await things.write_script(name, GADGET, things.suitcase))
+        async with self.turns[who.home]:
+            things.add_script(box, await things.write_script(name, GADGET, things.suitcase))
+            await asyncio.sleep(ANSWER_SECONDS / 2)
         await self.ask(who, name)
 
     async def build_linked(self, name: str, *, prims: int, scripts: int) -> int:

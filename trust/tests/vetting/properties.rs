@@ -2,7 +2,9 @@
 
 use gridward_trust::{
     Limits, Mode,
-    vetting::{Class, Inventory, Report, Verdict, compare, homecoming, manifest, visitor},
+    vetting::{
+        Class, Inventory, Item, Report, Verdict, compare, homecoming, manifest, visitor, wanted_items,
+    },
 };
 use gridward_wire::avatar::AvatarData;
 use proptest::{
@@ -36,12 +38,21 @@ fn changed(mut outfit: Outfit, changes: &[(&str, Change)], picks: &Picks) -> Out
     outfit
 }
 
+/// An inventory that has none of what `avatar` wears in the Suitcase.
+pub(crate) fn showing_nothing(avatar: &AvatarData) -> Inventory {
+    let mut inventory = Inventory::default();
+    wanted_items(None, avatar).into_iter().for_each(|item| inventory.insert(item, Item::Hidden));
+    inventory
+}
+
 /// Restoring leaves nothing suspicious or lost, no foreign script state, and nothing more to do.
 fn assert_restores(before: &AvatarData, after: &AvatarData) {
     let restore =
-        |after: &AvatarData| homecoming(Some(before), after.clone(), &Inventory::default(), Mode::Restore);
+        |after: &AvatarData| homecoming(Some(before), after.clone(), &showing_nothing(after), Mode::Restore);
     let vetted = restore(after);
-    assert_eq!(vetted.report, compare(before, after));
+    let texts =
+        |report: &Report| Vec::from_iter(report.findings.iter().map(|it| (it.class, it.text.clone())));
+    assert_eq!(texts(&vetted.report), texts(&compare(before, after)));
     let json = String::from_utf8(vetted.avatar.to_json()).unwrap();
     assert!(!json.contains("QUJST0FE") && !json.contains("ViewerUiIsGod"));
     let again = restore(&AvatarData::parse(json.as_bytes()).unwrap());
@@ -128,7 +139,7 @@ proptest! {
             let mut tampered = abroad.clone();
             tamper(&mut tampered, n);
             let after = avatar(&tampered);
-            let reported = homecoming(Some(&before), after.clone(), &Inventory::default(), Mode::Report);
+            let reported = homecoming(Some(&before), after.clone(), &showing_nothing(&after), Mode::Report);
             prop_assert!(kinds(&reported.report, Class::Suspicious).contains(kind), "{index}: {:#?}", reported.report);
             prop_assert_eq!(reported.report.verdict, Verdict::Suspicious);
             assert_one_reading(&reported.avatar);

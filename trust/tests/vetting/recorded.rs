@@ -53,11 +53,12 @@ fn the_changed_trip_has_exactly_four_findings() {
 #[test]
 fn restoring_the_changed_trip_holds_back_only_the_souvenir() {
     let [out, home] = trip("changed");
-    let vetted = homecoming(Some(&out), home.clone(), &Inventory::default(), Mode::Restore);
+    let vetted =
+        homecoming(Some(&out), home.clone(), &crate::properties::showing_nothing(&home), Mode::Restore);
     assert_eq!(vetted.avatar.attachments(), &home.attachments()[..1]);
     assert_eq!(vetted.avatar.appearance().unwrap().listed, home.appearance().unwrap().listed[1..]);
     assert_eq!(vetted.held.iter().map(|held| &held.name).collect::<Vec<_>>(), ["Souvenir"]);
-    assert!(vetted.notice.unwrap().starts_with("Held back on your way home: 'Souvenir'."));
+    assert!(vetted.notice.unwrap().ends_with("'Souvenir': held, until this grid's operator releases it."));
     assert_eq!(compare(&out, &vetted.avatar).verdict, Verdict::Clean);
 }
 

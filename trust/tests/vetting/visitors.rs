@@ -70,8 +70,7 @@ fn a_visitors_script_keeps_plain_state_and_its_wearers_own_permissions() {
     let kept = |mask, (old, new): (&str, &str)| {
         let mut outfit = Outfit::new(1, 1);
         (outfit.things[0].states[0].memory, outfit.things[0].states[0].mask) = (AT_REST.into(), mask);
-        outfit.body["controllers"] =
-            json!([{ "item": outfit.things[0].states[0].script, "ignore": 0, "event": 1 }]);
+        outfit.body["controllers"] = json!([{ "item": outfit.things[0].states[0].script, "event": 1 }]);
         let mut body = outfit.json();
         let state = &mut body["attach_objects"][0]["state"];
         *state = state.as_str().unwrap().replace(old, new).into();

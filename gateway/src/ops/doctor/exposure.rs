@@ -13,6 +13,7 @@ use super::{
     report::{Finding, Trouble, failure, warning},
     seal,
 };
+use crate::grids::hosts::Names;
 use crate::{
     datadir::config::Config,
     grids::{Grid, Target, hosts::Names},
@@ -141,7 +142,7 @@ async fn public_port(Doctor { config, grids, .. }: &Doctor<'_>) -> Result<(Strin
     }
 }
 
-async fn departures(Doctor { dir, config, .. }: &Doctor<'_>) -> Finding {
+async fn departures(doctor @ Doctor { dir, config, .. }: &Doctor<'_>) -> Finding {
     let url = config.departures_url();
     if let Err(error) = async { connect(&guard::resolve(&url, None).await?).await }.await {
         return Err(failure(
@@ -151,6 +152,13 @@ async fn departures(Doctor { dir, config, .. }: &Doctor<'_>) -> Finding {
                 "Have listen.departures take that address, and open TCP port {} to the grid's own simulators.",
                 url.port()
             ),
+        ));
+    }
+    if let Some(shut_out) = Some(shut_out(doctor).await).filter(|hosts| !hosts.is_empty()) {
+        return Err(failure(
+            "simulator-shut-out",
+            format!("With the hook, nobody can leave from the simulators at {}.", listed(shut_out)),
+            "Put their addresses into own_addresses, give listen.departures an address that they reach, and run `gridward init`.",
         ));
     }
     if !hook::is_current(dir, config) {
@@ -173,6 +181,26 @@ async fn departures(Doctor { dir, config, .. }: &Doctor<'_>) -> Finding {
             .fold(snapshots.to_string(), |text, simulator| format!("{text} {simulator}")),
         "Run `gridward init`, and start each with the line that it gives.",
     ))
+}
+
+/// The registered simulators on other machines that cannot use the departures listener.
+async fn shut_out(Doctor { config, grids, .. }: &Doctor<'_>) -> Vec<String> {
+    let Some(robust) = grids.robust() else { return Vec::new() };
+    let (names, mut hosts) = (Names::default(), Vec::new());
+    let own = names.own_addresses(config).await;
+    let ours = guard::resolve(&config.public_url, None).await.unwrap_or_default();
+    for simulator in robust.simulators().await.unwrap_or_default() {
+        let addresses = guard::resolve(&simulator, None).await.unwrap_or_default();
+        let may_call = |address: &SocketAddr| {
+            let is_here = ours.iter().any(|it| it.ip() == address.ip())
+                || std::net::UdpSocket::bind((address.ip(), 0)).is_ok();
+            is_here || own.contains(address.ip()) && !config.listen.departures.ip().is_loopback()
+        };
+        hosts.extend(
+            (!addresses.is_empty() && !addresses.iter().any(may_call)).then(|| simulator.authority()),
+        );
+    }
+    hosts
 }
 
 /// Without NAT loopback there is no `host`, and the ports are asked where they listen.
