@@ -108,12 +108,11 @@ async def test_landmark_to_a_blocked_grid_ends_in_the_reason(grid, gateways, res
     assert "gamma" in trip.failure
 
 
-async def test_rule_on_the_address_is_told_to_the_traveller(grid, gateways, resident, name):
+@pytest.mark.parametrize("rule", ['address = "127.0.0.1"', 'viewer_except = "Firestorm"'])
+async def test_rule_on_the_client_is_told_to_the_traveller(grid, gateways, resident, name, rule):
     home, gamma = grid(name), grid("gamma")
     traveller = await resident(home)
-    await gateways[home].add_rule(
-        'id = "local"\naddress = "127.0.0.1"\nout = "blocked"\nmessage = "Not from there."'
-    )
+    await gateways[home].add_rule(f'{rule}\nout = "blocked"\nmessage = "Not from there."')
     trip = await traveller.teleport(gamma.address(gamma.region("Docks")))
     assert trip.hops == []
     assert "Not from there." in trip.failure

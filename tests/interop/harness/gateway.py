@@ -80,6 +80,7 @@ class Gateway:
     async def add_rule(self, rule: str) -> None:
         self._policy[rule] = f"\n[[rules]]\n{rule}\n"
         self._write_policy()
+        self.run("check")
         await asyncio.sleep(RELOAD_SECONDS)
 
     def departure(self, grid: Grid, region: Region) -> str:

@@ -13,7 +13,6 @@ use super::{
     report::{Finding, Trouble, failure, warning},
     seal,
 };
-use crate::grids::hosts::Names;
 use crate::{
     datadir::config::Config,
     grids::{Grid, Target, hosts::Names},
