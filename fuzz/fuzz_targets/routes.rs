@@ -53,7 +53,7 @@ fn check_path(input: &[u8]) -> Option<()> {
             | Route::Ogp(_)
     );
     if !is_the_gateways_own {
-        let path = uri.path().strip_prefix('/').unwrap().to_lowercase();
+        let path = percent_encoding::percent_decode_str(&uri.path()[1..]).decode_utf8_lossy().to_lowercase();
         assert!(!path.contains(['%', '\\']) && !path.starts_with('/'), "{uri}");
         assert!(path.split('/').all(|segment| segment != "." && segment != ".."), "{uri}");
         assert!(PRIVATE.iter().all(|private| !path.starts_with(private)), "{uri}");

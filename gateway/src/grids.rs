@@ -91,6 +91,11 @@ impl Grids {
         }
     }
 
+    /// For a server that is no grid, so that `accept_any_certificate` does not cover it.
+    pub(crate) fn checking_client(&self) -> Client {
+        self.clients.load().far_checked.clone()
+    }
+
     /// Our own grid's private services, where the config names them.
     pub(crate) fn robust(&self) -> Option<Robust> {
         Some(Robust {

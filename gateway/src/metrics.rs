@@ -19,6 +19,10 @@ use prometheus_client::{
 
 pub(crate) const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
+const MAX_UNROUTED: usize = 100;
+const MAX_UNROUTED_SHOWN: usize = 10;
+const MAX_NAME_BYTES: usize = 64;
+
 #[derive(Clone)]
 pub(crate) struct Metrics(Arc<Counters>);
 
@@ -29,13 +33,56 @@ struct Counters {
     vettings: Family<[(&'static str, &'static str); 1], Counter>,
     held: Counter,
     webhook_failures: Counter,
+    /// The paths and methods that were refused, each with the config key that would allow it.
+    unrouted: Mutex<BTreeMap<(&'static str, String), u64>>,
     /// What was only counted since the last record of it.
     unrecorded: Mutex<BTreeMap<&'static str, u64>>,
 }
 
 impl Metrics {
     pub(crate) fn new() -> Self {
-        Self(Arc::default())
+        let counters = Counters::default();
+        // Prometheus sees no increase in a series that first appears at 1.
+        for verdict in [Verdict::Clean, Verdict::Suspicious, Verdict::NoBaseline] {
+            drop(counters.vettings.get_or_create(&[("verdict", verdict.as_str())]));
+        }
+        for direction in [Direction::Arrival, Direction::Departure, Direction::Homecoming] {
+            for outcome in [Outcome::Arrived, Outcome::Failed, Outcome::Returned] {
+                drop(counters.trips.get_or_create(&[
+                    ("direction", direction.to_string()),
+                    ("outcome", outcome.to_string()),
+                ]));
+            }
+        }
+        Self(counters.into())
+    }
+
+    /// Counts a call that the config's `key` would let through if it had `name`.
+    pub(crate) fn unrouted(&self, key: &'static str, name: &str) {
+        let is_name = name.len() <= MAX_NAME_BYTES
+            && name.bytes().all(|b| b.is_ascii_alphanumeric() || b"/-_.".contains(&b));
+        let (mut counts, name) =
+            (self.0.unrouted.lock(), (key, if is_name { name } else { return }.to_owned()));
+        if !counts.contains_key(&name) {
+            // A scanner's many names make way for one that is called again and again.
+            if counts.len() < MAX_UNROUTED {
+                tracing::info!("refused {}, which is not in {key}", name.1);
+            } else if let Some(rarest) =
+                counts.iter().min_by_key(|(_, count)| **count).map(|(name, _)| name.clone())
+            {
+                counts.remove(&rarest);
+            }
+        }
+        *counts.entry(name).or_default() += 1;
+    }
+
+    /// A line for each of the most refused paths and methods.
+    pub(crate) fn most_unrouted(&self) -> Vec<String> {
+        let mut counts = Vec::from_iter(self.0.unrouted.lock().clone());
+        counts.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
+        let line =
+            |((key, name), count)| format!("Refused {name} ({count}). To allow it, add \"{name}\" to {key}.");
+        counts.into_iter().take(MAX_UNROUTED_SHOWN).map(line).collect()
     }
 
     pub(crate) fn trip_ended(&self, direction: Direction, outcome: Outcome) {

@@ -9,6 +9,7 @@ use std::{net::SocketAddr, path::Path, sync::Arc, time::Duration};
 
 use anyhow::Context;
 use arc_swap::ArcSwap;
+use tokio::sync::Notify;
 use tokio::{
     net::{TcpListener, TcpSocket, UdpSocket},
     task::JoinSet,
@@ -46,6 +47,8 @@ pub(crate) struct Sockets {
 pub(crate) struct Running {
     pub(crate) gateway: Arc<Gateway>,
     tasks: JoinSet<()>,
+    /// Has every file read again.
+    pub(crate) reload: Arc<Notify>,
 }
 
 impl Sockets {
@@ -120,14 +123,23 @@ impl Running {
         for slot in (0..).take(travel.sockets.len()) {
             tasks.spawn(transit::serve(travel.clone(), slot));
         }
-        tasks.spawn(reloads.follow(gateway.clone()));
+        let reload = Arc::new(Notify::new());
+        tasks.spawn(reloads.follow(gateway.clone(), reload.clone()));
         tasks.spawn(hosts::follow(gateway.hosts.clone(), config.clone(), gateway.policy.clone()));
         tasks.spawn(webhook::start(gateway.clone()).await?);
         tasks.spawn(sync::run(gateway.partners.clone()));
         tasks.spawn(chores::run(gateway.clone()));
         tasks.spawn(chores::sweep(gateway.clone()));
         tasks.spawn(crate::directory::watch(grids.clone(), store.clone(), cluster.clone()));
-        Ok(Self { gateway, tasks })
+        Ok(Self { gateway, tasks, reload })
+    }
+
+    /// Waits until a listener or a chore ends, which none should, and gives the cause.
+    pub(crate) async fn failure(&mut self) -> anyhow::Error {
+        match self.tasks.join_next().await {
+            Some(Err(cause)) => anyhow::anyhow!("a listener or a chore failed: {cause}"),
+            _ => anyhow::anyhow!("a listener or a chore ended"),
+        }
     }
 
     /// Lets the trips under way finish, and signs the log.

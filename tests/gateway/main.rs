@@ -23,3 +23,4 @@ mod outfits;
 mod partners;
 mod passing;
 mod trips;
+mod upkeep;

@@ -219,3 +219,23 @@ async fn observe_only_forwards_even_keyframes() {
     assert_eq!(last_body(&journey.site.grid, "PUT /agent")["attach_objects"][2], watch);
     assert_eq!(journey.site.recorded("homecoming", "arrived").await["verdict"], "suspicious");
 }
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_link_to_the_residents_own_scripts_stays_and_an_object_typed_as_a_texture_is_held() {
+    let mut journey = Journey::begin(Kind::Robust).await;
+    let hud = journey.worn[1]["extra"].as_str().unwrap().split(['<', '>']).nth(2).unwrap().parse().unwrap();
+    journey.link("Counter HUD", hud).await;
+    journey.buy("Watch", true).await;
+    let ((sog, asset), item) = (journey.make("Picture", false).await, Uuid::new_v4());
+    assert!(
+        journey
+            .write("ADDITEM", journey.item(item, "Picture", asset).with("AssetType", 0).with("InvType", 0))
+            .await
+    );
+    journey.wear_home(vec![
+        json!({ "sog": sog, "extra": format!("<ExtraFromItemID>{item}</ExtraFromItemID>") }),
+    ]);
+    journey.resident.teleport_home().await.unwrap();
+    journey.outfit_becomes(&["Counter HUD"]).await;
+    assert_eq!(journey.wearing(), ["Hat", "Counter HUD"]);
+}

@@ -223,7 +223,7 @@ mod tests {
     async fn another_machine_needs_tls_and_then_gets_a_secure_cookie() {
         let dir = tempfile::tempdir().unwrap();
         let [public_url, upstream] = ["127.0.0.1:1", "127.0.0.1:2"].map(|url| url.parse().unwrap());
-        let config = Draft { public_url, aliases: vec![], upstream, private_url: None }.to_toml().unwrap();
+        let config = Draft::new(public_url, upstream).to_toml().unwrap();
         keys::create(dir.path()).unwrap();
         std::fs::write(PolicyFile::in_dir(dir.path()).path(), gridward_trust::policy::TEMPLATE).unwrap();
         let gateway = Gateway::open(dir.path(), Config::parse(&config).unwrap(), Vec::new()).await.unwrap();

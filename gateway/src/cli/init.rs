@@ -90,16 +90,19 @@ fn renew_hook(args: &Args, dir: &Path, json: bool) -> anyhow::Result<ExitCode> {
 }
 
 fn draft(args: Args, stock: Option<&Installation>) -> anyhow::Result<Draft> {
-    let Some(Installation { public_url, aliases, upstream, private_url, .. }) = stock else {
+    let Some(Installation { public_url, aliases, upstream, private_url, extras, region_ports, .. }) = stock
+    else {
         let (public_url, upstream) =
             args.public_url.zip(args.upstream).context("give --from, or --public-url and --upstream")?;
-        return Ok(Draft { public_url, aliases: Vec::new(), upstream, private_url: args.private_url });
+        return Ok(Draft { private_url: args.private_url, ..Draft::new(public_url, upstream) });
     };
     Ok(Draft {
         public_url: public_url.clone(),
         aliases: aliases.clone(),
         upstream: upstream.clone(),
         private_url: private_url.clone(),
+        extras: extras.clone(),
+        region_ports: region_ports.clone(),
     })
 }
 

@@ -32,12 +32,17 @@ pub(super) async fn run(args: Args, dir: &Path, json: bool) -> anyhow::Result<Ex
     let stop = stop_signal()?;
     let config = Config::load(dir)?;
     let sockets = Sockets::bind(&config.listen).await?;
-    let running = Running::start(dir, config, sockets).await?;
+    let mut running = Running::start(dir, config, sockets).await?;
+    #[cfg(unix)]
+    reload_on_hangup(running.reload.clone())?;
 
     let config = &running.gateway.config;
     let Listen { public, departures, transit, admin } = &config.listen;
     tracing::info!(%public, %departures, ?transit, %admin, upstream = %config.upstream, "serving {}", config.public_url);
-    stop.await;
+    let failure = tokio::select! {
+        () = stop => None,
+        failure = running.failure() => Some(failure),
+    };
     tracing::info!(
         trips = running.gateway.travel.trips.len(),
         "stopping once the trips under way have ended"
@@ -46,7 +51,18 @@ pub(super) async fn run(args: Args, dir: &Path, json: bool) -> anyhow::Result<Ex
         () = running.stop() => {}
         () = stop_signal()? => tracing::warn!("stopping at once"),
     }
-    Ok(ExitCode::SUCCESS)
+    failure.map_or(Ok(ExitCode::SUCCESS), Err)
+}
+
+#[cfg(unix)]
+fn reload_on_hangup(reload: std::sync::Arc<tokio::sync::Notify>) -> std::io::Result<()> {
+    let mut hangups = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::hangup())?;
+    tokio::spawn(async move {
+        while hangups.recv().await.is_some() {
+            reload.notify_one();
+        }
+    });
+    Ok(())
 }
 
 /// Listens from the call on, so that a signal during start-up is not lost.

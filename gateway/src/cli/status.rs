@@ -18,7 +18,7 @@ pub(super) async fn run(dir: &Path, json: bool) -> anyhow::Result<ExitCode> {
             return Ok(super::exit(false));
         }
     };
-    let Status { version, public_url, trips_under_way, problems, snapshots, nodes } = &status;
+    let Status { version, public_url, trips_under_way, problems, snapshots, unrouted, nodes } = &status;
     let summary =
         format!("Gridward {version} is serving {public_url} with {trips_under_way} trips under way.");
     let nodes = nodes.iter().flat_map(|nodes| &nodes.serving).map(ToString::to_string);
@@ -26,6 +26,7 @@ pub(super) async fn run(dir: &Path, json: bool) -> anyhow::Result<ExitCode> {
         std::iter::once(snapshots.to_string()).chain(snapshots.unhooked.iter().map(ToString::to_string));
     let text = nodes
         .chain(coverage)
+        .chain(unrouted.iter().cloned())
         .chain(problems.iter().cloned())
         .fold(summary, |text, line| format!("{text}\n{line}"));
     let mut value = json!(status);

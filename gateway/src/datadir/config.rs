@@ -16,7 +16,11 @@ use gridward_wire::GridUrl;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use self::database::hide_passwords;
-pub(crate) use self::{database::DatabaseUrl, draft::Draft, webhook::Webhook};
+pub(crate) use self::{
+    database::DatabaseUrl,
+    draft::{Draft, Extras},
+    webhook::Webhook,
+};
 use super::files;
 use crate::http::{Ranges, client::local_url, guard};
 
@@ -43,6 +47,10 @@ pub(crate) struct Config {
     pub(crate) sealed: bool,
     #[serde(default)]
     pub(crate) extra_routes: Vec<String>,
+    #[serde(default)]
+    pub(crate) extra_methods: Vec<String>,
+    #[serde(default)]
+    pub(crate) trusted_proxies: Ranges,
     #[serde(default)]
     pub(crate) fallback_regions: Vec<String>,
     pub(crate) database: Option<DatabaseUrl>,
@@ -186,8 +194,10 @@ impl Config {
             self.upstream != self.public_url && !reaches_us(&self.upstream),
             "upstream is the gateway's own port; move OpenSimulator to another port and name that"
         );
-        if let Some(route) =
-            self.extra_routes.iter().find(|route| !route.starts_with('/') || route.ends_with('/'))
+        if let Some(route) = self
+            .extra_routes
+            .iter()
+            .find(|route| !route.starts_with('/') || route.len() > 1 && route.ends_with('/'))
         {
             bail!("extra_routes: write {route:?} with a slash before it and none after, like \"/wifi\"");
         }

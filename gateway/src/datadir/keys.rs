@@ -46,6 +46,11 @@ pub(crate) fn node(dir: &Path) -> anyhow::Result<Identity> {
     read(dir, NODE, Identity::from_pem)
 }
 
+/// Fails unless the keys that a gateway starts with can be read.
+pub(crate) fn check(dir: &Path) -> anyhow::Result<()> {
+    identity(dir).and_then(|_| cookies(dir)).map(drop)
+}
+
 pub(crate) fn private_login(dir: &Path) -> anyhow::Result<Option<String>> {
     let parse = |text: &str| {
         Some(text.trim().to_owned())

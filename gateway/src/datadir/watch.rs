@@ -10,7 +10,7 @@ use std::{
 
 pub(crate) const POLL: Duration = Duration::from_millis(150);
 
-pub(crate) type Stamps = Vec<Option<(SystemTime, u64)>>;
+pub(crate) type Stamps = Vec<Option<(SystemTime, u64, Access)>>;
 
 /// A change counts once a poll finds no further change, so that a half-written file does not.
 pub(crate) struct Watch<T> {
@@ -42,7 +42,9 @@ impl<T: Clone + PartialEq> Watch<T> {
 pub(crate) fn stamps(paths: &[PathBuf]) -> Stamps {
     paths
         .iter()
-        .map(|path| path.metadata().ok().and_then(|file| Some((file.modified().ok()?, file.len()))))
+        .map(|path| {
+            path.metadata().ok().and_then(|file| Some((file.modified().ok()?, file.len(), access(&file))))
+        })
         .collect()
 }
 
@@ -57,4 +59,18 @@ mod tests {
         watch.retry();
         assert!(watch.has_changed(3));
     }
+}
+
+/// Owner, group and mode. A file that could not be read is mended by changing only these.
+type Access = [u32; 3];
+
+#[cfg(unix)]
+fn access(file: &std::fs::Metadata) -> Access {
+    use std::os::unix::fs::MetadataExt;
+    [file.uid(), file.gid(), file.mode()]
+}
+
+#[cfg(not(unix))]
+fn access(_: &std::fs::Metadata) -> Access {
+    Access::default()
 }

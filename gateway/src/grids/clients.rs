@@ -26,6 +26,8 @@ pub(crate) struct Clients {
     pub(crate) far: Client,
     /// The same, but it takes any certificate.
     pub(crate) far_unchecked: Client,
+    /// The same, but it checks certificates whatever the config says of grids.
+    pub(crate) far_checked: Client,
     identity: Certificate,
     partners: Cache<Vec<Pin>, Client>,
 }
@@ -61,6 +63,10 @@ impl Clients {
         Ok(Self {
             own: Client::new(connector(own_detours, None, gridward_certs::stranger_client(false)?)),
             far_unchecked: Client::new(Connector { tls: any_certificate, ..far.clone() }),
+            far_checked: Client::new(Connector {
+                tls: Arc::new(gridward_certs::stranger_client(true)?),
+                ..far.clone()
+            }),
             far: Client::new(far),
             identity,
             partners: Cache::new(MAX_PARTNER_POOLS),

@@ -19,6 +19,7 @@ impl Operator {
     pub(crate) async fn back_up(&self, wanted: &Path) -> anyhow::Result<(PathBuf, usize)> {
         let dir = &self.dir;
         let store = self.store()?;
+        crate::datadir::keys::check(dir).context("a backup would lack a key")?;
         let cannot_write = || format!("cannot write {}", wanted.display());
         let dest = std::path::absolute(&wanted).with_context(cannot_write)?;
         let is_free = !dest.exists() || fs::read_dir(&dest).is_ok_and(|mut entries| entries.next().is_none());

@@ -62,14 +62,13 @@ impl Operator {
                 for asset in story.iter().flat_map(|story| &story.held).filter(|it| it.reason == HELD_ASSET) {
                     home.assets.upload(self.held(asset.number).await?.1).await?;
                 }
-                let form = Form::parse(form.as_bytes())?;
-                // Its scripts are still another grid's, until the owner wears it.
-                let mark = Change::WrittenOutside { avatar: owner, asset: form.id("AssetID")? };
-                store.commit(SystemTime::now(), vec![mark]).await?;
-                form
+                Form::parse(form.as_bytes())?
             }
             None => store_object(&home, held, &object, derived_id(format!("asset {id}"))).await?,
         };
+        // Its scripts are still another grid's, until the owner wears it.
+        let mark = Change::WrittenOutside { avatar: owner, asset: item.id("AssetID")? };
+        store.commit(SystemTime::now(), vec![mark]).await?;
         let suitcase = home.inventory.suitcase(owner).await?.context("its owner has no inventory there")?;
         let kind = item.text("AssetType").parse().unwrap_or_default();
         home.inventory.write("ADDITEM", item.with("ID", id).with("Folder", suitcase)).await?;

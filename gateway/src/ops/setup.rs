@@ -1,6 +1,7 @@
 //! Reads an OpenSimulator installation, to say how a gateway goes in front of it. Nothing is written.
 
 mod files;
+mod pages;
 #[cfg(test)]
 mod tests;
 
@@ -19,6 +20,7 @@ use gridward_wire::{
 use serde::Serialize;
 
 pub(crate) use self::files::read_ini;
+use crate::datadir::config::Extras;
 
 /// How far the grid's listener moves from the public port.
 const INNER_PORT_OFFSET: u16 = 10_000;
@@ -39,6 +41,9 @@ pub(crate) struct Installation {
     /// `USER:PASSWORD` for those, where they ask for one.
     #[serde(skip)]
     pub(crate) private_login: Option<String>,
+    pub(crate) extras: Extras,
+    /// Of the regions whose files lie beside the ini.
+    pub(crate) region_ports: Vec<u16>,
     /// The text of a new policy file, with the grid's access rules.
     #[serde(skip)]
     pub(crate) policy: String,
@@ -70,7 +75,14 @@ pub(crate) struct Change {
 /// Reads a `Robust.HG.ini`, or a standalone's `OpenSim.ini`, with all that it includes.
 pub(crate) fn read(path: &Path, now: SystemTime) -> Result<Installation> {
     let (ini, warnings) = read_ini(path)?;
-    let mut survey = Survey { ini: &ini, file: path.display().to_string(), warnings, changes: Vec::new() };
+    let mut survey = Survey {
+        ini: &ini,
+        file: path.display().to_string(),
+        warnings,
+        changes: Vec::new(),
+        public_services: Vec::new(),
+        was_closed: false,
+    };
     let kind = survey.kind()?;
     let public_url = survey.public_url()?;
     let aliases = survey.aliases(&public_url)?;
@@ -87,9 +99,16 @@ pub(crate) fn read(path: &Path, now: SystemTime) -> Result<Installation> {
         ),
     });
 
+    let names = [&aliases[..], std::slice::from_ref(&public_url)].concat();
+    let extras = pages::find(&ini, &names, &survey.public_services, &mut survey.warnings);
+    let template = match survey.was_closed {
+        true => TEMPLATE
+            .replace("\nin = \"untrusted\"\nout = \"untrusted\"", "\nin = \"blocked\"\nout = \"blocked\""),
+        false => TEMPLATE.to_owned(),
+    };
     let mut rules = import::ini(&ini)?;
     survey.warnings.append(&mut rules.warnings);
-    let edited = Edit::Import(crate::datadir::files::name_of(path), rules).apply(TEMPLATE, now)?;
+    let edited = Edit::Import(crate::datadir::files::name_of(path), rules).apply(&template, now)?;
     if !edited.changes.is_empty() {
         survey.warnings.push(STILL_ENFORCED.to_owned());
     }
@@ -101,6 +120,8 @@ pub(crate) fn read(path: &Path, now: SystemTime) -> Result<Installation> {
         upstream: local(port)?,
         private_url: private_port.map(local).transpose()?,
         private_login: private_login(&ini)?.filter(|_| private_port.is_some()),
+        extras,
+        region_ports: files::region_ports(path),
         policy: edited.text,
         imported: edited.changes,
         warnings: survey.warnings,
@@ -125,12 +146,16 @@ pub(crate) const STILL_ENFORCED: &str = "OpenSimulator goes on applying these se
     place, remove the Foreign… and …Except lines, so that the policy alone says which grids are admitted. A standalone \
     must keep those that end in _Level_N, since it does not tell the gateway user levels";
 
-/// The name under which a file's rules are imported.
+/// What has been learnt of an installation so far.
 struct Survey<'a> {
     ini: &'a Ini,
     file: String,
     warnings: Vec<String>,
     changes: Vec<Change>,
+    /// The `[ServiceList]` entries on the public port.
+    public_services: Vec<String>,
+    /// Whether the grid is not on the Hypergrid yet.
+    was_closed: bool,
 }
 
 impl Survey<'_> {
@@ -150,6 +175,8 @@ impl Survey<'_> {
         }
         if let Some(folder) = included.strip_suffix("Standalone.ini") {
             self.replace(setting, format!("{folder}StandaloneHypergrid.ini"));
+            self.was_closed = true;
+            self.warnings.push("this grid was closed to the Hypergrid, so the policy blocks every grid: let each in with `gridward trust set`".into());
         }
         Ok(Kind::Standalone)
     }
@@ -168,7 +195,8 @@ impl Survey<'_> {
             }
             None => self.url_from_constants()?,
         };
-        if url.host() == "localhost" || url.ip().is_some_and(|ip| ip.is_loopback()) {
+        // A name with no dot, such as the placeholder SYSTEMIP, means nothing on another network.
+        if url.ip().map_or(!url.host().contains('.'), |ip| ip.is_loopback()) {
             self.warnings
                 .push(format!("other grids cannot reach {url}: set [Const] BaseHostname to a public name"));
         }
@@ -233,7 +261,18 @@ impl Survey<'_> {
             bail!("{} starts no gatekeeper, so it is not on the Hypergrid: give Robust.HG.ini", self.file);
         };
         let inner = self.inner_port(listening, public_port);
+        let is_public =
+            |entry: &&String| service_port(entry).map(|(_, port, _)| port).or(main_port) == Some(listening);
+        self.public_services = services.iter().map(|(_, entry)| entry).filter(is_public).cloned().collect();
         if inner != listening {
+            // Wifi opens a listener on a port of its own.
+            if let Some(wifi) = self
+                .ini
+                .get("WifiService", "ServerPort")
+                .filter(|wifi| self.port(wifi).ok() == Some(listening))
+            {
+                self.replace(wifi, inner.to_string());
+            }
             for (setting, entry) in &services {
                 if let Some((name, _, class)) = service_port(entry).filter(|(_, port, _)| *port == listening)
                 {

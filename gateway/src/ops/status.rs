@@ -33,6 +33,9 @@ pub(crate) struct Status {
     pub(crate) problems: Vec<String>,
     #[serde(default)]
     pub(crate) snapshots: Coverage,
+    /// The paths and methods that were refused most often, each with the way to allow it.
+    #[serde(default)]
+    pub(crate) unrouted: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) nodes: Option<Survey>,
 }
@@ -69,6 +72,9 @@ impl Monitor {
                 .fault
                 .load_full()
                 .map(|fault| format!("The policy on disk is not in force: {fault}")),
+            keys::check(&self.travel.dir)
+                .err()
+                .map(|error| format!("The gateway could not start again: {error:#}")),
             self.hosts.names.outage(&self.travel.config),
             (lost > 0).then(|| format!("{lost} audit records could not be written; see the log.")),
         ];
@@ -92,6 +98,7 @@ impl Monitor {
                 .coverage(&self.travel.config.public_url, SystemTime::now())
                 .await
                 .unwrap_or_default(),
+            unrouted: self.travel.journal.metrics.most_unrouted(),
             nodes,
         }
     }

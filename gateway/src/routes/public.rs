@@ -48,6 +48,9 @@ impl Handler for Public {
 
     fn passes_on(&self, peer: Peer, uri: &Uri) -> Option<&Upstream> {
         let services = &self.services;
+        if services.config.trusted_proxies.contains(peer.address) {
+            return None;
+        }
         // Only the headers could show that a call is really from one of our own hosts.
         let is_open = match routes::find(&Method::GET, uri, &services.config.extra_routes)? {
             Route::About => true,
@@ -100,7 +103,13 @@ impl Public {
                 Ok(self.health(nodes))
             }
             None if services.config.sealed => sealed::pass(&services.upstream, caller, request).await,
-            None => Err(Refusal::NoRoute),
+            None => {
+                // No line is offered that would open a private service.
+                let first = uri.path().split('/').nth(1).filter(|first| !routes::is_private(first));
+                first
+                    .inspect(|first| services.journal.metrics.unrouted("extra_routes", &format!("/{first}")));
+                Err(Refusal::NoRoute)
+            }
         }
     }
 

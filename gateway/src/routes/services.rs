@@ -51,7 +51,10 @@ pub(crate) struct Services {
 
 impl Services {
     pub(super) fn caller<B>(&self, peer: Peer, request: &http::Request<B>) -> Caller {
-        let is_borrowed = caller::is_borrowed(request);
+        let (peer, is_borrowed) = match caller::behind(&self.config.trusted_proxies, peer.address, request) {
+            Some(address) => (Peer { address, ..peer }, caller::is_on_anothers_word(request)),
+            None => (peer, caller::is_borrowed(request)),
+        };
         let own = !is_borrowed && self.hosts.own_addresses.load().contains(peer.address);
         Caller { own, is_borrowed, ..self.outsider(peer) }
     }

@@ -47,7 +47,7 @@ pub(crate) struct Gateway {
 
 impl Gateway {
     pub(crate) async fn open(dir: &Path, config: Config, transit: Vec<UdpSocket>) -> anyhow::Result<Self> {
-        let (config, policy) = (Arc::new(config), LivePolicy::open(dir)?);
+        let (config, policy) = (Arc::new(config), LivePolicy::open_or_last_good(dir)?);
         let grids = Arc::new(Grids::new(dir, config.clone(), policy.clone())?);
         let database = config.database.as_ref();
         let store = Store::open(dir, database).with_context(|| store::cannot_open(dir, database))?;

@@ -59,9 +59,11 @@ impl Reloads {
         ])
     }
 
-    pub(super) async fn follow(mut self, gateway: Arc<Gateway>) {
+    pub(super) async fn follow(mut self, gateway: Arc<Gateway>, asked: Arc<tokio::sync::Notify>) {
         loop {
-            tokio::time::sleep(POLL).await;
+            if tokio::time::timeout(POLL, asked.notified()).await.is_ok() {
+                self.0.iter_mut().for_each(|watched| watched.watch.retry());
+            }
             for Watched { what, paths, load, watch } in &mut self.0 {
                 if watch.has_changed(stamps(paths)) {
                     let (gateway, load) = (gateway.clone(), *load);

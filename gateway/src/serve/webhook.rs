@@ -28,7 +28,7 @@ const PAUSES: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(20)];
 pub(crate) async fn start(gateway: Arc<Gateway>) -> anyhow::Result<impl Future<Output = ()>> {
     let mut seen = gateway.store.last_seq().await?;
     Ok(async move {
-        let Some(webhook) = &gateway.config.webhook else { return };
+        let Some(webhook) = &gateway.config.webhook else { return std::future::pending().await };
         let mut alerts = Alerts::new(gateway.config.public_url.clone(), webhook.refusals);
         loop {
             // Whichever node leads carries on where the last one stopped.
@@ -74,7 +74,6 @@ async fn post(webhook: &Webhook, gateway: &Gateway, body: String) -> Result<(), 
         let tag = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes()), body.as_bytes());
         call = call.header("gridward-signature", &format!("sha256={}", hex::encode(tag)));
     }
-    // Only the client for strangers checks certificates.
-    let grid = if server.tls() { gateway.grids.stranger(server) } else { gateway.grids.own() };
-    grid.client.fetch(call.body("application/json", body)).await.map(drop)
+    let client = if server.tls() { gateway.grids.checking_client() } else { gateway.grids.own().client };
+    client.fetch(call.body("application/json", body)).await.map(drop)
 }

@@ -40,6 +40,8 @@ pub(crate) enum Change {
     WrittenOutside { avatar: Uuid, asset: Uuid },
     /// Notes the scripts that the avatar has chosen to have in an item.
     Chosen { avatar: Uuid, item: Uuid, scripts: Scripts },
+    /// Notes that a login may put an item on, so that no other grid adds one under its id.
+    Worn { avatar: Uuid, item: Uuid },
     /// Has an item checked when the journey ends.
     Unchecked { avatar: Uuid, unchecked: Unchecked },
     /// Notes that it has been.
@@ -118,6 +120,7 @@ pub(super) fn apply(
         Change::WrittenOutside { avatar, asset } => items::mark_written(db, *avatar, *asset),
         Change::Chosen { avatar, item, scripts } => items::choose(db, *avatar, *item, scripts),
         Change::Unchecked { avatar, unchecked } => items::mark_unchecked(db, *avatar, *unchecked),
+        Change::Worn { avatar, item } => items::mark_worn(db, *avatar, *item),
         Change::Checked { avatar, item } => items::mark_checked(db, *avatar, *item),
         Change::AlwaysVet { avatar, on } => travellers::set_always_vet(db, *avatar, *on),
         Change::Consent { avatar, home } => travellers::consent(db, at, *avatar, home),

@@ -43,6 +43,13 @@ impl Store {
         Ok(bytes.as_chunks().0.iter().copied().map(Uuid::from_bytes).collect())
     }
 
+    /// Whether another grid may know `item` as one that the avatar wears.
+    pub(crate) async fn is_known_abroad(&self, avatar: Uuid, item: Uuid) -> bool {
+        let sql = "SELECT 1 FROM chosen_scripts WHERE avatar = ? AND item = ?";
+        self.0.lookups.read(move |db| db.exists(sql, [avatar, item])).await == Ok(true)
+            || self.has_travelled(avatar, item).await == Ok(true)
+    }
+
     pub(crate) async fn unchecked_items(&self, avatar: Uuid) -> Result<Vec<Unchecked>, StoreError> {
         let sql =
             "SELECT item, was, is_worn FROM unchecked_items WHERE avatar = ? ORDER BY is_worn DESC, item";
@@ -72,6 +79,11 @@ pub(super) fn choose(
         DO UPDATE SET scripts = excluded.scripts WHERE chosen_scripts.scripts <> excluded.scripts";
     let bytes = Vec::from_iter(scripts.iter().flat_map(|script| script.into_bytes()));
     db.execute(sql, (avatar, item, &bytes[..])).map(drop)
+}
+
+pub(super) fn mark_worn(db: &Transaction, avatar: Uuid, item: Uuid) -> Result<(), StoreError> {
+    let sql = "INSERT INTO chosen_scripts (avatar, item, scripts) VALUES (?, ?, ?) ON CONFLICT DO NOTHING";
+    db.execute(sql, (avatar, item, &[0_u8; 0][..])).map(drop)
 }
 
 pub(super) fn mark_unchecked(db: &Transaction, avatar: Uuid, it: Unchecked) -> Result<(), StoreError> {

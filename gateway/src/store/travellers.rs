@@ -14,7 +14,7 @@ const MAX_TRIPS_SEARCHED: i64 = 500;
 
 impl Store {
     /// Whether a record of the avatar's latest trips names `item`, so that another grid may know its id.
-    pub(crate) async fn has_travelled(&self, avatar: Uuid, item: Uuid) -> Result<bool, StoreError> {
+    pub(super) async fn has_travelled(&self, avatar: Uuid, item: Uuid) -> Result<bool, StoreError> {
         let read = move |db: &Transaction| {
             let find = db.either("instr", "strpos");
             let sql = format!(

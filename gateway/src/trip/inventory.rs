@@ -6,7 +6,10 @@ use gridward_trust::vetting::{Inventory, Item};
 use uuid::Uuid;
 
 use crate::{
-    grids::{Grids, inventory::Lookup},
+    grids::{
+        Grids,
+        inventory::{Lookup, OBJECT},
+    },
     store::Store,
 };
 
@@ -18,6 +21,8 @@ pub(crate) async fn ask(grids: &Grids, store: &Store, avatar: Uuid, items: Vec<U
     let ask_each = async {
         for item in items {
             let answer = match grids.find_item(avatar, item).await {
+                // A simulator rezzes any item's asset, and only an object's changes are checked.
+                Ok(Lookup::Found(found)) if found.kind != Some(OBJECT) => Item::Absent,
                 Ok(Lookup::Found(found)) => {
                     // A store that cannot be read must not let an item vouch for itself.
                     if store.is_written_outside(avatar, item, found.asset).await != Ok(false) {

@@ -17,7 +17,7 @@ use uuid::Uuid;
 
 use super::{Travel, cpu::work, inventory};
 use crate::{
-    grids::inventory::{CURRENT_OUTFIT, LINK, Lookup, SCRIPT, Stored, TRASH},
+    grids::inventory::{CURRENT_OUTFIT, LINK, Lookup, OBJECT, SCRIPT, Stored, TRASH},
     refusal::Refusal,
     store::{Change, Unchecked},
 };
@@ -48,14 +48,17 @@ pub(crate) async fn check(
     let mut changes = Vec::new();
     for unchecked in due {
         match check.item(unchecked).await {
-            Ok(()) => changes.push(Change::Checked { avatar, item: unchecked.item }),
+            // The grid may not have made a write yet, so what looks untouched is looked at again at the login.
+            Ok(is_changed) if !is_changed && ending != Ending::Login => {}
+            Ok(_) => changes.push(Change::Checked { avatar, item: unchecked.item }),
             Err(error) => {
                 tracing::info!(%avatar, item = %unchecked.item, %error, "an item is left for a later check")
             }
         }
     }
+    changes.extend(check.linked.iter().map(|&item| Change::Worn { avatar, item }));
     let notice = Some(Vec::from_iter(by_outcome(&check.told)).join(" ")).filter(|text| !text.is_empty());
-    let detail = json!({ "step": STEP, "note": notice, "findings": check.findings, "linked": check.linked });
+    let detail = json!({ "step": STEP, "note": notice, "findings": check.findings });
     changes.push(Change::Record(Entry {
         kind: Kind::Step,
         trip,
@@ -75,16 +78,19 @@ struct Check<'a> {
     ending: Ending,
     findings: Vec<Finding>,
     told: Vec<(Outcome, String)>,
-    /// The objects that stay in Current Outfit. On record, they count as worn from now on.
+    /// The objects that stay in Current Outfit. They count as worn from now on.
     linked: Vec<Uuid>,
 }
 
 impl Check<'_> {
-    async fn item(&mut self, Unchecked { item, was, is_worn }: Unchecked) -> Result<(), Refusal> {
+    /// Returns whether the item has another asset than it had.
+    async fn item(&mut self, Unchecked { item, was, is_worn }: Unchecked) -> Result<bool, Refusal> {
         let service = self.travel.grids.public_inventory();
-        let Some(stored) = service.item(self.avatar, item).await? else { return Ok(()) };
-        if let Some(was) = was.filter(|was| *was != stored.asset)
-            && (stored.kind == Some(SCRIPT) || stored.is_object() && self.is_from_abroad(item).await?)
+        let Some(stored) = service.item(self.avatar, item).await? else { return Ok(false) };
+        let was = was.filter(|was| *was != stored.asset);
+        if let Some(was) = was
+            && (stored.kind == Some(SCRIPT)
+                || stored.kind == Some(OBJECT) && self.is_from_abroad(item).await?)
         {
             let outcome = match is_worn {
                 true => self.keep_both(item, &stored, was).await.map(|()| Outcome::BothKept)?,
@@ -96,7 +102,7 @@ impl Check<'_> {
         if folder.is_some_and(|folder| folder.kind == Some(CURRENT_OUTFIT)) {
             self.in_outfit(item, &stored).await?;
         }
-        Ok(())
+        Ok(was.is_some())
     }
 
     /// Moves an item out of Current Outfit, unless something vouches for what it would put on.
@@ -104,11 +110,12 @@ impl Check<'_> {
         let (travel, avatar, is_link) = (self.travel, self.avatar, stored.kind == Some(LINK));
         let target = if is_link { stored.asset } else { item };
         let is_vouched_for = match travel.grids.find_item(avatar, target).await? {
-            Lookup::Found(found) if found.is_object() && found.kind != Some(LINK) => {
+            Lookup::Found(found) if found.owner != avatar => false,
+            Lookup::Found(found) if found.kind == Some(OBJECT) => {
                 self.linked.push(target);
                 !self.is_from_abroad(target).await?
             }
-            Lookup::Found(found) => found.kind != Some(LINK),
+            Lookup::Found(found) => found.kind != Some(LINK) && !found.is_object(),
             // Another grid could add an item under that id later.
             Lookup::Absent => false,
             // Body parts and clothes outside the Suitcase are hidden too, and on no trip's record.

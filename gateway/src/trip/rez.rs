@@ -29,6 +29,9 @@ use crate::{
     store::{Change, Login},
 };
 
+/// A simulator lists 38.
+const MAX_LISTED: usize = 100;
+
 /// Reads, stores or vets the source's PUT. When this returns, the viewer may move.
 pub(super) async fn receive(
     admitted: &Admitted,
@@ -149,8 +152,13 @@ async fn rez_resident(
         tracing::error!(trip = %admitted.id(), %error, "cannot read the snapshot; vetting without it");
         None
     });
-    let (vetted, worn) = comparison::compare(travel, login.avatar, before, after, mode).await?;
-    Ok(put_on_record(admitted, vetted, mode, worn))
+    let (avatar, has_snapshot) = (login.avatar, before.is_some());
+    let (vetted, worn) = comparison::compare(travel, avatar, before, after, mode).await?;
+    // Without a snapshot, an item that is only listed may be one that does not exist yet.
+    let listed = vetted.avatar.appearance().filter(|_| !has_snapshot).unwrap_or_default().listed;
+    let (vetted, mut changes) = put_on_record(admitted, vetted, mode, worn);
+    changes.extend(listed.iter().take(MAX_LISTED).map(|listed| Change::Worn { avatar, item: listed.item }));
+    Ok((vetted, changes))
 }
 
 async fn rez_visitor(

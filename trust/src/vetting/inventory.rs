@@ -109,8 +109,11 @@ impl Inventory {
             }
             Some(Item::Present { object, .. }) => {
                 let owned = Standing::Owned { object: object.as_deref() };
-                let holds_only =
-                    |chosen| owned.asset().is_some_and(|asset| scripts(&asset).is_subset(chosen));
+                let holds_only = |chosen| {
+                    owned.asset().is_some_and(|asset| {
+                        asset.is_harmless_for(agent) && scripts(&asset).is_subset(chosen)
+                    })
+                };
                 match self.written_from_outside.get(&item).is_none_or(holds_only) {
                     true => owned,
                     false => Standing::FromAbroad { object: object.as_deref() },

@@ -388,7 +388,8 @@ fn written_abroad(thing: &Thing, chosen: Scripts) -> Inventory {
 
 #[test]
 fn shopping_raises_no_alarm_in_any_mode_and_its_scripts_wait_until_they_are_chosen() {
-    let (home, thing, abroad) = dressed_abroad();
+    let (home, mut thing, abroad) = dressed_abroad();
+    thing.states[0].memory = AT_REST.into();
     let vet = |inventory, mode| homecoming(Some(&avatar(&home)), avatar(&abroad), &inventory, mode);
     assert_eq!(vet(written_abroad(&thing, Scripts::new()), Mode::Report).report.verdict, Verdict::Clean);
 
@@ -473,4 +474,27 @@ fn an_unreadable_object_is_released_too_but_never_with_keyframes() {
     assert_eq!((object.prims().count(), object.keyframes()), (2, None));
     thing.prims[1].set("KeyframeMotion", "AAEC");
     assert!(release(thing.entry().to_string().as_bytes()).is_err());
+}
+
+#[test]
+fn an_asset_from_abroad_vouches_for_nothing_that_a_simulator_would_unpack_or_find_hidden() {
+    let (home, mut thing, _) = dressed_abroad();
+    thing.states[0].memory = AT_REST.into();
+    let Item::Present { owner, asset, object } = stored(&thing) else { panic!() };
+    let hidden = format!(
+        "<OtherParts><Part>{}</Part></OtherParts></GroupScriptStates>",
+        Thing::new(7, 1).prims[0].xml()
+    );
+    for (old, new, is_from_abroad) in [
+        ("", "", false),
+        ("</GroupScriptStates>", hidden.as_str(), true),
+        ("<GroupScriptStates>", "<KeyframeMotion>AAEC</KeyframeMotion><GroupScriptStates>", true),
+        (AT_REST, "ChAVAAAAAA==", true),
+        ("mask=\"0\"", "mask=\"2\"", true),
+    ] {
+        let object = object.as_ref().map(|xml| xml.replace(old, new));
+        let mut inventory = knowing(&thing, Item::Present { owner, asset, object });
+        inventory.written_from_outside(thing.item, [thing.states[0].asset.parse().unwrap()].into());
+        assert_eq!(inventory.is_from_abroad(thing.item, avatar(&home).agent()), is_from_abroad, "{new}");
+    }
 }

@@ -121,6 +121,14 @@ impl<'a> Object<'a> {
         self.saved_states.and_then(|xml| super::state::read_saved(xml).ok()).unwrap_or_default()
     }
 
+    /// Whether rezzing this asset has a simulator unpack nothing but plain values, and grant its
+    /// scripts nothing but `wearer`'s own permissions, without debit.
+    pub fn is_harmless_for(&self, wearer: Uuid) -> bool {
+        let states = self.saved_states.map_or(Ok(Vec::new()), super::state::read_saved);
+        self.keyframes.is_none()
+            && states.is_ok_and(|states| states.iter().all(|state| state.is_harmless_for(wearer)))
+    }
+
     /// The assets named directly: contents, meshes, sculpt maps, face textures and sounds.
     pub fn assets(&self) -> BTreeSet<Uuid> {
         let mut assets: BTreeSet<_> = self.contents().map(Content::asset).collect();
@@ -199,7 +207,10 @@ impl<'a> Object<'a> {
                 "lnkstdt" if linkset_data.is_none() => linkset_data = Some(reader.leaf(&tag)?),
                 "StartStr" if start_string.is_none() => start_string = Some(reader.leaf(&tag)?),
                 "GroupScriptStates" if is_asset && saved_states.is_none() => {
-                    reader.skip(&tag, |_| Ok(()))?;
+                    // A simulator finds a prim or keyframes even in here.
+                    reader.skip(&tag, |inner| {
+                        if inner.name == "SavedScriptState" { Ok(()) } else { unreserved(inner) }
+                    })?;
                     saved_states = Some(reader.since(start));
                 }
                 _ => _ = unreserved(&tag).and_then(|()| reader.skip(&tag, unreserved))?,

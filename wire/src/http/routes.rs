@@ -2,7 +2,15 @@
 //! that gets through: OpenSimulator matches some by bare prefix, and decodes paths first.
 
 use crate::json::parse_id;
+use std::borrow::Cow;
+
 use http::{Method, Uri};
+use percent_encoding::percent_decode_str;
+
+const PRIVATE: [&str; 11] = [
+    "accounts", "agent", "auth", "avatar", "estate", "friends", "grid", "object", "presence", "region",
+    "xbakes",
+];
 
 /// The two routes on which an agent's creation reaches the gateway.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -68,7 +76,7 @@ pub fn find<'a>(method: &Method, uri: &'a Uri, extra_routes: &[String]) -> Optio
         ("GET", "index.php", "") if uri.query().is_some_and(is_region_image) => Route::Read,
         ("GET", "users", name) if !name.is_empty() && is_plain(name) => Route::Read,
         ("GET", _, _) if is_map_tile(path) => Route::Read,
-        _ if is_plain(path) && extra_routes.iter().any(|route| lies_under(uri.path(), route)) => Route::Form,
+        _ if extra_routes.iter().any(|route| lies_under(uri, route)) => Route::Form,
         _ => return None,
     })
 }
@@ -100,8 +108,28 @@ fn is_plain(path: &str) -> bool {
     path.split('/').all(is_plain)
 }
 
-fn lies_under(path: &str, route: &str) -> bool {
-    path.strip_prefix(route).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+/// Whether a path that begins so is one of a grid's private services. OpenSimulator goes by bare prefix.
+pub fn is_private(path: &str) -> bool {
+    PRIVATE
+        .iter()
+        .any(|private| path.get(..private.len()).is_some_and(|start| start.eq_ignore_ascii_case(private)))
+}
+
+/// Whether `uri` stays below `route` however a server decodes it.
+fn lies_under(uri: &Uri, route: &str) -> bool {
+    if route == "/" {
+        // At the root, this parameter picks a handler.
+        let picks = |(name, _): (Cow<str>, _)| !name.is_ascii() || name.trim().eq_ignore_ascii_case("method");
+        return uri.path() == "/" && !form_urlencoded::parse(uri.query().unwrap_or("").as_bytes()).any(picks);
+    }
+    let is_one_name = |segment| {
+        percent_decode_str(segment).decode_utf8().is_ok_and(|name| {
+            !name.trim_start().starts_with('.')
+                && !name.contains(|c: char| c.is_control() || "/\\%?#".contains(c))
+        })
+    };
+    let rest = uri.path().strip_prefix(route);
+    rest.is_some_and(|rest| (rest.is_empty() || rest.starts_with('/')) && rest.split('/').all(is_one_name))
 }
 
 #[cfg(test)]
@@ -114,6 +142,21 @@ mod tests {
         let (method, target) = line.split_once(' ').unwrap();
         find(&method.parse().unwrap(), &target.replace("ID", ID).parse().unwrap(), &["/wifi".into()])
             .is_some()
+    }
+
+    #[test]
+    fn an_extra_route_cannot_be_left_by_any_spelling() {
+        for path in [
+            "/wifi/%2e%2e/grid",
+            "/wifi/a%2F..%2F..%2Fgrid",
+            "/wifi/%252e%252e/grid",
+            "/wifi/a%5c",
+            "/wifi/%c0%ae",
+        ] {
+            assert!(!is_routed(&format!("GET {path}")), "{path}");
+        }
+        let root = |target: &str| find(&Method::GET, &target.parse().unwrap(), &["/".into()]).is_some();
+        assert_eq!(["/?page=welcome", "/?%6dethod=x", "/grid"].map(root), [true, false, false]);
     }
 
     #[test]
@@ -131,6 +174,7 @@ mod tests {
             "GET /map/ID/map-1-1000-1000-objects.jpg",
             "GET /index.php?method=regionImage91ec29858fdd4b3c8c831cd14be1a628",
             "POST /wifi/login",
+            "GET /wifi/images/My%20Grid%C3%A9.png?v=2",
         ] {
             assert!(is_routed(line), "{line}");
         }

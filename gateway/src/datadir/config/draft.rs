@@ -14,16 +14,38 @@ pub(crate) struct Draft {
     pub(crate) aliases: Vec<GridUrl>,
     pub(crate) upstream: GridUrl,
     pub(crate) private_url: Option<GridUrl>,
+    pub(crate) extras: Extras,
+    /// The ports that the grid's regions have.
+    pub(crate) region_ports: Vec<u16>,
+}
+
+/// `extra_routes` and `extra_methods`.
+#[derive(Debug, Default, Clone, serde::Serialize)]
+pub(crate) struct Extras {
+    pub(crate) routes: Vec<String>,
+    pub(crate) methods: Vec<String>,
 }
 
 impl Draft {
+    pub(crate) fn new(public_url: GridUrl, upstream: GridUrl) -> Self {
+        Self {
+            public_url,
+            aliases: Vec::new(),
+            upstream,
+            private_url: None,
+            extras: Extras::default(),
+            region_ports: Vec::new(),
+        }
+    }
+
     pub(crate) fn to_toml(&self) -> anyhow::Result<String> {
         let Self { public_url, upstream, .. } = self;
         let public = public_url.port();
         // Robust's private port follows the public one. Low ports would need root.
         let taken = [Some(upstream.port()), self.private_url.as_ref().map(GridUrl::port)];
         let first = if (1024..65_000).contains(&public) { public + 2 } else { 8004 };
-        let mut free = (first..).filter(|port| !taken.contains(&Some(*port)));
+        let mut free =
+            (first..).filter(|port| !taken.contains(&Some(*port)) && !self.region_ports.contains(port));
         let mut next = || free.next().context("no ports are left");
         let (departures, transit_a, transit_b, admin) = (next()?, next()?, next()?, next()?);
 
@@ -32,6 +54,8 @@ impl Draft {
             Some(url) => format!("private_url = \"{url}\""),
             None => "# private_url = \"http://127.0.0.1:8003/\"".into(),
         };
+        let [routes, methods] =
+            [&self.extras.routes, &self.extras.methods].map(|list| toml::Value::from(list.clone()));
         let allow_private = toml::Value::from(Vec::from_iter(self.test_network()));
         let any = if public_url.ip().is_some_and(|ip| ip.is_ipv6()) { "[::]" } else { "0.0.0.0" };
         let is_local = upstream.host() == "localhost" || upstream.ip().is_some_and(|ip| ip.is_loopback());
@@ -54,6 +78,10 @@ upstream = "{upstream}"
 
 # Private ranges that other grids may name as their address.
 allow_private = {allow_private}
+
+# What else the grid serves on its public port: paths with all below them, and XML-RPC methods.
+extra_routes = {routes}
+extra_methods = {methods}
 
 [listen]
 public = "{any}:{public}"  # HTTP and TLS; open to all
@@ -85,7 +113,7 @@ mod tests {
 
     fn config(public_url: &str, upstream: &str) -> anyhow::Result<Config> {
         let (public_url, upstream) = (public_url.parse().unwrap(), upstream.parse().unwrap());
-        Config::parse(&Draft { public_url, aliases: vec![], upstream, private_url: None }.to_toml()?)
+        Config::parse(&Draft::new(public_url, upstream).to_toml()?)
     }
 
     #[test]

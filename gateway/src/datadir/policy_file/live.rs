@@ -11,6 +11,9 @@ use tokio::sync::Notify;
 
 use super::{Loaded, PolicyFile};
 
+/// A copy of the text that was last in force.
+const LAST_GOOD: &str = "policy.last-good";
+
 pub(crate) struct LivePolicy {
     file: PolicyFile,
     current: ArcSwap<Policy>,
@@ -26,6 +29,32 @@ impl LivePolicy {
         let file = PolicyFile::in_dir(dir);
         let text = file.text()?;
         Ok(Self::new(dir, file.parse(&text)?, &text))
+    }
+
+    /// For `serve`, which starts on the last good policy if the file is broken, so that people can log in.
+    pub(crate) fn open_or_last_good(dir: &Path) -> Result<Arc<Self>> {
+        let file = PolicyFile::in_dir(dir);
+        let read = |text: Result<String>| text.and_then(|text| Ok((file.parse(&text)?, text)));
+        let ((policy, text), fault) = match read(file.text()) {
+            Ok(current) => (current, None),
+            Err(fault) => match read(super::read_text(&dir.join(LAST_GOOD))) {
+                Ok(last) => (last, Some(format!("{fault:#}"))),
+                Err(_) => return Err(fault),
+            },
+        };
+        let live = Self::new(dir, policy, &text);
+        live.keep_as_last_good(&text);
+        fault.iter().for_each(|fault| tracing::error!("starting on the last good policy: {fault}"));
+        live.fault.store(fault.map(Arc::new));
+        Ok(live)
+    }
+
+    fn keep_as_last_good(&self, text: &str) {
+        if let Err(error) =
+            crate::datadir::files::write_private(&self.file.path().with_file_name(LAST_GOOD), text.as_bytes())
+        {
+            tracing::warn!("{error:#}");
+        }
     }
 
     /// `policy` was parsed from `text`.
@@ -46,6 +75,7 @@ impl LivePolicy {
         let mut source = self.source.lock();
         self.current.store(with_lists(&self.file, policy));
         *source = digest_of(text);
+        self.keep_as_last_good(text);
         self.fault.store(None);
         self.changed.notify_one();
     }

@@ -116,8 +116,7 @@ mod tests {
 
     fn config() -> Config {
         let (public_url, upstream) = ("own.example:8002".parse().unwrap(), "127.0.0.1:1".parse().unwrap());
-        Config::parse(&Draft { public_url, aliases: vec![], upstream, private_url: None }.to_toml().unwrap())
-            .unwrap()
+        Config::parse(&Draft::new(public_url, upstream).to_toml().unwrap()).unwrap()
     }
 
     fn answer(address: [u8; 4]) -> Result<Vec<SocketAddr>, CallError> {

@@ -47,6 +47,19 @@ pub(crate) fn read_ini(path: &Path) -> Result<(Ini, Vec<String>)> {
     Ok((loader.ini, loader.warnings))
 }
 
+/// The ports in the region files beside `path`. DreamGrid gives each region a folder.
+pub(super) fn region_ports(path: &Path) -> Vec<u16> {
+    let folder = path.parent().unwrap_or(Path::new(""));
+    let files =
+        ["Regions/*.ini", "Regions/*/Region/*.ini"].into_iter().flat_map(|pattern| find(folder, pattern));
+    let ports = |ini: Ini| {
+        let settings =
+            ini.settings().filter(|setting| matches!(setting.key.as_str(), "InternalPort" | "GroupPort"));
+        Vec::from_iter(settings.filter_map(|setting| setting.value.trim().parse::<u16>().ok()))
+    };
+    files.filter_map(|file| parse(&file).ok()).flat_map(ports).collect()
+}
+
 struct Loader<'a> {
     folder: &'a Path,
     ini: Ini,

@@ -129,3 +129,36 @@ fn a_home_that_is_not_the_gatekeeper_is_named() {
         survey(&[("a.ini", "[Network]\n[Hypergrid]\nGatekeeperURI = g.test:9000\nHomeURI = h.test:9000")]);
     assert!(stock.unwrap().warnings[0].contains("HomeURI: it must be the GatekeeperURI"));
 }
+
+#[test]
+fn what_the_public_port_served_is_carried_over_and_the_regions_ports_are_left_free() {
+    let more = r#"[ServiceList]
+Wifi = "${Const|PublicPort}/Diva.Wifi.dll:WifiServerConnector"
+Offline = "${Const|PrivatePort}/O.dll:OfflineIMServiceRobustConnector"
+[WifiService]
+ServerPort = ${Const|PublicPort}
+[GridInfoService]
+welcome = ${Const|BaseURL}:8002/?page=welcome
+register = http://old.test:8002/join/new?from=viewer
+password = ${Const|BaseURL}:8002/Accounts/reset
+about = http://elsewhere.test/about
+economy = ${Const|BaseURL}:8002/
+[LoginService]
+SRV_InventoryServerURI = http://inventory.test:8012
+"#;
+    let region = ("Regions/Docks/Region/Docks.ini", "\u{feff}[Docks]\r\nInternalPort = 8005\r\n");
+    let stock = survey(&[("main.ini", &(ROBUST.to_owned() + more)), ("own/a.ini", OWN), region]).unwrap();
+    assert_eq!(stock.extras.routes, ["/", "/currency.php", "/join", "/landtool.php", "/wifi"]);
+    assert!(stock.extras.methods.contains(&"getCurrencyQuote".to_owned()));
+    assert!(changes(&stock).iter().any(|change| change.ends_with("ServerPort = 18002")));
+    assert!(stock.warnings.iter().any(|warning| warning.contains("inventory.test:8012/ past the gateway")));
+    assert_eq!(stock.region_ports, [8005]);
+}
+
+#[test]
+fn a_closed_grid_stays_closed_and_a_placeholder_is_no_name() {
+    let ini = "[Hypergrid]\nGatekeeperURI = http://SYSTEMIP:9000\n[Architecture]\nInclude-Architecture = Standalone.ini";
+    let stock = survey(&[("main.ini", ini)]).unwrap();
+    assert!(stock.policy.contains("\nin = \"blocked\"\nout = \"blocked\""));
+    assert!(stock.warnings.iter().any(|warning| warning.starts_with("other grids cannot reach")));
+}

@@ -60,11 +60,18 @@ pub(super) async fn handle(
                 Err(Refusal::NoRoute) if for_simulator || ALWAYS_PASSED.contains(&call.method.as_str()) => {
                     XML_RPC
                 }
-                Err(Refusal::NoRoute) if PASSED.contains(&call.method.as_str()) => {
+                Err(Refusal::NoRoute)
+                    if PASSED.contains(&call.method.as_str())
+                        || services.config.extra_methods.contains(&call.method) =>
+                {
                     match services.may_contact(caller, None, None) {
                         Ok(()) => XML_RPC,
                         Err(refusal) => return in_xmlrpc(services, Err(refusal)),
                     }
+                }
+                answer @ Err(Refusal::NoRoute) => {
+                    services.journal.metrics.unrouted("extra_methods", &call.method);
+                    return in_xmlrpc(services, answer);
                 }
                 answer => return in_xmlrpc(services, answer),
             }

@@ -68,7 +68,7 @@ pub(super) async fn judge(services: &Services, caller: &Caller, form: Form) -> R
         Lookup::Hidden => match services.grids.find_item(owner, renamed(id)).await? {
             Lookup::Found(_) => return taken,
             // A link in Current Outfit may be waiting for it.
-            _ if services.store.has_travelled(owner, renamed(id)).await == Ok(true) => Uuid::new_v4(),
+            _ if services.store.is_known_abroad(owner, renamed(id)).await => Uuid::new_v4(),
             _ => renamed(id),
         },
     };

@@ -29,7 +29,9 @@ const LAST_UNZEROED_VERSION: i64 = 2;
 pub(in crate::store) fn open(path: &Path) -> Result<Connection, StoreError> {
     match create_private(path) {
         Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(cannot_create(path, error)),
-        _ => {}
+        Err(_) => {}
+        // Root may run a command before the service's first start.
+        Ok(_) => path.parent().into_iter().for_each(|dir| crate::datadir::files::hand_over(path, dir)),
     }
     let db = connect(path)?;
     let is_current = pending(&db)?.is_empty();

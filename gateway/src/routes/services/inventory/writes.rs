@@ -36,6 +36,7 @@ pub(super) struct Write {
 
 enum What {
     AddItem {
+        is_link: bool,
         item: Uuid,
         folder: Uuid,
         asset: Uuid,
@@ -71,7 +72,12 @@ impl Write {
         };
         let (method, asset) = (form.text("METHOD"), form.id("AssetID"));
         let what = match method {
-            "ADDITEM" => What::AddItem { item: form.id("ID")?, folder: form.id("Folder")?, asset: asset? },
+            "ADDITEM" => What::AddItem {
+                is_link: form.text("AssetType").parse() == Ok(LINK),
+                item: form.id("ID")?,
+                folder: form.id("Folder")?,
+                asset: asset?,
+            },
             "UPDATEITEM" => {
                 What::UpdateItem { item: form.id("ID")?, folder: form.id("Folder")?, asset: asset? }
             }
@@ -180,7 +186,7 @@ impl Write {
             }));
         };
         match &self.what {
-            &What::AddItem { item, folder, .. } => {
+            &What::AddItem { item, folder, is_link, .. } => {
                 lands_in(item, suitcase.folder(folder).await?);
                 let is_taken = match services.grids.find_item(avatar, item).await? {
                     Lookup::Found(_) => true,
@@ -190,13 +196,14 @@ impl Write {
                 if is_taken {
                     return Err(Refusal::Write("an item with that id exists"));
                 }
-                changes = self.written();
+                // A link holds an item's id, and no asset.
+                changes = if is_link { Vec::new() } else { self.written() };
             }
             &What::UpdateItem { item, folder, asset } => {
                 let stored = suitcase.item(item).await?;
                 suitcase.folder(folder).await?;
                 if stored.asset != asset {
-                    changes = self.written();
+                    changes = if stored.kind == Some(LINK) { Vec::new() } else { self.written() };
                     if stored.is_object() || matches!(stored.kind, Some(SCRIPT | LINK)) {
                         unchecked.push(replaced(services, login, (item, &stored), &mut changes).await?);
                     }
@@ -225,6 +232,7 @@ impl Write {
             }
         }
         if !unchecked.is_empty()
+            && !services.policy.load().observe_only()
             && comparison::mode_after(&services.policy, &services.store, avatar, &login.visited).await
                 == Mode::Restore
         {
@@ -258,7 +266,7 @@ async fn replaced(
 /// Whether the resident has worn `item` on this journey or a recent one. A standalone hides items
 /// outside the Suitcase, but these are the only such ids that a far grid knows.
 async fn is_known_abroad(services: &Services, login: &Login, item: Uuid) -> bool {
-    if services.store.has_travelled(login.avatar, item).await == Ok(true) {
+    if services.store.is_known_abroad(login.avatar, item).await {
         return true;
     }
     let Ok(Some(packed)) = services.store.snapshot_on(login.trip.unwrap_or_default()).await else {

@@ -1,0 +1,52 @@
+//! What a grid serves on its public port besides the Hypergrid, which must go on working.
+
+use gridward_wire::{GridUrl, http::routes::is_private, ini::Ini};
+
+use crate::datadir::config::Extras;
+
+/// The sections whose values viewers and simulators are told.
+const ADVERTISED: [&str; 2] = ["GridInfoService", "LoginService"];
+/// The connectors in `[ServiceList]` that the gateway has no route for, and their paths.
+const CONNECTORS: [(&str, &str); 3] = [
+    (":WifiServerConnector", "/wifi"),
+    (":OfflineIMServiceRobustConnector", "/offlineim"),
+    (":GetTextureServerConnector", "/CAPS/GetTexture"),
+];
+/// What a viewer calls below the `economy` URL.
+const HELPER_PAGES: [&str; 2] = ["currency.php", "landtool.php"];
+const HELPER_METHODS: [&str; 4] = ["getCurrencyQuote", "buyCurrency", "preflightBuyLandPrep", "buyLandPrep"];
+
+/// `services` are the `[ServiceList]` entries on the public port. Also warns of services elsewhere.
+pub(super) fn find(ini: &Ini, names: &[GridUrl], services: &[String], warnings: &mut Vec<String>) -> Extras {
+    let mut extras = Extras::default();
+    let is_started = |class: &str| services.iter().any(|entry| entry.ends_with(class));
+    extras
+        .routes
+        .extend(CONNECTORS.iter().filter(|(class, _)| is_started(class)).map(|(_, path)| path.to_string()));
+    for setting in ini.settings().filter(|setting| ADVERTISED.contains(&setting.section.as_str())) {
+        // A value that cannot be expanded, or is no URL, advertises nothing.
+        let Ok(value) = ini.expand(setting) else { continue };
+        let Some((server, path)) = value.starts_with("http").then(|| GridUrl::split(&value).ok()).flatten()
+        else {
+            continue;
+        };
+        let first = path.trim_start_matches('/').split(['/', '?', '#']).next().unwrap_or_default();
+        match (names.contains(&server), setting.key.as_str()) {
+            (false, "SRV_InventoryServerURI" | "SRV_AssetServerURI") => warnings.push(format!(
+                "{setting}: other grids call {server} past the gateway, so no rule applies there and nothing written there is vetted; \
+                 serve it on the public port"
+            )),
+            (false, _) => {}
+            (true, "economy") if first.is_empty() => {
+                extras.routes.extend(HELPER_PAGES.map(|page| format!("/{page}")));
+                extras.methods = HELPER_METHODS.map(str::to_owned).into();
+            }
+            (true, _) if first.is_empty() && path.contains('?') => extras.routes.push("/".into()),
+            (true, _) if first.is_empty() || is_private(first) => {}
+            (true, _) => extras.routes.push(format!("/{first}")),
+        }
+    }
+    extras.routes.sort();
+    extras.routes.dedup();
+    extras
+}
