@@ -212,7 +212,7 @@ async def test_overrider_is_taken_off_and_put_on_after_a_trip(compare):
         await s.wardrobe.wear(item)
         return await s.seen("Overrider")
 
-    assert (await compare(scene))["scripts"]["Overrider"].startswith("42, 32772")
+    assert (await compare(scene))["scripts"]["Overrider"].startswith("42, 32768, run")
 
 
 async def test_overrider_is_put_on_abroad(compare):
@@ -225,7 +225,7 @@ async def test_overrider_is_put_on_abroad(compare):
         await s.come_home()
         return await s.seen("Overrider")
 
-    assert (await compare(scene))["scripts"]["Overrider"].startswith("42, 32772")
+    assert (await compare(scene))["scripts"]["Overrider"].startswith("42, 32768, run")
 
 
 async def test_setting_is_changed_abroad(compare):
@@ -290,6 +290,8 @@ async def test_friends_and_messages(compare):
 
 async def test_profile_is_read_and_written_abroad(compare):
     async def scene(s):
+        # A grid makes a profile when it is first read.
+        await s.me.social.read_profile(s.me.id)
         await s.me.social.write_profile("At home")
         await s.leave()
         read = await (await s.local()).social.read_profile(s.me.id)
@@ -299,6 +301,20 @@ async def test_profile_is_read_and_written_abroad(compare):
         return {"abroad": read, "home": await neighbour.social.read_profile(s.me.id)}
 
     assert (await compare(scene))["abroad"] == "At home"
+
+
+async def test_group_is_joined_abroad(compare):
+    async def scene(s):
+        await s.leave()
+        name = s.me.account.name
+        group = await (await s.local()).social.found_group(name)
+        joined = await s.me.social.join_group(group)
+        await s.come_home()
+        known_as, _, members = await s.me.social.read_group(group)
+        return {"joined": joined, "known": known_as.startswith(name), "members": members}
+
+    stock = await compare(scene)
+    assert (stock["joined"], stock["known"]) == (True, True)
 
 
 async def test_logout_abroad(compare):

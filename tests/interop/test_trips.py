@@ -35,11 +35,11 @@ async def test_stock_to_gridward_and_home(grid, gateways, resident, name, place)
 
 
 @fronted
-async def test_untrusted_visitors_script_runs_from_scratch(grid, resident, name):
+async def test_untrusted_visitors_script_keeps_its_state(grid, resident, name):
     gamma, far = grid("gamma"), grid(name)
     traveller = await resident(gamma, dressed=True)
     await traveller.go(far.address(far.region("Docks")))
-    assert await traveller.count() < WOUND_UP
+    assert await traveller.count() >= WOUND_UP
     assert traveller.attachments == {traveller.hat.id, traveller.hud.id}
 
 

@@ -1,4 +1,4 @@
-"""Instant messages, lures, friendships and profiles."""
+"""Instant messages, lures, friendships, profiles and groups."""
 
 from uuid import UUID, uuid4
 
@@ -59,3 +59,22 @@ class Social:
             request, "AvatarPropertiesReply", lambda m: m["AgentData"]["AvatarID"] == avatar
         )
         return str(reply["PropertiesData"]["AboutText"])
+
+    async def found_group(self, name: str) -> UUID:
+        """Anyone may join it."""
+        block = Block(
+            "GroupData", Name=name, OpenEnrollment=True, ShowInList=True, fill_missing=True
+        )
+        request = self._traveller.message("CreateGroupRequest", block)
+        reply = await self._traveller.ask(request, "CreateGroupReply")
+        return UUID(str(reply["ReplyData"]["GroupID"]))
+
+    async def join_group(self, group: UUID) -> bool:
+        request = self._traveller.message("JoinGroupRequest", Block("GroupData", GroupID=group))
+        return bool((await self._traveller.ask(request, "JoinGroupReply"))["GroupData"]["Success"])
+
+    async def read_group(self, group: UUID) -> tuple[str, str, int]:
+        """Its name, our title in it, and how many members it has."""
+        request = self._traveller.message("GroupProfileRequest", Block("GroupData", GroupID=group))
+        data = (await self._traveller.ask(request, "GroupProfileReply"))["GroupData"]
+        return str(data["Name"]), str(data["MemberTitle"]), int(data["GroupMembershipCount"])

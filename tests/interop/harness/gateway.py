@@ -101,7 +101,7 @@ class Gateway:
     def diagnose(self, step: str) -> dict[str, str]:
         """One step of the doctor's, which may have failed."""
         steps = json.loads(self._execute("doctor", "--json", worst=1))["steps"]
-        return next(found for found in steps if found["name"] == step)
+        return dict(next(found for found in steps if found["name"] == step))
 
     def export_held(self, number: int) -> Path:
         file = self.grid.world / f"{self.grid.name}-held-{number}.xml"

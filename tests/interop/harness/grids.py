@@ -9,6 +9,12 @@ from .ini import Ini, put_robust_behind_gateway, put_standalone_behind_gateway
 from .network import Host
 from .opensim import HYPERGRID, Region, Server, Simulator, create_database
 
+GROUPS = {
+    "Enabled": "true",
+    "Module": "Groups Module V2",
+    "ServicesConnectorModule": "Groups HG Service Connector",
+    "MessagingModule": "Groups Messaging Module V2",
+}
 DEFAULT_REGION = "DefaultRegion, DefaultHGRegion, FallbackRegion"
 
 
@@ -64,7 +70,7 @@ class Grid(ABC):
 
 
 class Standalone(Grid):
-    """One process on SQLite."""
+    """One process on SQLite, with its groups on MariaDB."""
 
     def __init__(
         self,
@@ -87,6 +93,12 @@ class Standalone(Grid):
         # Profiles leave their database locked, so they must not share one with travel records.
         profiles = {"Enabled": "true", "ConnectionString": "URI=file:profiles.db"}
         common.set("UserProfilesService", profiles)
+        # Groups have no store on SQLite.
+        database = create_database(self.world, self.name)
+        store = {"StorageProvider": "OpenSim.Data.MySQL.dll", "ConnectionString": database}
+        opensim.set(
+            "Groups", GROUPS | store | {"LocalService": "local", "GroupsExternalURI": self.url}
+        )
         if self.inner_port != self.port:
             put_standalone_behind_gateway(opensim, self.inner_port)
         opensim.save()
@@ -122,6 +134,9 @@ class RobustGrid(Grid):
             return
         opensim, common = simulator.configure("Grid", self.port)
         opensim.set("Const", {"PrivatePort": self.private_port})
+        server = f"http://{self.host.name}:{self.private_port}"
+        urls = {"GroupsServerURI": server, "GroupsExternalURI": self.url}
+        opensim.set("Groups", GROUPS | urls | {"LocalService": "remote"})
         opensim.save()
         common.save()
         simulator.start()
@@ -136,6 +151,8 @@ class RobustGrid(Grid):
         robust.set("GridService", self._default_region())
         robust.set("UserProfilesService", {"Enabled": "true"})
         robust.replace("ServiceList", "; UserProfilesServiceConn", "UserProfilesServiceConn")
+        for groups in ("GroupsServiceConn", "HGGroupsServiceConn"):
+            robust.replace("ServiceList", f"; {groups}", groups)
         if self.inner_port != self.port:
             put_robust_behind_gateway(robust, self.inner_port)
         robust.save()

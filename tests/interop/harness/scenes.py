@@ -197,6 +197,8 @@ class Scene:
         items = await self.wardrobe.items()
         names = {item.id: item.name for item in items}
         told = [m.text for m in self.me.instant_messages if m.dialog == FROM_OBJECT]
+        # A simulator tells of a returned object whenever it next saves the region.
+        told = [text for text in told if " was returned from " not in text]
         return {
             "objects": sorted((it.path, it.name, it.rights) for it in items if it.kind == OBJECT),
             "links": sorted(

@@ -132,8 +132,7 @@ fn a_home_that_is_not_the_gatekeeper_is_named() {
 
 #[test]
 fn what_the_public_port_served_is_carried_over_and_the_regions_ports_are_left_free() {
-    let more = r#"[ServiceList]
-Wifi = "${Const|PublicPort}/Diva.Wifi.dll:WifiServerConnector"
+    let more = r#"Wifi = "${Const|PublicPort}/Diva.Wifi.dll:WifiServerConnector"
 Offline = "${Const|PrivatePort}/O.dll:OfflineIMServiceRobustConnector"
 [WifiService]
 ServerPort = ${Const|PublicPort}
@@ -147,7 +146,7 @@ economy = ${Const|BaseURL}:8002/
 SRV_InventoryServerURI = http://inventory.test:8012
 "#;
     let region = ("Regions/Docks/Region/Docks.ini", "\u{feff}[Docks]\r\nInternalPort = 8005\r\n");
-    let stock = survey(&[("main.ini", &(ROBUST.to_owned() + more)), ("own/a.ini", OWN), region]).unwrap();
+    let stock = survey(&[("main.ini", &ROBUST.replace("[Network]", &format!("{more}[Network]"))), ("own/a.ini", OWN), region]).unwrap();
     assert_eq!(stock.extras.routes, ["/", "/currency.php", "/join", "/landtool.php", "/wifi"]);
     assert!(stock.extras.methods.contains(&"getCurrencyQuote".to_owned()));
     assert!(changes(&stock).iter().any(|change| change.ends_with("ServerPort = 18002")));
