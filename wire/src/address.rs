@@ -1,5 +1,7 @@
 //! Hypergrid addresses, in the spellings that people paste.
 
+mod pasted;
+
 use std::{fmt, str::FromStr};
 
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
@@ -13,6 +15,8 @@ use crate::{
 const MAX_ADDRESS_BYTES: usize = 2048;
 /// What OpenSimulator takes for a coordinate that is left out (`RegionURI`).
 const DEFAULT_POSITION: [f64; 3] = [127.0, 127.0, 2.0];
+/// Twice the side of stock OpenSimulator's largest region (`Constants.MaximumRegionSize`).
+const MAX_METRES: f64 = 8192.0;
 const SCHEMES: [&str; 7] = ["http", "hop", "hg", "surl", "secondlife", "x-grid-info", "x-grid-location-info"];
 /// What may stand between the port and the region's name.
 const SEPARATORS: [char; 5] = [':', '/', '|', '+', ' '];
@@ -35,16 +39,21 @@ impl FromStr for Address {
         if text.len() > MAX_ADDRESS_BYTES {
             return Err(Malformed::new(format_args!("an address is at most {MAX_ADDRESS_BYTES} bytes")));
         }
-        // Mail and chat wrap links in brackets, and web pages swap in no-break spaces.
-        let text = text.trim().replace(['\u{a0}', '\t'], " ");
-        let text = [('<', '>'), ('"', '"')]
-            .iter()
-            .find_map(|&(open, close)| text.strip_prefix(open)?.strip_suffix(close))
-            .unwrap_or(&text);
-        let text = decode_separators(text);
-        let (tls, rest) = strip_schemes(&text)?;
-        let (grid, rest) = take_grid(rest, tls)?;
-        let (region, position) = take_place(rest)?;
+        let text = decode_separators(&pasted::isolate(text));
+        let (text, has_query) = strip_query(&text);
+        let (tls, rest) = strip_schemes(text)?;
+        let (grid, has_port, rest) = take_grid(rest, tls)?;
+        let place = take_place(rest);
+        let is_web = text.get(..4).is_some_and(|scheme| scheme.eq_ignore_ascii_case("http"));
+        // A link to a place gives its x and y, or no position at all.
+        let has_odd_path =
+            rest.trim_matches('/').matches('/').count() == 1 || (place.is_err() && rest.starts_with('/'));
+        if is_web && !has_port && (has_odd_path || (has_query && !matches!(place, Ok((_, Some(_)))))) {
+            return Err(Malformed::new(
+                "this looks like a web page's address; open it, and copy the Hypergrid address that it shows",
+            ));
+        }
+        let (region, position) = place?;
         Ok(Self { grid, region, position })
     }
 }
@@ -88,6 +97,12 @@ fn decode_separators(text: &str) -> String {
         })
 }
 
+/// Sites add `?from=feed` and the like to links. A question mark alone may be part of a name.
+fn strip_query(text: &str) -> (&str, bool) {
+    let is_field = |query: &str| query.split_once('=').is_some_and(|(key, _)| !key.contains(' '));
+    text.split_once('?').filter(|(_, query)| is_field(query)).map_or((text, false), |(link, _)| (link, true))
+}
+
 /// Schemes nest: `secondlife:///app/teleport/http|!!g.example|80`.
 fn strip_schemes(mut text: &str) -> Result<(bool, &str), Malformed> {
     let mut tls = false;
@@ -114,7 +129,8 @@ fn strip_viewer_command(text: &str) -> &str {
         .unwrap_or(text)
 }
 
-fn take_grid(text: &str, tls: bool) -> Result<(GridUrl, &str), Malformed> {
+/// The grid, whether its port was written, and the rest.
+fn take_grid(text: &str, tls: bool) -> Result<(GridUrl, bool, &str), Malformed> {
     let text = match text.split_once('@') {
         Some((user, rest)) if !user.contains(SEPARATORS) => rest,
         _ => text,
@@ -129,14 +145,31 @@ fn take_grid(text: &str, tls: bool) -> Result<(GridUrl, &str), Malformed> {
             "{text:?} names no grid; write it like grid.example:8002:Region Name"
         )));
     }
+    let is_number = |word: &str| !word.is_empty() && word.bytes().all(|b| b.is_ascii_digit());
+    if host.split('.').all(is_number) && host.parse::<std::net::Ipv4Addr>().is_err() {
+        return Err(Malformed::new(format_args!(
+            "{host:?} is not an IP address, which is four numbers from 0 to 255"
+        )));
+    }
     // In `g.example:3rd Rock` the digits belong to the name.
-    let after_colon = rest.strip_prefix([':', '|']).unwrap_or("");
+    let after_colon = rest.trim_start().strip_prefix([':', '|']).unwrap_or("").trim_start();
     let (word, after_word) = after_colon.split_at(after_colon.find(SEPARATORS).unwrap_or(after_colon.len()));
-    let (port, rest) = match !word.is_empty() && word.bytes().all(|b| b.is_ascii_digit()) {
+    if !is_number(word) && is_mistyped_port(word, after_word) {
+        return Err(Malformed::new(format_args!(
+            "{word:?} is not a port: it has a letter in place of a digit"
+        )));
+    }
+    let (port, rest) = match is_number(word) {
         true => (parse_port(word)?, after_word),
         false => (default_port(tls), rest),
     };
-    Ok((GridUrl::new(host, port, tls)?, rest))
+    Ok((GridUrl::new(host, port, tls)?, is_number(word), rest))
+}
+
+/// Such as `8OO2`, or any word that starts with a digit and has a region's name after a colon.
+fn is_mistyped_port(word: &str, after_word: &str) -> bool {
+    word.starts_with(|c: char| c.is_ascii_digit())
+        && (after_word.starts_with(':') || word.chars().all(|c| c.is_ascii_digit() || "OoIl".contains(c)))
 }
 
 fn take_place(text: &str) -> Result<(Option<String>, Option<[f64; 3]>), Malformed> {
@@ -160,6 +193,9 @@ fn take_place(text: &str) -> Result<(Option<String>, Option<[f64; 3]>), Malforme
         (text, None)
     };
 
+    if let Some([x, y, _]) = position.filter(|[x, y, _]| x.max(*y) > MAX_METRES) {
+        return Err(Malformed::new(format_args!("the position {x}/{y} lies outside any region")));
+    }
     let name = name.replace('+', " ");
     let name = percent_decode_str(&name)
         .decode_utf8()
@@ -171,8 +207,7 @@ fn take_place(text: &str) -> Result<(Option<String>, Option<[f64; 3]>), Malforme
 }
 
 fn coordinates(text: &str, separator: char) -> Option<[f64; 3]> {
-    // Map links may end in `?title=…`.
-    let text = text.split_once('?').map_or(text, |(numbers, _)| numbers).trim_end_matches('/');
+    let text = text.split(['?', '#']).next()?.trim_end_matches('/');
     let mut position = DEFAULT_POSITION;
     for (axis, number) in text.split(separator).enumerate() {
         *position.get_mut(axis)? = number.trim().parse().ok().filter(|n: &f64| n.is_finite())?;
@@ -236,6 +271,33 @@ mod tests {
     }
 
     #[test]
+    fn what_surrounds_a_pasted_address_is_left_out() {
+        for (text, place) in [
+            ("g.example:8002:Old Plaza.", "Old Plaza|"),
+            ("g.example:8002:Old Plaza\u{200b}", "Old Plaza|"),
+            ("hop://g.example:8002/Old%20Plaza?from=feed", "Old Plaza|"),
+            ("hop://g.example:8002/Plaza/1/2/3?from=feed#top", "Plaza|1,2,3"),
+            ("g.example:8002.", "|"),
+            ("g.example: 8002: Old Plaza", "Old Plaza|"),
+            ("g.example : 8002 : Old Plaza", "Old Plaza|"),
+            ("(hop://g.example:8002/Plaza/1/2/3)", "Plaza|1,2,3"),
+            ("“g.example:8002:Plaza”", "Plaza|"),
+            ("Visit us: g.example:8002:Plaza", "Plaza|"),
+            ("We're at “g.example:8002:Plaza”, all day.", "Plaza|"),
+            ("We're at g.example:8002:Ada's Place!", "Ada's Place|"),
+            ("Come (see g.example:8002:Plaza (old)).", "Plaza (old)|"),
+            ("Party (free): g.example:8002:Plaza (old)", "Plaza (old)|"),
+            ("[g.example:8002:Plaza]", "Plaza|"),
+            ("g.example:8002:Why Not?", "Why Not?|"),
+            ("g.example:8002:Wow!", "Wow!|"),
+            ("hop://g.example:8002/Acme%20Inc./1/2/3", "Acme Inc.|1,2,3"),
+            ("g.example:8002:Acme Inc%2E", "Acme Inc.|"),
+        ] {
+            assert_eq!(read(text), format!("http://g.example:8002/|{place}"), "{text}");
+        }
+    }
+
+    #[test]
     fn what_is_written_is_read_back() {
         for text in ["g.example:8002", "g.example:80:Café 2/1/2/3", "https://g.example/Old Plaza"] {
             let address: Address = text.parse().unwrap();
@@ -254,6 +316,13 @@ mod tests {
             ("secondlife://Ahern/1/2/3", "names no grid"),
             ("ftp://g.example", "not a Hypergrid scheme"),
             ("g.example:99999", "not a port"),
+            ("g.example:8OO2:Plaza", "a letter in place of a digit"),
+            ("g.example:80a2:Plaza", "a letter in place of a digit"),
+            ("999.999.999.999:8002", "not an IP address"),
+            ("https://listing.example/hop/74730", "a web page's address"),
+            ("https://listing.example/regions/old-plaza/about", "a web page's address"),
+            ("https://listing.example/view.php?id=3", "a web page's address"),
+            ("hop://g.example:8002/hop/74730", "outside any region"),
             (".example:80", "not a host name"),
             ("g.example:80:Plaza/up/there", "not a position"),
             ("g.example:80:Plaza/1/NaN/3", "not a position"),
