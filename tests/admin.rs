@@ -5,9 +5,15 @@
 mod access;
 #[path = "admin/api.rs"]
 mod api;
+#[path = "admin/erasing.rs"]
+mod erasing;
 #[path = "admin/pages.rs"]
 mod pages;
 mod support;
+#[path = "admin/trail.rs"]
+mod trail;
+#[path = "admin/travellers.rs"]
+mod travellers;
 #[path = "admin/watching.rs"]
 mod watching;
 

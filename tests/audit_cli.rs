@@ -185,7 +185,7 @@ fn seed(db: &Connection) {
         let Trip { avatar, name, from, to, verdict, rule, reason, .. } = &trip;
         let (direction, outcome) = (trip.direction.unwrap().to_string(), trip.outcome.to_string());
         db.execute(
-            "INSERT INTO trips VALUES (?, ?, ?, ?, ?, ?, NULL, ?, ?, ?, NULL, ?, ?, ?, NULL, ?, NULL, ?, ?)",
+            "INSERT INTO trips VALUES (?, ?, ?, ?, ?, ?, NULL, ?, ?, ?, NULL, ?, ?, ?, NULL, ?, NULL, ?, ?, NULL)",
             params![
                 number,
                 id,
@@ -224,6 +224,8 @@ fn trips_are_listed_newest_first_by_any_filter_and_a_page_at_a_time() {
         (&format!("--avatar {ADA}"), &[1, 0]),
         ("--avatar lace --direction departure", &[0]),
         ("--grid HTTPS://Gamma.example:8002", &[2]),
+        ("--avatar a200", &[1]),
+        ("--avatar E7E01", &[2]),
         ("--verdict suspicious", &[1]),
         ("--verdict no-baseline", &[]),
         ("--outcome refused", &[2]),
@@ -365,6 +367,34 @@ fn a_quarantined_object_is_exported_and_released_on_the_record() {
     site.ok("audit verify --dir g");
     site.fails("audit release --dir g 2", 2, "nothing in quarantine has the number 2");
     site.fails("audit export --dir g --held 1 --verdict clean", 2, "cannot be used with");
+}
+
+#[test]
+fn what_is_held_is_listed_and_dismissed_and_its_trip_still_tells_of_it() {
+    let site = Site::new();
+    let list = site.ok("audit quarantine --dir g");
+    assert!(list.contains("Ada Lace") && list.contains("1 object in quarantine"), "{list}");
+    site.ok("audit dismiss --dir g 1");
+    assert!(site.ok("audit quarantine --dir g").starts_with("Nothing waits"));
+    assert!(site.ok("audit show --dir g a2").contains("(dismissed; deleted "));
+    site.fails("audit export --dir g --held 1", 2, "nothing in quarantine has the number 1");
+    site.ok("audit verify --dir g");
+}
+
+#[test]
+fn only_a_csv_file_starts_with_a_byte_order_mark() {
+    let site = Site::new();
+    for (options, start) in [
+        ("", "\u{feff}id,"),
+        (" --log --format csv", "\u{feff}seq,"),
+        (" --json", "{"),
+        (" --checkpoint", "{"),
+    ] {
+        site.ok(&format!("audit export --dir g --output out{options}"));
+        assert!(site.read("out").starts_with(start), "{options}");
+        fs::remove_file(site.0.path().join("out")).unwrap();
+    }
+    assert!(site.ok("audit export --dir g").starts_with("id,"));
 }
 
 #[test]

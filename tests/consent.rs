@@ -6,6 +6,7 @@ mod support;
 use std::fs;
 
 use gridward_practice::{Error, Kind, Traveller};
+use ring::digest::{SHA256, digest};
 use serde_json::{Value, json};
 use support::{BOTH_KINDS, Site, http, stock, traveller};
 use uuid::Uuid;
@@ -92,6 +93,66 @@ async fn names_and_terms_stay_text() {
     assert!(page.text.contains("<blockquote>No &lt;b&gt;griefing"));
     assert!(!page.text.contains("<script") && !page.text.contains("<img"));
     assert!(page.head.contains("default-src 'none'") && page.head.contains("no-referrer"));
+}
+
+#[tokio::test]
+async fn an_agreement_is_on_record_with_the_hash_and_new_terms_are_asked_again() {
+    let (site, far) = (Site::start(Kind::Robust).await, stock(Kind::Robust));
+    site.trust(ASKING).await;
+    let (mut visitor, mut hashes) = (traveller(&far).await, Vec::<String>::new());
+    for terms in ["Be kind.\n", "Be very kind.\n"] {
+        fs::write(site.dir.path().join("consent.txt"), terms).unwrap();
+        let link = link(&site, &mut visitor).await;
+        for old in &hashes {
+            let late = http::request("POST", &format!("{link}?terms={old}")).send().await;
+            assert!(late.status == 409 && late.text.contains("Be very kind."), "{late:?}");
+        }
+        let hash = format!("sha256:{}", hex::encode(digest(&SHA256, terms.as_bytes())));
+        assert!(http::request("GET", &link).send().await.text.contains(&format!("action=\"?terms={hash}\"")));
+        for _ in 0..2 {
+            assert_eq!(http::request("POST", &format!("{link}?terms={hash}")).send().await.status, 200);
+        }
+        hashes.push(hash);
+        visitor.teleport(&site.grid.address("Docks")).await.unwrap();
+        visitor.teleport_home().await.unwrap();
+    }
+    let log = support::command(site.dir.path(), &["audit", "export", "--log"]).output().unwrap().stdout;
+    let entries = serde_json::Deserializer::from_slice(&log)
+        .into_iter::<Value>()
+        .map(|line| line.unwrap()["entry"].clone());
+    let agreements =
+        entries.filter(|entry| entry["kind"] == "consent" && entry["avatar"] == json!(visitor.avatar()));
+    assert_eq!(Vec::from_iter(agreements.map(|entry| entry["detail"]["terms"].clone())), hashes);
+}
+
+#[tokio::test]
+async fn terms_that_cannot_be_shown_are_found_by_check_and_shut_out_only_newcomers() {
+    let (site, far) = (Site::start(Kind::Robust).await, stock(Kind::Robust));
+    site.trust(ASKING).await;
+    let mut regular = traveller(&far).await;
+    http::request("POST", &link(&site, &mut regular).await).send().await;
+    assert_eq!(site.run(&["check"]).0, 0);
+
+    fs::write(site.dir.path().join("consent.txt"), b"Gr\xfc\xdfe").unwrap();
+    let (status, report) = site.run(&["check"]);
+    assert!(status == 1 && text(&report["problems"][0]).contains("consent.txt is not UTF-8"), "{report}");
+    assert_eq!(
+        http::request("POST", &link(&site, &mut traveller(&far).await).await).send().await.status,
+        503
+    );
+    regular.teleport(&site.grid.address("Docks")).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_link_whose_key_is_gone_says_so() {
+    let (mut site, far) = (Site::start(Kind::Robust).await, stock(Kind::Robust));
+    site.trust(ASKING).await;
+    let link = link(&site, &mut traveller(&far).await).await;
+    for _ in 0..3 {
+        site.run(&["keys", "rotate-cookies"]);
+    }
+    site.restart().await;
+    assert!(http::request("GET", &link).send().await.text.contains("has changed its keys"));
 }
 
 /// The link in the refusal that `visitor` must get.

@@ -23,7 +23,7 @@ INSERT INTO trips
 SELECT 1000 + n * 5, randomblob(16), at, at + 900, unhex(printf('%032x', n % 5000)), 'Traveller ' || (n % 5000),
        'http://' || grid, 'arrival', 'http://' || grid, 'http://home.example:8002/', 'Plaza',
        iif(n % 13 = 0, 'refused', 'arrived'), iif(n % 101 = 0, 'suspicious', 'clean'), 'default', NULL, NULL,
-       grid, grid, 'home.example:8002'
+       grid, grid, 'home.example:8002', NULL
 FROM visits";
 const FILL_RECORDS: &str = r#"
 INSERT INTO records

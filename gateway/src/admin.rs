@@ -9,6 +9,7 @@ mod api;
 pub(crate) mod console;
 mod forms;
 mod problem;
+mod sessions;
 
 use std::{path::PathBuf, sync::Arc};
 
@@ -21,7 +22,7 @@ use axum::{
 use http::{HeaderValue, header};
 use tower_service::Service;
 
-use self::{access::Sessions, problem::Problem};
+use self::{console::Errand, problem::Problem, sessions::Sessions};
 use crate::{
     datadir::{config::Config, keys, policy_file::LivePolicy},
     grids::Grids,
@@ -98,9 +99,9 @@ impl Handler for AdminPort {
 
     async fn handle(self, peer: Peer, request: Request) -> Response {
         let user = access::User::new(self.admin.clone(), self.sessions.clone(), peer, request.headers());
-        let is_page = !api::serves(request.uri().path());
+        let errand = (!api::serves(request.uri().path())).then(|| Errand::of(&request));
         let response = self.route(user.clone(), request).await.into_response();
-        let mut response = problem::dress(response, is_page.then_some(&user)).await;
+        let mut response = problem::dress(response, errand.map(|errand| (&user, errand))).await;
         for (name, value) in HEADERS {
             response
                 .headers_mut()

@@ -28,7 +28,7 @@ use std::{
     process::ExitCode,
 };
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, parser::ValueSource};
 use serde::Serialize;
 use serde_json::json;
 
@@ -94,12 +94,15 @@ enum Command {
 }
 
 pub(crate) async fn run() -> ExitCode {
-    let Cli { dir, json, command } = Cli::parse();
+    let matches = Cli::command().get_matches();
+    let Cli { dir, json, command } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    // The default and the environment name a real gateway's directory, which is no place for a demo.
+    let typed_dir = (matches.value_source("dir") == Some(ValueSource::CommandLine)).then_some(&*dir);
     // `audit verify`, the one with a verdict, sees to its own exit status.
     let only_lists =
         matches!(command, Command::Audit(_) | Command::Who | Command::Completions(_) | Command::Manual(_));
     let result = match command {
-        Command::Demo(args) => demo::run(args, json).await,
+        Command::Demo(args) => demo::run(args, typed_dir, json).await,
         Command::Init(args) => init::run(args, &dir, json),
         Command::Serve(args) => serve::run(args, &dir, json).await,
         Command::Status => status::run(&dir, json).await,

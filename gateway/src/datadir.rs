@@ -7,7 +7,5 @@ pub(crate) mod import_sources;
 pub(crate) mod keys;
 pub(crate) mod policy_file;
 pub(crate) mod succession;
+pub(crate) mod terms;
 pub(crate) mod watch;
-
-/// The operator's own terms for first-time visitors, in plain text.
-pub(crate) const TERMS_FILE: &str = "consent.txt";

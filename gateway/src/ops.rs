@@ -2,16 +2,20 @@
 
 pub(crate) mod backup;
 pub(crate) mod doctor;
+pub(crate) mod erasure;
 pub(crate) mod hook;
 pub(crate) mod lookup;
 pub(crate) mod pairing;
 pub(crate) mod people;
 pub(crate) mod policy;
 pub(crate) mod quarantine;
+pub(crate) mod quarantine_list;
 pub(crate) mod replay;
 pub(crate) mod search;
 pub(crate) mod setup;
 pub(crate) mod status;
+pub(crate) mod story;
+pub(crate) mod trips;
 
 use std::{
     net::IpAddr,

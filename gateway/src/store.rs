@@ -19,11 +19,13 @@ mod moved;
 mod nodes;
 mod overview;
 mod quarantine;
+mod quarantine_list;
 mod readers;
 mod removal;
 mod retire;
 mod schema;
 mod scrub;
+mod search;
 mod short_ids;
 mod signing;
 mod sql;
@@ -61,10 +63,12 @@ pub(crate) use self::{
     nodes::{NodeRow, SharedFiles},
     overview::{Period, Traffic},
     quarantine::{HELD_ASSET, Held, Released},
+    quarantine_list::{Fate, FormerHold, Waiting},
+    search::{Cursor, MAX_COUNTED_MATCHES, Page, TripFilter},
     signing::verifier,
     sql::sqlite::FILE_NAME,
     transfer::move_to_postgres,
-    trips::{Cursor, Page, Story, TripFilter},
+    trips::Story,
 };
 use self::{
     readers::Readers,

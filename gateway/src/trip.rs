@@ -33,6 +33,7 @@ pub(crate) mod outbound;
 pub(crate) mod payload;
 mod rate;
 mod record;
+pub(crate) mod refused;
 pub(crate) mod report_link;
 mod rescue;
 mod rez;

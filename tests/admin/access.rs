@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::*;
 
-const PAGES: [&str; 7] = ["", "live", "trips", "trips.csv", "trust", "log", "no-such-page"];
+const PAGES: [&str; 8] = ["", "live", "quarantine", "trips", "trips.csv", "trust", "log", "no-such-page"];
 
 async fn sign_in(site: &Site, token: &str) -> String {
     let reply = request("GET", &site.admin_url(&format!("signin?token={token}"))).send().await;
@@ -74,6 +74,50 @@ async fn a_session_ends_at_sign_out_or_when_its_token_is_replaced() {
 }
 
 #[tokio::test]
+async fn no_session_outlives_a_second_sign_in_or_a_token_that_was_changed_back() {
+    let site = Site::start(Kind::Robust).await;
+    let (token, file) = (site.admin_token(), site.dir.path().join("keys/admin.token"));
+    let with = |method, path: &str, cookie: &str| {
+        request(method, &site.admin_url(path)).header("Cookie", cookie).send()
+    };
+    let first = sign_in(&site, &token).await;
+    let again = with("GET", &format!("signin?token={token}"), &first).await;
+    let second = between(&again.head, "set-cookie: ", ";");
+    for _ in 0..2 {
+        with("POST", "signout", second).await;
+    }
+    assert_eq!([with("GET", "", &first).await.status, with("GET", "", second).await.status], [401; 2]);
+    assert_eq!(get(&site, "log").await.text.matches(">sign out<").count(), 1);
+
+    let third = sign_in(&site, &token).await;
+    for text in ["another-token-for-a-while", &token] {
+        fs::write(&file, text).unwrap();
+    }
+    assert_eq!(with("GET", "", &third).await.status, 401);
+}
+
+#[tokio::test]
+async fn an_ended_session_says_that_nothing_was_done_and_signing_in_leads_back() {
+    let mut site = Site::start(Kind::Robust).await;
+    let (cookie, before) = (sign_in(&site, &site.admin_token()).await, policy(&site));
+    site.restart().await;
+    let preview = "trust/change?who=spam.example";
+    let post =
+        block(request("POST", &site.admin_url("trust/change"))).header("Referer", &site.admin_url(preview));
+    for (asked, words) in [
+        (post, "Your session has ended, so nothing was done."),
+        (request("GET", &site.admin_url(preview)), "Your session has ended."),
+    ] {
+        let page = asked.header("Cookie", &cookie).send().await.text;
+        assert!(page.contains(words), "{page}");
+        let next = between(&page, "name=\"next\" value=\"", "\"");
+        let entered = submit(&site, "signin", &[("token", &site.admin_token()), ("next", next)]).await;
+        assert_eq!(between(&entered.head, "location: /", "\r"), preview);
+    }
+    assert_eq!(policy(&site), before);
+}
+
+#[tokio::test]
 async fn an_auditor_reads_everything_and_changes_nothing() {
     let site = Site::start(Kind::Robust).await;
     let (_far, traveller, trip) = tampered_trip(&site).await;
@@ -96,11 +140,18 @@ async fn an_auditor_reads_everything_and_changes_nothing() {
         "doctor",
         &format!("avatars/{avatar}/kick"),
         "quarantine/1/release",
+        "quarantine/1/dismiss",
         &erase,
     ] {
         assert_eq!(block(auditor("POST", path)).send().await.status, 403, "{path}");
     }
-    for path in ["api/policy/edit", "api/policy/undo", "api/quarantine/1/release", &api_erase] {
+    for path in [
+        "api/policy/edit",
+        "api/policy/undo",
+        "api/quarantine/1/release",
+        "api/quarantine/1/dismiss",
+        &api_erase,
+    ] {
         let reply = auditor("POST", path).json(&json!({ "who": "default", "level": "blocked" })).send().await;
         assert_eq!(reply.status, 403, "{path}");
     }

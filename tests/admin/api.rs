@@ -8,6 +8,7 @@ use super::*;
 async fn every_route_answers_as_the_openapi_document_says() {
     let site = Site::start(Kind::Robust).await;
     let (_far, traveller, trip) = tampered_trip(&site).await;
+    let _to_dismiss = tampered_trip(&site).await;
     site.trust(&format!(
         "{}\n[[rules]]\nhost = \"a.example\"\nlevel = \"blocked\"\n",
         site.as_partner().replace(":8002", ":1")
@@ -16,8 +17,11 @@ async fn every_route_answers_as_the_openapi_document_says() {
     let document = get(&site, "api/openapi.json").await.json();
     for (template, operations) in document["paths"].as_object().unwrap() {
         let id = if template.contains("avatars") { json!(traveller.avatar()) } else { trip["id"].clone() };
-        let path =
-            template.trim_start_matches('/').replace("{id}", id.as_str().unwrap()).replace("{number}", "1");
+        let path = template
+            .trim_start_matches('/')
+            .replace("{id}", id.as_str().unwrap())
+            .replace("{number}/dismiss", "2/dismiss")
+            .replace("{number}", "1");
         let path = path.replace("explain", "explain?grid=a.example:8002");
         for method in ["GET", "POST", "PUT", "DELETE"] {
             let body = json!({ "who": "b.example", "level": "blocked" });

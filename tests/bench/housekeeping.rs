@@ -157,7 +157,7 @@ fn fill(db: &mut Connection, trips: usize) {
     let (tx, now, mut head) = (db.transaction().unwrap(), SystemTime::now(), Head::default());
     let mut add_record = tx.prepare("INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?)").unwrap();
     let sql = "INSERT INTO trips VALUES (?1, ?2, ?3, ?3, ?4, ?5, 'http://' || ?6, 'arrival', 'http://' || ?6,
-                   'http://' || ?7, 'Plaza', 'arrived', 'clean', 'default', NULL, NULL, ?6, ?6, ?7)";
+                   'http://' || ?7, 'Plaza', 'arrived', 'clean', 'default', NULL, NULL, ?6, ?6, ?7, NULL)";
     let mut add_trip = tx.prepare(sql).unwrap();
     for n in 0..trips {
         let age = (DAY * 360).mul_f64((trips - n) as f64 / trips as f64);

@@ -16,6 +16,7 @@ mod framing;
 mod keyring;
 mod ticket;
 
+pub use consent::CONSENT_TOKEN_CHARS;
 pub use keyring::Keyring;
 pub use ticket::Ticket;
 

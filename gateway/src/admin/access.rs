@@ -1,28 +1,22 @@
 //! Who is asking, and whether they may.
 
-use std::{
-    net::IpAddr,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{net::IpAddr, sync::Arc, time::Duration};
 
 use axum::extract::FromRequestParts;
 use headers::{Authorization, Cookie, HeaderMapExt, authorization::Bearer};
 use http::{HeaderMap, Method, StatusCode, request::Parts, uri::Authority};
-use quick_cache::sync::Cache;
 use serde::Serialize;
 use subtle::ConstantTimeEq;
 
-use super::{Admin, problem::Problem};
+use super::{Admin, problem::Problem, sessions::Sessions};
 use crate::{
     datadir::keys,
     http::listener::Peer,
     ops::{Actor, Operator},
 };
 
-const SESSION_LIFETIME: Duration = Duration::from_hours(12);
-/// Only a token makes one. One that falls out costs a second sign-in.
-const MAX_SESSIONS: usize = 1024;
+/// Longer than a session, so that a browser can be told that its session has ended.
+const COOKIE_LIFETIME: Duration = Duration::from_hours(30 * 24);
 const WRONG_TOKEN: &str = "admin-token";
 const PROBES: [&str; 2] = ["/health", "/ready"];
 const SIGN_IN_PATHS: [&str; 5] = ["/signin", "/signout", "/console.css", "/console.js", "/icon.svg"];
@@ -46,19 +40,6 @@ pub(super) struct User {
     session: Option<String>,
 }
 
-/// Signed-in browsers. Each keeps the token that it showed, so a changed token ends its sessions.
-pub(super) struct Sessions(Cache<String, (String, Instant)>);
-
-impl Sessions {
-    pub(super) fn new() -> Self {
-        Self(Cache::new(MAX_SESSIONS))
-    }
-
-    fn token(&self, id: &str) -> Option<String> {
-        self.0.get(id).filter(|(_, began)| began.elapsed() < SESSION_LIFETIME).map(|(token, _)| token)
-    }
-}
-
 impl User {
     pub(super) fn new(admin: Arc<Admin>, sessions: Arc<Sessions>, peer: Peer, headers: &HeaderMap) -> Self {
         let bearer =
@@ -67,7 +48,7 @@ impl User {
             .typed_get::<Cookie>()
             .and_then(|jar| Some(jar.get(&cookie_name(&admin))?.to_owned()))
             .filter(|_| bearer.is_none());
-        let token = bearer.or_else(|| sessions.token(session.as_ref()?));
+        let token = bearer.or_else(|| sessions.token(&admin.dir, session.as_ref()?));
         let role = token.as_ref().and_then(|token| role_of(&admin, token));
         if token.is_some() && session.is_none() && role.is_none() {
             admin.journal.count(WRONG_TOKEN);
@@ -128,19 +109,24 @@ impl User {
     /// Opens a session, and gives its `Set-Cookie`. `None` if the token is not one of ours.
     pub(super) fn sign_in(&mut self, token: &str) -> anyhow::Result<Option<String>> {
         self.role = role_of(&self.admin, token);
-        if self.role.is_none() {
+        let Some(role) = self.role else {
             self.admin.journal.count(WRONG_TOKEN);
             return Ok(None);
-        }
-        let id = hex::encode(keys::random::<32>()?);
-        self.sessions.0.insert(id.clone(), (token.to_owned(), Instant::now()));
-        Ok(Some(self.set_cookie(&id, SESSION_LIFETIME)))
+        };
+        // The browser is about to lose the old id, and could never sign that session out.
+        self.sign_out();
+        Ok(Some(self.set_cookie(&self.sessions.begin(&self.admin.dir, token, role)?, COOKIE_LIFETIME)))
     }
 
     /// Ends the session, and gives the `Set-Cookie` that clears it.
     pub(super) fn sign_out(&self) -> String {
-        self.session.iter().for_each(|id| drop(self.sessions.0.remove(id)));
+        self.session.iter().for_each(|id| self.sessions.end(id));
         self.set_cookie("", Duration::ZERO)
+    }
+
+    /// Whether the browser showed a session's id, live or not.
+    pub(super) fn has_cookie(&self) -> bool {
+        self.session.is_some()
     }
 
     fn set_cookie(&self, id: &str, lifetime: Duration) -> String {

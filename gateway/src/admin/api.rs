@@ -13,7 +13,7 @@ use uuid::Uuid;
 
 use super::{
     access::User,
-    forms::{Amendment, Question, Search},
+    forms::{Amendment, Older, Question, Search},
     problem::Problem,
 };
 use crate::{
@@ -21,9 +21,11 @@ use crate::{
     metrics::Gauges,
     ops::{
         policy::{Changed, describe},
+        quarantine_list::Listed,
         status::Status,
+        trips::Found,
     },
-    store::{Page, Story},
+    store::Story,
 };
 
 const OPENAPI: &str = include_str!("openapi.json");
@@ -46,7 +48,7 @@ pub(super) fn serves(path: &str) -> bool {
     path.starts_with("/api/") || ["/health", "/ready", "/metrics"].contains(&path)
 }
 
-fn routes() -> [(&'static str, MethodRouter); 13] {
+fn routes() -> [(&'static str, MethodRouter); 15] {
     [
         ("/health", get("ok\n")),
         ("/ready", get(ready)),
@@ -59,6 +61,8 @@ fn routes() -> [(&'static str, MethodRouter); 13] {
         ("/api/policy/explain", get(explain)),
         ("/api/policy/edit", post(edit)),
         ("/api/policy/undo", post(undo)),
+        ("/api/quarantine", get(quarantine)),
+        ("/api/quarantine/{number}/dismiss", post(dismiss)),
         ("/api/quarantine/{number}/release", post(release)),
         ("/api/avatars/{id}/erase", post(erase)),
     ]
@@ -86,9 +90,9 @@ async fn status(user: User) -> Json<Status> {
     Json(user.admin.monitor.status().await)
 }
 
-async fn trips(user: User, Query(search): Query<Search>) -> Answer<Page> {
-    let filter = search.filter(&user.admin.policy.load())?;
-    Ok(Json(user.admin.store.trips(filter, search.after, search.limit()).await?))
+async fn trips(user: User, Query(search): Query<Search>) -> Answer<Found> {
+    let filter = search.filter(&user.ops()).await?;
+    Ok(Json(user.ops().find_trips(filter, search.after, search.limit()).await?))
 }
 
 async fn trip(user: User, Path(id): Path<Uuid>) -> Answer<Story> {
@@ -115,12 +119,21 @@ async fn undo(user: User) -> Answer {
     Ok(Json(json!({ "changes": user.ops().undo(None).await?.0 })))
 }
 
+async fn quarantine(user: User, Query(Older { before }): Query<Older>) -> Answer<Listed> {
+    Ok(Json(user.ops().quarantine(before).await?))
+}
+
+async fn dismiss(user: User, Path(number): Path<i64>) -> Answer {
+    Ok(Json(json!({ "dismissed": user.ops().dismiss(number).await? })))
+}
+
 async fn release(user: User, Path(number): Path<i64>) -> Answer {
     Ok(Json(json!({ "released": user.ops().release(number).await? })))
 }
 
 async fn erase(user: User, Path(avatar): Path<Uuid>) -> Answer {
-    Ok(Json(json!({ "erased": user.ops().erase(avatar).await? })))
+    let warnings = user.ops().erasure_warnings(avatar).await?;
+    Ok(Json(json!({ "erased": user.ops().erase(avatar).await?, "warnings": warnings })))
 }
 
 #[cfg(test)]

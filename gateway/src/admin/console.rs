@@ -6,12 +6,14 @@ mod change;
 mod charts;
 mod confirm;
 mod doctor;
+mod erase;
 mod here;
 pub(crate) mod import;
 pub(crate) mod log;
 mod overview;
 mod partners;
 mod parts;
+mod quarantine;
 mod sign_in;
 mod trip;
 mod trips;
@@ -24,14 +26,16 @@ use axum::{
 use http::{StatusCode, header};
 use maud::{DOCTYPE, Markup, html};
 
+pub(super) use self::sign_in::Errand;
 use super::{access::User, problem::Problem};
 
 type Page = Result<Markup, Problem>;
 
 /// Each section's path, its name, and its icon as a path in a square of 24.
-const SECTIONS: [(&str, &str, &str); 6] = [
+const SECTIONS: [(&str, &str, &str); 7] = [
     ("/", "Overview", "M4 4h6v8H4zM14 4h6v4h-6zM14 12h6v8h-6zM4 16h6v4H4z"),
     ("/trips", "Trips", "M4 8h15M15 4l4 4-4 4M20 16H5M9 12l-4 4 4 4"),
+    ("/quarantine", "Quarantine", "M3 5h18v4H3zM5 9v11h14V9M10 13h4"),
     ("/trust", "Trust", "M12 3l8 3v6c0 4.5-3.5 7.5-8 9-4.5-1.5-8-4.5-8-9V6zM9 12l2 2 4-4"),
     ("/here", "Who is here", "M12 4a4 4 0 1 0 0 8 4 4 0 0 0 0-8zM4 21c0-4 3.5-6 8-6s8 2 8 6"),
     ("/doctor", "Doctor", "M3 12h4l3-7 4 14 3-7h4"),
@@ -48,9 +52,11 @@ pub(super) fn router() -> Router {
         .route("/trips.csv", get(trips::csv))
         .route("/trips.jsonl", get(trips::json_lines))
         .route("/trips/{id}", get(trip::page))
+        .route("/quarantine", get(quarantine::page))
+        .route("/quarantine/{number}/dismiss", get(quarantine::ask_dismiss).post(quarantine::dismiss))
         .route("/quarantine/{number}/object.xml", get(confirm::object))
         .route("/quarantine/{number}/release", get(confirm::ask_release).post(confirm::release))
-        .route("/avatars/{id}/erase", get(confirm::ask_erase).post(confirm::erase))
+        .route("/avatars/{id}/erase", get(erase::ask).post(confirm::erase))
         .route("/trust", get(trust::page))
         .route("/trust/explain", get(trust::explain))
         .route("/trust/change", get(change::preview).post(change::apply))
@@ -69,9 +75,9 @@ pub(super) fn router() -> Router {
 }
 
 /// The page for a request that failed.
-pub(super) fn failure(user: &User, status: StatusCode, reason: &str) -> Markup {
+pub(super) fn failure(user: &User, errand: &Errand, status: StatusCode, reason: &str) -> Markup {
     if status == StatusCode::UNAUTHORIZED {
-        return sign_in::form(None);
+        return sign_in::instead(user, errand);
     }
     let title = match status {
         StatusCode::NOT_FOUND => "Not found",

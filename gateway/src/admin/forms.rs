@@ -3,7 +3,7 @@
 use std::{fmt::Display, net::IpAddr, str::FromStr, time::SystemTime};
 
 use gridward_trust::{
-    audit::{Direction, Outcome, Timestamp},
+    audit::{Direction, Outcome},
     policy::{Edit, Policy},
 };
 use gridward_wire::GridUrl;
@@ -14,6 +14,7 @@ use super::problem::Problem;
 use crate::{
     datadir::policy_file::PolicyFile,
     ops::policy::{change::Subject, explain},
+    ops::{Operator, search, trips::Query},
     store::{Cursor, TripFilter},
 };
 
@@ -25,7 +26,7 @@ const BY_ID: &str = "an avatar is given by its id, which each of its trips shows
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Search {
-    /// An id, or part of a name.
+    /// An id, the start of one, or part of a name.
     #[serde(deserialize_with = "typed")]
     pub(super) avatar: Option<String>,
     /// A URL or a nickname.
@@ -38,13 +39,19 @@ pub(super) struct Search {
     #[serde(deserialize_with = "typed")]
     pub(super) direction: Option<Direction>,
     #[serde(deserialize_with = "typed")]
-    pub(super) since: Option<Timestamp>,
+    pub(super) since: Option<String>,
     #[serde(deserialize_with = "typed")]
-    pub(super) until: Option<Timestamp>,
+    pub(super) until: Option<String>,
     #[serde(deserialize_with = "typed")]
     pub(super) after: Option<Cursor>,
     #[serde(deserialize_with = "typed")]
     limit: Option<usize>,
+}
+
+/// Where a page of numbered things starts.
+#[derive(Deserialize)]
+pub(super) struct Older {
+    pub(super) before: Option<i64>,
 }
 
 /// One change to the policy: `trust set`, or with `remove`, `trust remove`.
@@ -88,27 +95,21 @@ pub(super) struct Question {
 }
 
 impl Search {
-    pub(super) fn filter(&self, policy: &Policy) -> Result<TripFilter, Problem> {
-        let avatar = self.avatar.as_deref().and_then(|who| Uuid::try_parse(who).ok());
+    pub(super) async fn filter(&self, operator: &Operator) -> Result<TripFilter, Problem> {
         let verdict = self.verdict.as_ref().map(|verdict| verdict.replace('-', " "));
         if verdict.as_deref().is_some_and(|verdict| !VERDICTS.contains(&verdict)) {
             return Err(Problem::bad("A verdict is suspicious, clean or no baseline."));
         }
-        Ok(TripFilter {
-            avatar,
-            name: self.avatar.clone().filter(|_| avatar.is_none()),
-            grid: self
-                .grid
-                .as_ref()
-                .map(|grid| explain::place(policy, grid))
-                .transpose()?
-                .map(|(grid, _)| grid),
-            since: self.since,
-            until: self.until,
-            verdict,
-            outcome: self.outcome,
-            direction: self.direction,
-        })
+        let time = |key, text: &Option<String>| {
+            text.as_deref()
+                .map(search::moment)
+                .transpose()
+                .map_err(|cause| Problem::bad(format!("`{key}`: {cause}")))
+        };
+        let (since, until) = (time("since", &self.since)?, time("until", &self.until)?);
+        let (who, grid, outcome, direction) =
+            (self.avatar.clone(), self.grid.clone(), self.outcome, self.direction);
+        Ok(operator.trip_filter(Query { who, grid, since, until, verdict, outcome, direction }).await?)
     }
 
     pub(super) fn limit(&self) -> usize {

@@ -3,6 +3,7 @@
 mod export;
 mod filter;
 mod list;
+mod quarantine;
 mod show;
 mod verify;
 
@@ -37,6 +38,17 @@ enum Command {
         /// The avatar's id, as `audit show` gives it. A name will not do: anyone can take one
         avatar: Uuid,
     },
+    /// List the objects that wait in quarantine, newest first
+    Quarantine {
+        /// Go on from the number that ended the page before
+        #[arg(long, value_name = "NUMBER")]
+        before: Option<i64>,
+    },
+    /// Delete a quarantined object that is not to be released
+    Dismiss {
+        /// The object's number, as `audit quarantine` gives it
+        number: i64,
+    },
     /// Clear a quarantined object, so that its owner may wear it home
     Release {
         /// The object's number, as `audit show` gives it
@@ -51,6 +63,8 @@ pub(crate) async fn run(args: Args, dir: &Path, json: bool) -> anyhow::Result<Ex
         Command::Export(args) => export::run(args, dir, json).await?,
         Command::Verify(args) => return verify::run(args, dir, json).await,
         Command::Erase { avatar } => erase(avatar, dir, json).await?,
+        Command::Quarantine { before } => quarantine::list(before, dir, json).await?,
+        Command::Dismiss { number } => quarantine::dismiss(number, dir, json).await?,
         Command::Release { number } => release(number, dir, json).await?,
     }
     Ok(ExitCode::SUCCESS)
@@ -61,11 +75,14 @@ fn open(dir: &Path) -> anyhow::Result<Store> {
 }
 
 async fn erase(avatar: Uuid, dir: &Path, json: bool) -> anyhow::Result<()> {
-    let erased = Operator::at_command_line(dir).erase(avatar).await?;
+    let operator = Operator::at_command_line(dir);
+    let warnings = operator.erasure_warnings(avatar).await?;
+    let erased = operator.erase(avatar).await?;
     if json {
-        return print_json(&json!({ "erased": erased }));
+        return print_json(&json!({ "erased": erased, "warnings": warnings }));
     }
     let mut out = io::stdout();
+    warnings.iter().try_for_each(|warning| writeln!(out, "warning: {warning}"))?;
     if erased.records + erased.other == 0 {
         writeln!(out, "Nothing is kept about {avatar}.")?;
     } else {

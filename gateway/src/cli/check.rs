@@ -2,10 +2,11 @@
 
 use std::{path::Path, process::ExitCode, time::SystemTime};
 
+use anyhow::Context;
 use serde_json::json;
 
 use crate::{
-    datadir::{certificates, config, config::Config, keys, policy_file::Loaded},
+    datadir::{certificates, config, config::Config, keys, policy_file::Loaded, terms::Terms},
     ops::policy::{describe::plain_words, load},
 };
 
@@ -25,6 +26,7 @@ pub(super) fn run(dir: &Path, json: bool) -> anyhow::Result<ExitCode> {
         config.and_then(|config| certificates::server_tls(dir, &config)).err(),
         keys::cookies(dir).err(),
         keys::admin_token(dir).err(),
+        Terms::load(dir).context("visitors cannot be shown the terms").err(),
         policy.err(),
     ];
     let problems: Vec<_> = faults.iter().flatten().map(|error| format!("{error:#}")).collect();

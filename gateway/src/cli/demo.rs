@@ -1,8 +1,9 @@
 //! `gridward demo`.
 
+mod folder;
 mod sites;
 
-use std::{fmt::Write, process::ExitCode};
+use std::{fmt::Write, path::Path, process::ExitCode};
 
 use anstyle::{AnsiColor, Style};
 use serde_json::json;
@@ -14,14 +15,15 @@ const INTRODUCTION: &str = "Two practice grids, alpha and beta, each behind a ga
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// Stay up afterwards, and first print one JSON line that says how to reach the grids
+    /// Stay up afterwards, and first print one JSON line that says how to reach the grids. With --dir,
+    /// the gateways' files are in DIR/alpha and DIR/beta, and stay there
     #[arg(long)]
     keep: bool,
 }
 
-pub(super) async fn run(args: Args, json: bool) -> anyhow::Result<ExitCode> {
+pub(super) async fn run(args: Args, dir: Option<&Path>, json: bool) -> anyhow::Result<ExitCode> {
     let stop = super::serve::stop_signal()?;
-    let demo = Demo::start().await?;
+    let demo = Demo::start(dir.filter(|_| args.keep)).await?;
     let steps = demo.tell_story().await;
     let held = steps.iter().all(|step| step.held);
     let keep = args.keep && held;

@@ -1,6 +1,9 @@
 //! The secrets in a gateway's directory.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    time::SystemTime,
+};
 
 use anyhow::{Context, anyhow};
 use gridward_certs::{Identity, Pin};
@@ -13,8 +16,8 @@ pub(crate) const IDENTITY: &str = "identity.key";
 pub(crate) const COOKIES: &str = "cookie.key";
 /// What several nodes know each other by.
 pub(crate) const NODE: &str = "node.key";
-const ADMIN_TOKEN: &str = "admin.token";
-const AUDITOR_TOKEN: &str = "auditor.token";
+pub(crate) const ADMIN_TOKEN: &str = "admin.token";
+pub(crate) const AUDITOR_TOKEN: &str = "auditor.token";
 /// The pins of earlier identities, by which old audit checkpoints still verify.
 pub(crate) const RETIRED_PINS: &str = "retired.pins";
 
@@ -68,6 +71,11 @@ pub(crate) fn rotate_identity(dir: &Path) -> anyhow::Result<Pin> {
     Succession::load(dir)?.extend(dir, &retiring, next.pin())?;
     files::write_private(&path(dir, IDENTITY), next.to_pem().as_bytes())?;
     Ok(next.pin())
+}
+
+/// When the identity key was last replaced, if it ever was.
+pub(crate) fn rotated_at(dir: &Path) -> Option<SystemTime> {
+    path(dir, RETIRED_PINS).metadata().ok()?.modified().ok()
 }
 
 pub(crate) fn cookies(dir: &Path) -> anyhow::Result<Keyring> {

@@ -1,7 +1,7 @@
 //! The frame of every page that the public listener shows to travellers.
 
 use gridward_wire::GridUrl;
-use http::{HeaderValue, StatusCode, header};
+use http::{HeaderValue, StatusCode, Uri, header};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::{Response, reply};
@@ -20,6 +20,19 @@ button{font:inherit;padding:.6rem 1.4rem;border:0;border-radius:.4rem;background
 
 /// No script runs, nothing is fetched, and no other site can frame a button.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'";
+
+/// A field of a form that was sent in the address.
+pub(crate) fn parameter(uri: &Uri, name: &str) -> Option<String> {
+    let mut pairs = form_urlencoded::parse(uri.query()?.as_bytes());
+    pairs.find(|(key, _)| key == name).map(|(_, value)| value.trim().to_owned())
+}
+
+/// The answer to a POST. The browser fetches `location` in its place, so a reload sends nothing again.
+pub(crate) fn see_other(location: &str) -> Response {
+    let mut response = reply::text(StatusCode::SEE_OTHER, "");
+    response.headers_mut().extend(HeaderValue::from_str(location).ok().map(|to| (header::LOCATION, to)));
+    response
+}
 
 /// A page of `grid`'s. Its address is a secret, so it is kept out of caches, referrers and searches.
 pub(crate) fn show(status: StatusCode, grid: &GridUrl, title: &str, content: Markup) -> Response {

@@ -40,14 +40,20 @@ impl Journal {
 
     /// Records that `caller` was refused, with what `about` says of the traveller.
     pub(crate) fn refused(&self, caller: &Caller, refusal: &Refusal, about: Entry) {
-        let outcome = about.trip.map(|_| Outcome::Refused);
-        self.record(caller, refusal.code(), refusal.to_entry(Entry { outcome, ..about }));
+        self.try_refused(caller, refusal, about);
     }
 
-    /// Records something that anyone can cause at will, or counts it under `code`.
-    pub(crate) fn record(&self, caller: &Caller, code: &'static str, entry: Entry) {
+    /// The same, and says whether the refusal got a record or was only counted.
+    pub(crate) fn try_refused(&self, caller: &Caller, refusal: &Refusal, about: Entry) -> bool {
+        let outcome = about.trip.map(|_| Outcome::Refused);
+        self.record(caller, refusal.code(), refusal.to_entry(Entry { outcome, ..about }))
+    }
+
+    /// Records something that anyone can cause at will, or counts it under `code` and gives false.
+    pub(crate) fn record(&self, caller: &Caller, code: &'static str, entry: Entry) -> bool {
         if !self.minute.lock().has_room(caller) {
-            return self.count(code);
+            self.count(code);
+            return false;
         }
         if entry.kind == Kind::Refusal {
             self.metrics.refused(code);
@@ -55,6 +61,7 @@ impl Journal {
         let trip = entry.trip.map(tracing::field::display);
         tracing::info!(trip, caller = %caller.address, code, "{}", entry.reason.as_deref().unwrap_or(""));
         self.store.note(SystemTime::now(), entry);
+        true
     }
 
     /// Counts something that is not worth a record of its own.

@@ -1,57 +1,42 @@
-//! `/consent/<home>/<token>`: where a first-time visitor agrees to the grid's terms.
+//! `/consent/<home>/<token>`: where a visitor agrees to the grid's terms.
 //!
 //! Only a POST consents, because chat programs and mail scanners fetch every link that they see.
 
 use std::time::SystemTime;
 
-use gridward_trust::cookie::Rejection;
+use gridward_trust::{
+    audit::{Entry, Kind},
+    cookie::{CONSENT_TOKEN_CHARS, Rejection},
+};
 use gridward_wire::GridUrl;
-use http::{Method, StatusCode};
+use http::{Method, StatusCode, Uri};
 use maud::html;
 use percent_encoding::percent_decode_str;
+use serde_json::json;
 use uuid::Uuid;
 
 use crate::{
-    datadir::{TERMS_FILE, files},
-    http::{Response, page},
+    datadir::terms::Terms,
+    http::{Caller, Response, page},
     refusal::Refusal,
     store::Change,
-    trip::Travel,
+    trip::{Travel, url_text},
 };
 
 /// `below` is the path after `/consent/`.
-pub(crate) async fn handle(travel: &Travel, method: &Method, below: &str) -> Result<Response, Refusal> {
+pub(crate) async fn handle(
+    travel: &Travel,
+    caller: &Caller,
+    method: &Method,
+    uri: &Uri,
+    below: &str,
+) -> Result<Response, Refusal> {
     let show = |status, title, content| Ok(page::show(status, &travel.config.public_url, title, content));
     let (avatar, home) = match open(travel, below) {
         Ok(visitor) => visitor,
-        Err(rejection) => {
-            travel.journal.count("consent-link");
-            let (status, title) = match rejection {
-                Rejection::Expired => (StatusCode::GONE, "This link has expired"),
-                _ => (StatusCode::NOT_FOUND, "This link is incomplete or out of date"),
-            };
-            return show(
-                status,
-                title,
-                html! { p { "Try the teleport again, and you will get a new one." } },
-            );
-        }
+        Err(rejection) => return Ok(dead_link(travel, below, rejection)),
     };
-    let name = travel.asked.get(&(avatar, home.clone())).unwrap_or_else(|| avatar.to_string());
-    let visitor = html! { b { bdi { (name) } } " of " (home.authority()) };
-
-    let agreed = travel.store.has_consented(avatar, home.clone()).await?;
-    if !agreed && method == Method::POST {
-        travel.store.commit(SystemTime::now(), vec![Change::Consent { avatar, home }]).await?;
-    }
-    if agreed || method == Method::POST {
-        return show(
-            StatusCode::OK,
-            "Welcome",
-            html! { p { (visitor) " has agreed. Please teleport again." } },
-        );
-    }
-    let terms = match terms(travel) {
+    let terms = match Terms::load(&travel.dir) {
         Ok(terms) => terms,
         Err(error) => {
             tracing::error!("cannot show the terms: {error:#}");
@@ -59,26 +44,73 @@ pub(crate) async fn handle(travel: &Travel, method: &Method, below: &str) -> Res
             return show(StatusCode::SERVICE_UNAVAILABLE, "The terms cannot be shown", apology);
         }
     };
+    let name = travel.asked.get(&(avatar, home.clone()));
+    let visitor =
+        html! { b { bdi { (name.clone().unwrap_or(avatar.to_string())) } } " of " (home.authority()) };
+    let welcome =
+        || show(StatusCode::OK, "Welcome", html! { p { (visitor) " has agreed. Please teleport again." } });
+
+    let earlier = travel.store.agreed_terms(avatar, home.clone()).await?;
+    if earlier.as_ref() == Some(&terms.hash) {
+        return welcome();
+    }
+    // The form names the terms that it showed, so nobody agrees to a text that came later.
+    let is_stale = page::parameter(uri, "terms").is_some_and(|shown| shown != terms.hash);
+    if method == Method::POST && !is_stale {
+        let detail =
+            json!({ "terms": Some(&terms.hash).filter(|hash| !hash.is_empty()), "address": caller.address });
+        let entry = Entry {
+            kind: Kind::Consent,
+            avatar: Some(avatar),
+            name,
+            home: url_text(&home),
+            detail,
+            ..Entry::default()
+        };
+        let changes = vec![Change::Consent { avatar, home, terms: terms.hash }, Change::Record(entry)];
+        travel.store.commit(SystemTime::now(), changes).await?;
+        return welcome();
+    }
     let form = html! {
-        p { (visitor) " is about to visit for the first time." }
+        @if is_stale { p role="alert" { b { "The terms have just changed, so you have not agreed yet. Please read them again." } } }
+        p {
+            (visitor) @if earlier.is_some() { " has agreed before, but not to the terms as they now stand." }
+            @else { " is about to visit for the first time." }
+        }
         p {
             "This grid gets your avatar's name, id and appearance, your IP address and your viewer's details. "
             "It keeps a record of each visit and of what you wear in and out."
         }
-        @if let Some(terms) = terms { blockquote { (terms.trim()) } }
-        form method="post" { button { "I agree" } }
+        @if !terms.text.trim().is_empty() { blockquote { (terms.text.trim()) } }
+        form method="post" action={ "?terms=" (terms.hash) } { button { "I agree" } }
         p { small { "If you do not agree, just close this page." } }
     };
-    show(StatusCode::OK, "Before you visit", form)
+    show(if is_stale { StatusCode::CONFLICT } else { StatusCode::OK }, "Before you visit", form)
+}
+
+/// A token does not name its key, so one made under a key that is gone looks like one that was altered.
+fn dead_link(travel: &Travel, below: &str, rejection: Rejection) -> Response {
+    travel.journal.count("consent-link");
+    let is_whole = below.split_once('/').is_some_and(|(_, token)| token.len() == CONSENT_TOKEN_CHARS);
+    let (status, title, why) = match rejection {
+        Rejection::Expired => (StatusCode::GONE, "This link has expired", "A link is good for one day."),
+        _ if is_whole => (
+            StatusCode::NOT_FOUND,
+            "This link no longer works",
+            "This grid has changed its keys since the link was made, or the link was altered.",
+        ),
+        _ => (
+            StatusCode::NOT_FOUND,
+            "This link is incomplete",
+            "It may have been cut short when it was copied.",
+        ),
+    };
+    let content = html! { p { (why) " Try the teleport again, and you will get a new one." } };
+    page::show(status, &travel.config.public_url, title, content)
 }
 
 fn open(travel: &Travel, below: &str) -> Result<(Uuid, GridUrl), Rejection> {
     let (home, token) = below.split_once('/').ok_or(Rejection::Altered)?;
     let home = percent_decode_str(home).decode_utf8_lossy().parse().map_err(|_| Rejection::Altered)?;
     Ok((travel.cookies.load().open_consent_token(token, &home, SystemTime::now())?, home))
-}
-
-fn terms(travel: &Travel) -> anyhow::Result<Option<String>> {
-    let path = travel.dir.join(TERMS_FILE);
-    path.exists().then(|| files::read_text(&path)).transpose()
 }

@@ -84,7 +84,9 @@ impl Public {
             Some(Route::Agent(route)) => Box::pin(agents::create_agent(travel, caller, route, request)).await,
             Some(Route::Trip(below)) => Box::pin(trips::handle(travel, caller, below, request)).await,
             Some(Route::Sim(name)) => Ok(Box::pin(sim::look_up(travel, caller, name, request)).await),
-            Some(Route::Consent(below)) => Box::pin(consent::handle(travel, request.method(), below)).await,
+            Some(Route::Consent(below)) => {
+                Box::pin(consent::handle(travel, caller, request.method(), &uri, below)).await
+            }
             Some(Route::Directory(below)) => {
                 Ok(Box::pin(directory::handle(services, caller, below, request)).await)
             }

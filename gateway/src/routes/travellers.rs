@@ -5,12 +5,12 @@ mod report;
 
 use gridward_wire::{Address, Malformed, text::printable};
 use http::{Method, StatusCode, Uri};
-use maud::html;
+use maud::{Markup, html};
 
 use crate::{
     http::{Caller, Response, page},
     refusal::Refusal,
-    trip::Travel,
+    trip::{Travel, access},
 };
 
 /// `below` is the path after `/travel/`.
@@ -21,10 +21,7 @@ pub(crate) async fn handle(
     uri: &Uri,
     below: &str,
 ) -> Result<Response, Refusal> {
-    let parameter = |name: &str| {
-        let mut pairs = form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
-        pairs.find(|(key, _)| key == name).map(|(_, value)| value.trim().to_owned()).unwrap_or_default()
-    };
+    let parameter = |name| page::parameter(uri, name).unwrap_or_default();
     if below.is_empty() {
         return Ok(link_page(travel, &parameter("address")));
     }
@@ -47,6 +44,7 @@ fn link_page(travel: &Travel, typed: &str) -> Response {
             Some(Err(cause)) => blockquote role="alert" { "No link can be made: " (printable(&cause.to_string())) "." },
             Some(Ok(address)) => {
                 h2 { "Your link" }
+                (reading(travel, address))
                 p { a #hop href=(address.hop()) { (address.hop()) } }
                 p { "Or search your viewer's map for " code { (printable(&address.search())) } }
             }
@@ -54,4 +52,25 @@ fn link_page(travel: &Travel, typed: &str) -> Response {
     };
     let status = if matches!(made, Some(Err(_))) { StatusCode::BAD_REQUEST } else { StatusCode::OK };
     page::show(status, &travel.config.public_url, "Travel to another grid", content)
+}
+
+/// What the address was taken to mean. The policy's own words stay out: they may hold a private nickname.
+fn reading(travel: &Travel, Address { grid, region, position }: &Address) -> Markup {
+    let is_ours = travel.config.is_us(grid);
+    let is_blocked = |region| !is_ours && access::may_go_out(travel, None, grid, region).is_err();
+    html! {
+        p #reading {
+            "It leads to "
+            @if let Some(region) = region { "the region " b { bdi { (printable(region)) } } } @else { "the default region" }
+            " on the grid " b { (grid.host()) } ", port " (grid.port())
+            @if let Some([x, y, z]) = position { ", at " (x) ", " (y) ", " (z) }
+            "." @if is_ours { " That is this grid." }
+        }
+        @if is_blocked(region.as_deref().unwrap_or("")) {
+            blockquote #blocked role="alert" {
+                "This grid blocks travel to that " @if is_blocked("") { "grid" } @else { "region" }
+                ", so expect a teleport from here to be refused."
+            }
+        }
+    }
 }

@@ -29,6 +29,7 @@ use crate::{
         driver::{Event, Source},
         offer::trip_path,
         payload::PackedAvatar,
+        refused,
         table::Trip,
         url_text,
     },
@@ -129,7 +130,8 @@ async fn query_access(
     };
     // A refusal gets a trip id of its own, so that a replay cannot rewrite a real trip's story.
     let about = Entry { trip: Some(Uuid::new_v4()), avatar: Some(avatar), ..unbound(travel, claims.ok()) };
-    travel.journal.refused(caller, &refusal, about);
+    let home = about.home.clone().or(home.as_ref().and_then(url_text));
+    refused::by_id(travel, caller, &refusal, Entry { home, ..about });
     Ok(agents::answer(Err(refusal)))
 }
 

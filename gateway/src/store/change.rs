@@ -8,8 +8,8 @@ use gridward_wire::GridUrl;
 use uuid::Uuid;
 
 use super::{
-    Store, StoreError, directory, directory::Field, log::Log, logins, logins::hashed, quarantine,
-    sql::Transaction, travellers,
+    Store, StoreError, directory, directory::Field, erase::marks, log::Log, logins, logins::hashed,
+    quarantine, sql::Transaction, travellers,
 };
 
 /// One part of a commit. It has no `Debug`, because session ids are login secrets.
@@ -38,8 +38,8 @@ pub(crate) enum Change {
     WrittenOutside { avatar: Uuid, item: Uuid },
     /// A traveller's own choice to have every trip vetted.
     AlwaysVet { avatar: Uuid, on: bool },
-    /// A visitor has accepted the grid's terms.
-    Consent { avatar: Uuid, home: GridUrl },
+    /// A visitor has accepted the terms with this hash, which is empty if the grid has none of its own.
+    Consent { avatar: Uuid, home: GridUrl, terms: String },
     /// Lists someone as having entered a region. A visitor comes with avatar, name and home.
     Arrive { session: Uuid, visitor: Option<(Uuid, String, GridUrl)>, region: String },
     /// A sign of life. It gives a resident who has no entry in the directory a new one.
@@ -50,6 +50,12 @@ pub(crate) enum Change {
     Leave { session: Uuid },
     /// Forgets all of an avatar's logins and directory entries.
     Kick { avatar: Uuid },
+}
+
+impl Change {
+    pub(super) fn recorded_trip(&self) -> Option<Uuid> {
+        if let Self::Record(entry) = self { entry.trip } else { None }
+    }
 }
 
 impl Store {
@@ -78,11 +84,11 @@ pub(super) fn apply(
     at: Timestamp,
     changes: &mut [Change],
 ) -> Result<(), StoreError> {
-    let recorded_trip = changes.iter().find_map(|change| match change {
-        Change::Record(entry) => entry.trip,
-        _ => None,
-    });
-    changes.iter_mut().try_for_each(|change| match change {
+    let recorded_trip = changes.iter().find_map(Change::recorded_trip);
+    let is_erased = marks::cover(db, changes)?;
+    // An erased trip leaves nothing but what guards others: a spent cookie, and a distrusted item.
+    let guards = |change: &Change| matches!(change, Change::Spend { .. } | Change::WrittenOutside { .. });
+    changes.iter_mut().filter(|change| !is_erased || guards(change)).try_for_each(|change| match change {
         Change::Record(entry) => log.append(at, entry),
         Change::Spend { trip, expires } => spend(db, *trip, (*expires).into()),
         Change::Login { session, avatar, name } => {
@@ -109,7 +115,7 @@ pub(super) fn apply(
         }
         Change::WrittenOutside { avatar, item } => travellers::mark_written(db, *avatar, *item),
         Change::AlwaysVet { avatar, on } => travellers::set_always_vet(db, *avatar, *on),
-        Change::Consent { avatar, home } => travellers::consent(db, at, *avatar, home),
+        Change::Consent { avatar, home, terms } => travellers::consent(db, at, *avatar, home, terms),
         Change::Arrive { session, visitor, region } => {
             directory::arrive(db, at, hashed(*session), visitor.as_ref(), region)
         }

@@ -1,12 +1,14 @@
 //! Erasure: removes all that is kept about one avatar.
 
+pub(super) mod marks;
+
 use std::{collections::BTreeSet, time::SystemTime};
 
 use gridward_trust::audit::{Entry, Kind, Timestamp};
 use serde::Serialize;
 use uuid::Uuid;
 
-use super::{Store, StoreError, removal, removal::Plan, scrub, sql::Transaction};
+use super::{Store, StoreError, log, log::Log, removal, removal::Plan, scrub, sql::Transaction};
 
 /// The tables with an `avatar` column, each with a column that tells one avatar's rows apart.
 const TABLES: &[(&str, &str)] = &[
@@ -89,8 +91,10 @@ impl Store {
             erased.trips += trips.len();
             // Before the records, since a second run finds the trips only through them.
             erased.other += self.in_steps(trips, delete_snapshot).await?;
-            erased.records += self.in_steps(items, move |db, item| remove(db, &mut plan, item)).await?;
+            erased.records +=
+                self.in_steps(items, move |db, item| remove(db, &mut plan, now, avatar, item)).await?;
         }
+        self.in_steps(vec![avatar], move |db, avatar| marks::mark_logins(db, now, avatar)).await?;
         for &table in TABLES {
             erased.other += self.delete_in_steps(table, "avatar = ?1", avatar, |_| Ok(())).await?;
         }
@@ -154,12 +158,27 @@ fn check(db: &Transaction, mut plan: Plan, items: Vec<Item>) -> Result<(Plan, Ve
     Ok((plan, left))
 }
 
-fn remove(db: &Transaction, plan: &mut Plan, item: Item) -> Result<usize, StoreError> {
+fn remove(
+    db: &Transaction,
+    plan: &mut Plan,
+    now: Timestamp,
+    avatar: Uuid,
+    item: Item,
+) -> Result<usize, StoreError> {
     plan.sign(db)?;
     match item {
-        Item::Trip(id) => plan.remove_trip(db, id, i64::MIN),
-        Item::Record(seq) => removal::empty(db, seq),
+        Item::Trip(id) => marks::mark_trip(db, now, id).and_then(|_| plan.remove_trip(db, id, i64::MIN)),
+        Item::Record(seq) => copy_the_rest(db, now, avatar, seq).and_then(|()| removal::empty(db, seq)),
     }
+}
+
+/// A record cannot be edited. So a list of changes that names the avatar, such as an imported ban
+/// list, is written again without those lines. One that was tampered with gets no such copy.
+fn copy_the_rest(db: &Transaction, now: Timestamp, avatar: Uuid, seq: i64) -> Result<(), StoreError> {
+    let sql = format!("{} WHERE seq = ? AND trip IS NULL", log::SELECT_RECORDS);
+    let record = db.first(&sql, [seq], |row| Ok(log::read_record(row).ok()))?.flatten();
+    let copy = record.and_then(|record| record.entry()?.without(avatar, (record.seq, record.at)));
+    copy.map_or(Ok(()), |mut copy| Log::open(db)?.append(now, &mut copy))
 }
 
 fn delete_snapshot(db: &Transaction, trip: Uuid) -> Result<usize, StoreError> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use gridward_trust::audit::{Timestamp, Trip};
 
 use super::{
-    Event, Held, Store, StoreError, log, quarantine,
+    Event, Store, StoreError, log,
     sql::{Row, Transaction},
     trips,
 };
@@ -25,11 +25,13 @@ pub(crate) struct Period {
     pub(crate) suspicious: u32,
 }
 
-/// The trips between our grid and one other.
+/// The trips between our grid and one other that passed through the same grids.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Traffic {
     /// As `host:port`.
     pub(crate) grid: String,
+    /// URLs, for a journey through several.
+    pub(crate) visited: Vec<String>,
     pub(crate) counts: Period,
 }
 
@@ -57,23 +59,20 @@ impl Store {
     /// Each far grid's trips since `since`: those with most crossings first, since anyone can be refused.
     pub(crate) async fn traffic(&self, since: Timestamp) -> Result<Vec<Traffic>, StoreError> {
         let sql = format!(
-"SELECT {COUNTS}, grid FROM (
-                 SELECT outcome, verdict,
+            "SELECT {COUNTS}, grid, visited FROM (
+                 SELECT outcome, verdict, visited,
                      coalesce(CASE direction WHEN 'departure' THEN target_key ELSE origin_key END, home_key) AS grid
                  FROM trips WHERE began >= ? ORDER BY began DESC, number DESC LIMIT ?
              ) AS latest WHERE grid IS NOT NULL
-             GROUP BY grid ORDER BY count(*) FILTER (WHERE outcome != 'refused') DESC, 1 DESC, grid");
-        let read_row = |row: &Row| Ok(Traffic { counts: read_period(row)?, grid: row.get(4)? });
+             GROUP BY grid, visited ORDER BY count(*) FILTER (WHERE outcome != 'refused') DESC, 1 DESC, grid");
+        let read_row = |row: &Row| {
+            Ok(Traffic {
+                counts: read_period(row)?,
+                grid: row.get(4)?,
+                visited: trips::read_visited(row, 5)?,
+            })
+        };
         self.report(move |db| db.all(&sql, (since, MAX_COUNTED_TRIPS), read_row)).await
-    }
-
-    /// The latest objects in quarantine that have not been released.
-    pub(crate) async fn waiting(&self, limit: u32) -> Result<Vec<Held>, StoreError> {
-        let columns = quarantine::HELD_COLUMNS;
-        let sql = format!(
-            "SELECT {columns} FROM quarantine WHERE released IS NULL AND reason != ? ORDER BY number DESC LIMIT ?"
-        );
-        self.report(move |db| db.all(&sql, (quarantine::HELD_ASSET, limit), quarantine::read_held)).await
     }
 
     /// Records that belong to no trip, newest first, and the `before` that goes on from them.

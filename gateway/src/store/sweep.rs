@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use gridward_trust::audit::{Entry, Kind, Outcome, Timestamp};
 use uuid::Uuid;
 
-use super::{Store, StoreError, log::Log, scrub, sql::Transaction, steps::MAX_FOUND};
+use super::{Store, StoreError, erase::marks, log::Log, scrub, sql::Transaction, steps::MAX_FOUND};
 use crate::datadir::config::Retention;
 
 const DAY: Duration = Duration::from_hours(24);
@@ -34,15 +34,13 @@ impl Store {
             move |db: &Transaction| db.all(&open, (now.minus(ABANDONED_AFTER), MAX_FOUND), |row| row.get(0));
         self.in_steps(self.report(find).await?, move |db, trip| close_abandoned(db, now, trip)).await?;
 
-        // A spent cookie names no one, so it needs no scrub.
+        // Spent cookies and the marks of erasures name no one, so they need no scrub.
         self.delete_in_steps(("spent", "trip"), "expires < ?1", believed.minus(SPENT_GRACE), |_| Ok(()))
             .await?;
-        for (table, condition, cutoff) in [
-            (("logins", "session"), "seen < ?1", logins),
-            (("quarantine", "number"), "coalesce(released, held) < ?1", objects),
-        ] {
-            self.delete_in_steps(table, condition, cutoff, scrub::after_expiry).await?;
-        }
+        self.delete_in_steps(("erased", "key"), "at < ?1", believed.minus(marks::LIFETIME), |_| Ok(()))
+            .await?;
+        self.delete_in_steps(("logins", "session"), "seen < ?1", logins, scrub::after_expiry).await?;
+        self.expire_held(now, objects).await?;
         if retention.keep_days > 0 {
             self.retire(now, records).await?;
         }

@@ -59,9 +59,14 @@ impl Store {
         self.0.lookups.glance(move |db| db.exists(sql, [avatar])).await
     }
 
-    pub(crate) async fn has_consented(&self, avatar: Uuid, home: GridUrl) -> Result<bool, StoreError> {
-        let sql = "SELECT 1 FROM consents WHERE avatar = ? AND home = ?";
-        self.0.lookups.read(move |db| db.exists(sql, (avatar, home.authority()))).await
+    /// The hash of the terms that this visitor last agreed to, as [`super::Change::Consent`] gave it.
+    pub(crate) async fn agreed_terms(
+        &self,
+        avatar: Uuid,
+        home: GridUrl,
+    ) -> Result<Option<String>, StoreError> {
+        let sql = "SELECT terms FROM consents WHERE avatar = ? AND home = ?";
+        self.0.lookups.read(move |db| db.first(sql, (avatar, home.authority()), |row| row.get(0))).await
     }
 }
 
@@ -89,9 +94,11 @@ pub(super) fn consent(
     at: Timestamp,
     avatar: Uuid,
     home: &GridUrl,
+    terms: &str,
 ) -> Result<(), StoreError> {
-    let sql = "INSERT INTO consents (avatar, home, given) VALUES (?, ?, ?) ON CONFLICT DO NOTHING";
-    db.execute(sql, (avatar, home.authority(), at))?;
+    let sql = "INSERT INTO consents (avatar, home, given, terms) VALUES (?1, ?2, ?3, ?4)
+               ON CONFLICT (avatar, home) DO UPDATE SET given = ?3, terms = ?4";
+    db.execute(sql, (avatar, home.authority(), at, terms))?;
     let excess = db.one("SELECT count(*) FROM consents", (), |row| row.get::<i64>(0))? - MAX_CONSENTS;
     if excess > 0 {
         let trim = "DELETE FROM consents WHERE (avatar, home) IN

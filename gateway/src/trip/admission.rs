@@ -17,8 +17,8 @@ use tokio::sync::mpsc;
 use uuid::Uuid;
 
 use super::{
-    Travel, admitted::Admitted, consent, diagnosis, driver, driver::Event, identity, record, table::Trip,
-    url_text,
+    Travel, admitted::Admitted, consent, diagnosis, driver, driver::Event, identity, record, refused,
+    table::Trip, url_text,
 };
 use crate::{
     cluster::messages::TripMessage,
@@ -50,9 +50,12 @@ pub(super) async fn run(
     let admitting = Box::pin(async {
         let about = about(&travel, &trip, &circuit);
         // Under an id of its own: the cookie is not spent, and may yet carry a real trip.
-        admit(&travel, &caller, route, circuit, &trip).await.inspect_err(|refusal| {
-            travel.journal.refused(&caller, refusal, Entry { trip: Some(Uuid::new_v4()), ..about });
-        })
+        let about = Entry { trip: Some(Uuid::new_v4()), ..about };
+        let admitted = admit(&travel, &caller, route, circuit, &trip).await;
+        if let Err(refusal) = &admitted {
+            refused::by_login(&travel, &caller, refusal, trip.login.session, about).await;
+        }
+        admitted
     });
     match admitting.await {
         Ok((admitted, hop, recorded)) => {
@@ -202,7 +205,7 @@ pub(super) async fn decide(
     if !decision.as_ref().is_err_and(|denial| denial.needs_consent()) {
         return Ok(decision?);
     }
-    crossing.consented = travel.store.has_consented(avatar, circuit.home().clone()).await?;
+    crossing.consented = consent::is_given(travel, avatar, circuit.home()).await?;
     match policy.decide(&crossing, SystemTime::now()) {
         Err(denial) if denial.needs_consent() => {
             let config = &travel.config;
@@ -309,10 +312,10 @@ fn changes(admitted: &Admitted, caller: &Caller, circuit: &CircuitData) -> Vec<C
     }
     let mut entry = record::admission(about(travel, trip, circuit), admission);
     // Where a resident comes from is what we noted, and not what the caller claims.
-    if let Some(grid) = resident.as_ref().and_then(|login| login.abroad_at.as_ref())
+    if let Some(Login { abroad_at: Some(grid), visited, .. }) = resident
         && claims.direction == Direction::Homecoming
     {
-        entry.from = url_text(grid);
+        (entry.from, entry.visited) = (url_text(grid), record::journey(visited));
     }
     let mut changes = vec![
         Change::Spend { trip: claims.trip, expires: claims.expires },

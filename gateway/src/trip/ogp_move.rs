@@ -77,11 +77,13 @@ impl<'a> OgpMove<'a> {
     ) -> Result<Self, Refusal> {
         let (trip, login) = (Uuid::new_v4(), circuit.login());
         let direction = if far.is_some() { Direction::Departure } else { Direction::Homecoming };
+        let known = travel.store.login(login.session).await?.ok_or(Refusal::UnknownLogin)?;
         let about = Entry {
+            visited: record::journey(&known.visited),
             from: url_text(from.as_ref().unwrap_or(&travel.config.public_url)),
             ..record::describe(&travel.config.public_url, direction, circuit, far.as_ref())
         };
-        let noted_at = travel.store.login(login.session).await?.ok_or(Refusal::UnknownLogin)?.abroad_at;
+        let noted_at = known.abroad_at;
         if let Some(grid) = &far {
             let (session, about) = (login.session, Entry { trip: Some(trip), ..about.clone() });
             let admission = admission::decide(travel, caller, circuit, Some(grid), None, true).await;

@@ -33,6 +33,12 @@ pub(super) fn describe(
     }
 }
 
+/// For [`Entry::visited`]. The avatar is compared only with what left home, so a change may come from
+/// any of these grids.
+pub(super) fn journey(visited: &[GridUrl]) -> Vec<String> {
+    visited.iter().filter(|_| visited.len() > 1).map(GridUrl::to_string).collect()
+}
+
 /// Notes in a departure's first record which of our simulators it is from, so that an operator can
 /// find one that lacks the hook.
 pub(super) fn name_simulator(detail: &mut Value, caller: &Caller, circuit: &CircuitData) {

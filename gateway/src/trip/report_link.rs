@@ -27,7 +27,10 @@ fn token(travel: &Travel, trip: Uuid) -> Option<String> {
     Some(URL_SAFE_NO_PAD.encode([trip.as_bytes(), tag.as_ref().get(..TAG_BYTES)?].concat()))
 }
 
-pub(crate) fn open(travel: &Travel, shown: &str) -> Option<Uuid> {
-    let trip = Uuid::from_bytes(*URL_SAFE_NO_PAD.decode(shown).ok()?.first_chunk()?);
-    bool::from(token(travel, trip)?.as_bytes().ct_eq(shown.as_bytes())).then_some(trip)
+/// The trip that a whole token names, and whether the present key made the token.
+pub(crate) fn open(travel: &Travel, shown: &str) -> Option<(Uuid, bool)> {
+    let bytes = URL_SAFE_NO_PAD.decode(shown).ok()?;
+    let (trip, _) = bytes.split_first_chunk().filter(|(_, tag)| tag.len() == TAG_BYTES)?;
+    let trip = Uuid::from_bytes(*trip);
+    Some((trip, token(travel, trip)?.as_bytes().ct_eq(shown.as_bytes()).into()))
 }

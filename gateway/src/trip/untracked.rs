@@ -12,7 +12,7 @@ use gridward_wire::{GridUrl, agent::CircuitData, xmlrpc::Struct};
 use serde_json::json;
 use uuid::Uuid;
 
-use super::{Travel, admission, diagnosis, identity, record, url_text};
+use super::{Travel, admission, diagnosis, identity, record, refused, url_text};
 use crate::{cluster::messages::TripMessage, http::Caller, refusal::Refusal};
 
 /// A `/homeagent/` call for `grid`.
@@ -27,8 +27,12 @@ pub(super) async fn send_off(
     let launch = tokio::spawn(async move {
         let about = record::describe(&travel.config.public_url, Direction::Departure, &circuit, Some(&grid));
         let about = Entry { trip: Some(Uuid::new_v4()), ..about };
+        let session = circuit.login().session;
         let launched = launch(&travel, &caller, grid, circuit, about.clone()).await;
-        launched.inspect_err(|refusal| travel.journal.refused(&caller, refusal, about))
+        if let Err(refusal) = &launched {
+            refused::by_login(&travel, &caller, refusal, session, about).await;
+        }
+        launched
     });
     launch.await.unwrap_or(Err(Refusal::ShuttingDown))
 }

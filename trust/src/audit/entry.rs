@@ -10,12 +10,13 @@ use serde::{
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::export::json_line;
+use super::{Timestamp, export::json_line};
 
 /// Longer than any name, URL or reason that a person reads.
 const MAX_FIELD_BYTES: usize = 2048;
 /// Room for ten thousand findings.
 pub(super) const MAX_DETAIL_BYTES: usize = 4 << 20;
+const ERASED_LINE: &str = "(a line about someone who was erased)";
 
 /// One thing that happened. Fill it with struct-update syntax.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -41,6 +42,9 @@ pub struct Entry {
     /// The grid left.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub from: Option<String>,
+    /// Every grid that a resident has been on since leaving home, if there were several.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub visited: Vec<String>,
     /// The grid entered.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub to: Option<String>,
@@ -93,6 +97,8 @@ pub enum Kind {
     InventoryWrite,
     /// Another grid stored an asset.
     AssetWrite,
+    /// A visitor agreed to the grid's terms; the detail has their hash.
+    Consent,
     /// The policy changed.
     PolicyChange,
     /// Anonymous refusals; the detail counts them.
@@ -140,6 +146,21 @@ pub enum Outcome {
 }
 
 impl Entry {
+    /// A copy of a list of changes, without the lines that name `avatar`. `first` says which record
+    /// it stands in for. `None` if this is no such list, or names the avatar elsewhere too.
+    pub fn without(mut self, avatar: Uuid, first: (u64, Timestamp)) -> Option<Self> {
+        let id = avatar.to_string();
+        let is_named_in = |text: String| text.to_ascii_lowercase().contains(&id);
+        let detail = self.detail.as_object_mut()?;
+        for line in detail.get_mut("changes")?.as_array_mut()? {
+            if is_named_in(line.to_string()) {
+                *line = ERASED_LINE.into();
+            }
+        }
+        detail.entry("copy_of").or_insert(json!({ "seq": first.0, "at": first.1 }));
+        (!is_named_in(json_line(&self))).then_some(self)
+    }
+
     /// Cuts the entry down to its bounds and gives the text that the chain will cover.
     ///
     /// It is cut rather than refused because other grids choose much of it, and must not be able to

@@ -8,8 +8,11 @@ use serde_json::value::RawValue;
 
 use super::{Checkpoint, Content, Entry, Record, Timestamp, Trip};
 
+/// Starts a CSV file. Without it, Excel reads UTF-8 in the machine's own code page.
+pub const BYTE_ORDER_MARK: &str = "\u{feff}";
+
 /// The heading over [`trip_cells`].
-pub const TRIP_COLUMNS: [&str; 15] = [
+pub const TRIP_COLUMNS: [&str; 16] = [
     "id",
     "began",
     "updated",
@@ -25,10 +28,11 @@ pub const TRIP_COLUMNS: [&str; 15] = [
     "rule",
     "code",
     "reason",
+    "visited",
 ];
 
 /// The heading over [`entry_cells`].
-pub const ENTRY_COLUMNS: [&str; 17] = [
+pub const ENTRY_COLUMNS: [&str; 18] = [
     "seq",
     "at",
     "kind",
@@ -46,6 +50,7 @@ pub const ENTRY_COLUMNS: [&str; 17] = [
     "code",
     "reason",
     "detail",
+    "visited",
 ];
 
 /// One line of an exported log, in JSON. Checkpoints come first, so that a file cut short shows it.
@@ -131,7 +136,7 @@ pub fn json_line(value: &impl Serialize) -> String {
 }
 
 /// A trip as a row of CSV cells.
-pub fn trip_cells(trip: &Trip) -> [String; 15] {
+pub fn trip_cells(trip: &Trip) -> [String; 16] {
     [
         trip.id.to_string(),
         trip.began.to_string(),
@@ -148,11 +153,12 @@ pub fn trip_cells(trip: &Trip) -> [String; 15] {
         cell(&trip.rule),
         cell(&trip.code),
         cell(&trip.reason),
+        defuse(&trip.visited.join(" ")),
     ]
 }
 
 /// An entry as a row of CSV cells.
-pub fn entry_cells(seq: u64, at: Timestamp, entry: &Entry) -> [String; 17] {
+pub fn entry_cells(seq: u64, at: Timestamp, entry: &Entry) -> [String; 18] {
     [
         seq.to_string(),
         at.to_string(),
@@ -171,6 +177,7 @@ pub fn entry_cells(seq: u64, at: Timestamp, entry: &Entry) -> [String; 17] {
         cell(&entry.code),
         cell(&entry.reason),
         if entry.detail.is_null() { String::new() } else { defuse(&json_line(&entry.detail)) },
+        defuse(&entry.visited.join(" ")),
     ]
 }
 

@@ -26,12 +26,19 @@ pub struct Trip {
     pub rule: Option<String>,
     pub code: Option<String>,
     pub reason: Option<String>,
+    pub visited: Vec<String>,
 }
 
 impl Trip {
     /// An open trip of which nothing is known yet.
     pub fn new(id: Uuid, began: Timestamp) -> Self {
         Self { id, began, updated: began, ..Self::default() }
+    }
+
+    /// The grid at the other end.
+    pub fn far_grid(&self) -> Option<&str> {
+        let far = if self.direction == Some(Direction::Departure) { &self.to } else { &self.from };
+        far.as_deref().or(self.home.as_deref())
     }
 
     /// Takes in the trip's next entry: each field that the entry fills replaces the one before.
@@ -41,6 +48,9 @@ impl Trip {
         self.avatar = entry.avatar.or(self.avatar);
         self.direction = entry.direction.or(self.direction);
         self.outcome = entry.outcome.or(implied).unwrap_or(self.outcome);
+        if !entry.visited.is_empty() {
+            self.visited.clone_from(&entry.visited);
+        }
         for (field, later) in [
             (&mut self.name, &entry.name),
             (&mut self.home, &entry.home),

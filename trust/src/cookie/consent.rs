@@ -16,6 +16,8 @@ const LABEL: &[u8] = b"gridward consent 1";
 /// Long enough to come back to after reading.
 const LIFETIME: Duration = Duration::from_secs(24 * 3600);
 const TAG_BYTES: usize = 10;
+/// The length of every consent token.
+pub const CONSENT_TOKEN_CHARS: usize = 40;
 
 impl Keyring {
     /// A token with which this visitor can consent for a day, fit for a URL's path.
@@ -61,7 +63,7 @@ mod tests {
         let (keys, avatar, now) = (Keyring::new([1; 32]), Uuid::from_u128(7), SystemTime::UNIX_EPOCH);
         let [home, other] = ["a.example:8002", "b.example:8002"].map(|url| url.parse().unwrap());
         let token = keys.consent_token(avatar, &home, now);
-        assert_eq!(token.len(), 40);
+        assert_eq!(token.len(), CONSENT_TOKEN_CHARS);
         assert_eq!(keys.rotated([2; 32]).open_consent_token(&token, &home, now + LIFETIME / 2), Ok(avatar));
         assert_eq!(keys.open_consent_token(&token, &home, now + LIFETIME), Err(Rejection::Expired));
         assert_eq!(keys.open_consent_token(&token, &other, now), Err(Rejection::Altered));

@@ -1,23 +1,67 @@
 // @ts-check
-// Every page works without this. It keeps the overview's trips current, and reads a chosen file.
+// Every page works without this. It keeps the overview current, and reads a chosen file.
 
 const POLL_MS = 2000;
+const PATIENCE_MS = 10_000;
+/** The figures are fetched when the trips change, and otherwise this often. */
+const FIGURES_MS = 30_000;
+const MIN_FIGURES_MS = 5000;
+
+/** @param {string} url */
+async function read(url) {
+  const reply = await fetch(url, { signal: AbortSignal.timeout(PATIENCE_MS) });
+  if (reply.status === 401) {
+    // The sign-in page says that the session has ended, and leads back here.
+    location.reload();
+  }
+  if (!reply.ok) {
+    throw new Error(reply.statusText);
+  }
+  return new DOMParser().parseFromString(await reply.text(), "text/html");
+}
+
+/**
+ * @param {Element} part
+ * @param {Element | null} fresh
+ */
+function renew(part, fresh) {
+  // Replacing what has the focus would throw a keyboard user out of it.
+  if (fresh && fresh.innerHTML !== part.innerHTML && !part.contains(document.activeElement)) {
+    part.replaceChildren(...fresh.childNodes);
+  }
+}
 
 /**
  * @param {HTMLElement} panel
- * @param {string} shown The markup that the panel was last given.
+ * @param {HTMLElement} warning
  */
-async function refresh(panel, shown) {
-  // Replacing what has the focus would throw a keyboard user out of the list.
-  if (!document.hidden && !panel.contains(document.activeElement)) {
-    const reply = await fetch("/live").catch(() => null);
-    const markup = reply?.ok ? await reply.text().catch(() => null) : null;
-    document.getElementById("stale")?.toggleAttribute("hidden", markup !== null);
-    if (markup !== null && markup !== shown) {
-      panel.innerHTML = shown = markup;
+async function follow(panel, warning) {
+  let [heard, figured, figuredFor] = [Date.now(), Date.now(), panel.innerHTML];
+  for (;;) {
+    await new Promise((wake) => setTimeout(wake, POLL_MS));
+    if (document.hidden) {
+      continue;
     }
+    try {
+      const trips = (await read("/live")).body;
+      const markup = trips.innerHTML;
+      renew(panel, trips);
+      if (!warning.hidden || Date.now() - figured > (markup === figuredFor ? FIGURES_MS : MIN_FIGURES_MS)) {
+        const page = await read(location.href);
+        for (const part of document.querySelectorAll("[data-current]")) {
+          renew(part, page.getElementById(part.id));
+        }
+        [figured, figuredFor] = [Date.now(), markup];
+      }
+      heard = Date.now();
+      warning.hidden = true;
+    } catch {
+      const since = new Date(heard).toISOString().slice(11, 19);
+      warning.textContent = `The gateway has not answered since ${since} UTC. This page is out of date.`;
+      warning.hidden = false;
+    }
+    document.body.classList.toggle("outdated", !warning.hidden);
   }
-  setTimeout(refresh, POLL_MS, panel, shown);
 }
 
 /** @param {HTMLInputElement} picker */
@@ -37,8 +81,9 @@ function load(picker) {
 }
 
 const live = document.getElementById("live");
-if (live) {
-  setTimeout(refresh, POLL_MS, live, "");
+const stale = document.getElementById("stale");
+if (live && stale) {
+  void follow(live, stale);
 }
 const picker = document.getElementById("file");
 if (picker instanceof HTMLInputElement) {

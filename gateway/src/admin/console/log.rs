@@ -3,25 +3,20 @@
 use axum::extract::Query;
 use gridward_trust::audit::{Entry, Kind};
 use maud::{Markup, html};
-use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
     Page, User, frame,
-    parts::{ago, badge, empty, heading, said},
+    parts::{ago, badge, empty, heading, moment, said},
 };
+use crate::admin::forms::Older;
 
 const PAGE: usize = 50;
 
-#[derive(Deserialize)]
-pub(super) struct View {
-    before: Option<i64>,
-}
-
-pub(super) async fn page(user: User, Query(View { before }): Query<View>) -> Page {
+pub(super) async fn page(user: User, Query(Older { before }): Query<Older>) -> Page {
     let (events, next) = user.admin.store.notes(before, PAGE).await?;
     let content = html! {
-        (heading("Log", "What is on record apart from trips: changes, sign-ins, and refusals that began no trip."))
+        (heading("Log", "What is on record apart from trips: changes, sign-ins, agreements to the terms, and refusals that began no trip."))
         section.card.flush aria-label="Records" {
             @if events.is_empty() { (empty("Nothing here", "Every change made in this console is listed on this page.")) } @else {
                 table.rows.log {
@@ -56,6 +51,7 @@ pub(crate) fn describe(entry: &Entry) -> Markup {
         (_, Some(reason), _) => reason.clone(),
         (_, _, Some(code)) => code.replace('-', " "),
         (Kind::PolicyChange, ..) => "The policy was loaded".into(),
+        (Kind::Consent, ..) => "A visitor agreed to the terms".into(),
         (Kind::Flood, ..) => "Refusals that were only counted".into(),
         (Kind::Erasure, ..) => "One person's records were erased".into(),
         (Kind::Retention, ..) => "Old records were removed".into(),
@@ -64,12 +60,17 @@ pub(crate) fn describe(entry: &Entry) -> Markup {
     let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
     let is_removal = matches!(entry.kind, Kind::Erasure | Kind::Retention);
     let details = entry.detail.as_object().filter(|_| !is_removal).into_iter().flatten();
-    let details =
-        details.filter(|(key, _)| *key != "changes").map(|(key, value)| format!("{key}: {}", plain(value)));
-    let about = Vec::from_iter([&entry.name, &entry.from].into_iter().flatten().cloned().chain(details));
+    let details = details
+        .filter(|(key, value)| !["changes", "copy_of"].contains(&key.as_str()) && !value.is_null())
+        .map(|(key, value)| format!("{key}: {}", plain(value)));
+    let who = entry.name.clone().or(entry.avatar.map(String::from));
+    let about =
+        Vec::from_iter([who, entry.from.clone().or(entry.home.clone())].into_iter().flatten().chain(details));
+    let first_written = entry.detail.pointer("/copy_of/at").and_then(|at| at.as_str()?.parse().ok());
     html! {
         div.sentence { (gridward_wire::text::printable(&title)) }
         @for change in entry.detail.get("changes").and_then(Value::as_array).into_iter().flatten() { small { (said(&plain(change))) } }
         @if !about.is_empty() { small { (said(&about.join(" · "))) } }
+        @if let Some(at) = first_written { small { "This happened on " (moment(at)) ". The record was written again for an erasure." } }
     }
 }

@@ -1,6 +1,10 @@
 //! The first page: how things stand, and what needs attention.
 
-use std::time::{Duration, SystemTime};
+use std::{
+    cmp::Reverse,
+    collections::HashMap,
+    time::{Duration, SystemTime},
+};
 
 use axum::extract::Query;
 use gridward_trust::{
@@ -19,8 +23,8 @@ use super::{
     parts::{ago, badge, count, empty, link, said},
 };
 use crate::{
-    ops::{replay, status},
-    store::{Held, Period, Traffic, TripFilter},
+    ops::{replay, status, trips::distinct},
+    store::{Period, Traffic, TripFilter, Waiting},
 };
 
 const LATEST_TRIPS: usize = 6;
@@ -58,9 +62,10 @@ pub(super) async fn page(user: User, Query(View { span }): Query<View>) -> Page 
         admin.store.periods(since, each, bars as usize),
         admin.store.traffic(since)
     );
-    let (periods, mut traffic, policy) = (periods?, traffic?, admin.policy.load_full());
-    traffic.retain(|far| far.grid.parse().is_ok_and(|url| !admin.config.is_us(&url)));
-    let waiting = admin.store.waiting(MAX_ITEMS as u32).await?;
+    let (periods, policy) = (periods?, admin.policy.load_full());
+    let mut traffic = by_grid(&policy, traffic?);
+    traffic.retain(|(grid, _)| !admin.config.is_us(grid));
+    let waiting = admin.store.waiting(false, None, MAX_ITEMS as u32).await?;
     let attention = attention(&policy, &status, &waiting, &traffic, since);
     let sum = |part: fn(&Period) -> u32| periods.iter().map(part).sum::<u32>();
     let trips = |key, value| link("/trips", &[(key, value), ("since", &since.to_string())]);
@@ -69,7 +74,7 @@ pub(super) async fn page(user: User, Query(View { span }): Query<View>) -> Page 
         header.title {
             div {
                 h1 { "Overview" }
-                p {
+                p #health data-current {
                     @if status.problems.is_empty() { (badge("good", "healthy")) } @else { (badge("bad", "unwell")) }
                     " Gridward " (status.version) " in front of " (status.public_url.authority()) ". "
                     span #snapshots { (status.snapshots) }
@@ -81,18 +86,19 @@ pub(super) async fn page(user: User, Query(View { span }): Query<View>) -> Page 
                 }
             }
         }
-        div.figures {
+        div #stale .notice.warn role="status" hidden {}
+        div.figures #figures data-current {
             (figure("Trips", "", sum(|period| period.trips), &trips("outcome", "")))
             (figure("Refused", "warn", sum(|period| period.refused), &trips("outcome", "refused")))
             (figure("Suspicious", "bad", sum(|period| period.suspicious), &trips("verdict", "suspicious")))
             (figure("Other grids", "", traffic.len() as u32, "/trust"))
         }
         div.pair {
-            section.card.picture {
+            section.card.picture #picture data-current {
                 h2 { "Who you exchange travellers with" }
                 (charts::network(&status.public_url.authority(), &neighbours(&policy, &traffic, now)))
             }
-            section.card #attention {
+            section.card #attention data-current {
                 h2 { "Needs attention" }
                 @if attention.is_empty() {
                     (empty("Nothing needs you", "Faults, suspicious trips, held objects and repeated refusals appear here."))
@@ -101,10 +107,10 @@ pub(super) async fn page(user: User, Query(View { span }): Query<View>) -> Page 
                 }
             }
         }
-        section.card { h2 { "Crossings in " (words) } (charts::history(&periods, since, each)) }
+        section.card #history data-current { h2 { "Crossings in " (words) } (charts::history(&periods, since, each)) }
         section.card.flush {
-            header { h2 { "As it happens" } span #stale .badge.warn hidden { "not updating" } a href="/trips" { "All trips" } }
-            div #live { (live(user.clone()).await?) }
+            header { h2 { "As it happens" } a href="/trips" { "All trips" } }
+            div #live data-current { (live(user.clone()).await?) }
         }
     };
     Ok(frame(&user, "/", "Overview", content))
@@ -138,10 +144,27 @@ fn figure(label: &str, tone: &str, number: u32, href: &str) -> Markup {
     html! { a.card.figure href=(href) { span { (label) } b class=[(number > 0).then_some(tone)] { (number) } } }
 }
 
+/// One count for each grid, whatever URLs it goes by. A journey counts for every grid on it.
+fn by_grid(policy: &Policy, traffic: Vec<Traffic>) -> Vec<(GridUrl, Period)> {
+    let mut grids = HashMap::<GridUrl, Period>::new();
+    for Traffic { grid, visited, counts } in traffic {
+        for grid in distinct(Some(policy), visited.iter().chain([&grid]).map(String::as_str)) {
+            let sum = grids.entry(grid).or_default();
+            sum.trips += counts.trips;
+            sum.refused += counts.refused;
+            sum.failed += counts.failed;
+            sum.suspicious += counts.suspicious;
+        }
+    }
+    let mut grids = Vec::from_iter(grids);
+    // Anyone can be refused, so crossings count first.
+    grids.sort_by_cached_key(|(grid, sum)| (Reverse((sum.trips - sum.refused, sum.trips)), grid.authority()));
+    grids
+}
+
 /// The grids with traffic, busiest first, and then the policy's other named grids.
-fn neighbours(policy: &Policy, traffic: &[Traffic], now: SystemTime) -> Vec<Neighbour> {
-    let mut grids: Vec<(GridUrl, u32)> =
-        traffic.iter().filter_map(|far| Some((far.grid.parse().ok()?, far.counts.trips))).collect();
+fn neighbours(policy: &Policy, traffic: &[(GridUrl, Period)], now: SystemTime) -> Vec<Neighbour> {
+    let mut grids = Vec::from_iter(traffic.iter().map(|(grid, counts)| (grid.clone(), counts.trips)));
     let quiet = policy.grids().iter().filter(|named| !grids.iter().any(|(url, _)| named.answers_to(url)));
     grids.extend(Vec::from_iter(quiet.map(|named| (named.url().clone(), 0))));
     let neighbour = |(url, trips): (GridUrl, u32)| {
@@ -159,8 +182,8 @@ fn neighbours(policy: &Policy, traffic: &[Traffic], now: SystemTime) -> Vec<Neig
 fn attention(
     policy: &Policy,
     status: &status::Status,
-    waiting: &[Held],
-    traffic: &[Traffic],
+    (waiting, total): &(Vec<Waiting>, u32),
+    traffic: &[(GridUrl, Period)],
     since: Timestamp,
 ) -> Vec<Markup> {
     let item = |tone: &str, href: String, what: Markup, more: Markup| {
@@ -179,27 +202,28 @@ fn attention(
         let more = html! { "Nobody is refused; refusals are only recorded." };
         items.push(item("warn", "/trust".into(), html! { "The policy is observe-only" }, more));
     }
-    items.extend(waiting.iter().map(|held| {
+    items.extend(waiting.iter().map(|Waiting { held, trip }| {
         let what = html! { "“" (said(&held.name)) "” is in quarantine" };
-        item(
-            "bad",
-            format!("/trips/{}", held.trip),
-            what,
-            html! { (said(&held.reason)) " · " (ago(held.held)) },
-        )
+        let href = trip.as_ref().map_or("/quarantine".into(), |trip| format!("/trips/{}", trip.id));
+        item("bad", href, what, html! { (said(&held.reason)) " · " (ago(held.held)) })
     }));
-    let mut by_grid = |tone, noun, (key, value), least, part: fn(&Period) -> u32| {
-        let mut grids = Vec::from_iter(traffic.iter().filter(|far| part(&far.counts) >= least));
-        grids.sort_by_key(|far| std::cmp::Reverse(part(&far.counts)));
-        items.extend(grids.into_iter().take(MAX_ITEMS).map(|far| {
-            let href = link("/trips", &[("grid", &far.grid), (key, value), ("since", &since.to_string())]);
-            let what = html! { (count(part(&far.counts), noun)) " with " (said(&parts::grid_name(policy, &far.grid))) };
-            item(
- tone, href, what, html! { "Out of " (count(far.counts.trips, "trip")) " in this period" })
+    if let more @ 1.. = total.saturating_sub(MAX_ITEMS as u32) {
+        let what = html! { (count(more, "more object")) " in quarantine" };
+        items.push(item("bad", "/quarantine".into(), what, html! { "To release or dismiss" }));
+    }
+    let mut list = |tone, noun, (key, value), least, part: fn(&Period) -> u32| {
+        let mut grids = Vec::from_iter(traffic.iter().filter(|(_, counts)| part(counts) >= least));
+        grids.sort_by_key(|(_, counts)| Reverse(part(counts)));
+        items.extend(grids.into_iter().take(MAX_ITEMS).map(|(grid, counts)| {
+            let grid = grid.authority();
+            let href = link("/trips", &[("grid", &grid), (key, value), ("since", &since.to_string())]);
+            let what =
+                html! { (count(part(counts), noun)) " with " (said(&parts::grid_name(policy, &grid))) };
+            item(tone, href, what, html! { "Out of " (count(counts.trips, "trip")) " in this period" })
         }));
     };
-    by_grid("bad", "suspicious trip", ("verdict", "suspicious"), 1, |counts| counts.suspicious);
-    by_grid("warn", "refusal", ("outcome", "refused"), MANY_REFUSALS, |counts| counts.refused);
-    by_grid("warn", "broken trip", ("outcome", ""), 1, |counts| counts.failed);
+    list("bad", "suspicious trip", ("verdict", "suspicious"), 1, |counts| counts.suspicious);
+    list("warn", "refusal", ("outcome", "refused"), MANY_REFUSALS, |counts| counts.refused);
+    list("warn", "broken trip", ("outcome", ""), 1, |counts| counts.failed);
     items
 }

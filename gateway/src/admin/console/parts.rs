@@ -10,6 +10,8 @@ use gridward_trust::{
 use gridward_wire::{GridUrl, text::printable};
 use maud::{Markup, html};
 
+use crate::ops::trips::sources;
+
 /// The most lines of one list that a page shows.
 const MAX_LINES: usize = 40;
 
@@ -117,8 +119,18 @@ pub(super) fn grid_name(policy: &Policy, url: &str) -> String {
 
 /// The grid at the other end of a trip.
 pub(super) fn far_grid(trip: &Trip) -> Option<&str> {
-    let far = if trip.direction == Some(Direction::Departure) { &trip.to } else { &trip.from };
-    far.as_deref().or(trip.home.as_deref())
+    trip.far_grid()
+}
+
+/// Such as "Home from beta, after gamma".
+pub(super) fn crossing(policy: &Policy, trip: &Trip) -> Markup {
+    let far = trip.far_grid().map_or("an unnamed grid".into(), |url| grid_name(policy, url));
+    let others = sources(Some(policy), trip).into_iter().map(|url| grid_name(policy, &url.to_string()));
+    let others = Vec::from_iter(others.filter(|name| *name != far));
+    html! {
+        span.muted { (heading_of(trip)) " " } (said(&far))
+        @if !others.is_empty() { span.muted { ", after " } (said(&others.join(", "))) }
+    }
 }
 
 /// A refusal can come before the name is known.
@@ -163,8 +175,7 @@ pub(super) fn trip_table<'a>(policy: &Policy, trips: impl IntoIterator<Item = &'
                     tr {
                         td { a.whole href={ "/trips/" (trip.id) } { (said(&traveller(trip))) } }
                         td {
-                            span.muted { (heading_of(trip)) " " }
-                            (said(&far_grid(trip).map_or("an unnamed grid".into(), |url| grid_name(policy, url))))
+                            (crossing(policy, trip))
                             @if let Some(why) = trip.reason.as_ref().or(trip.region.as_ref()) { small.clip { (said(why)) } }
                         }
                         td { (outcome(trip.outcome)) " " (verdict(trip.verdict.as_deref())) }

@@ -15,22 +15,24 @@ use uuid::Uuid;
 use super::{
     Page, Problem, User, frame, parts,
     parts::{badge, count, link, notice, said},
+    quarantine,
 };
-use crate::store::{Event, Held, Story};
+use crate::{
+    ops::{
+        story,
+        trips::{main_url, sources},
+    },
+    store::{Event, FormerHold, Story},
+};
 
 pub(super) async fn page(user: User, Path(id): Path<Uuid>) -> Page {
-    let Story { trip, records, truncated, held } =
-        user.admin.store.story(id).await?.ok_or_else(|| Problem::missing("trip"))?;
-    let (policy, name) = (user.admin.policy.load_full(), parts::traveller(&trip));
-    let detail = |kinds: &[Kind]| {
-        records
-            .iter()
-            .map(|event| &event.entry)
-            .find(|entry| kinds.contains(&entry.kind))
-            .map(|entry| &entry.detail)
-    };
-    let vetting = detail(&[Kind::Vetting]);
-    let report = vetting.and_then(|detail| Report::deserialize(detail).ok());
+    let story = user.admin.store.story(id).await?.ok_or_else(|| Problem::missing("trip"))?;
+    let (trip, vetting, report) = (&story.trip, story::first_vetting(&story), story::report(&story));
+    let (policy, name) = (user.admin.policy.load_full(), parts::traveller(trip));
+    let mut sources = sources(Some(&policy), trip);
+    sources.retain(|grid| !user.admin.config.is_us(grid));
+    let is_outfit = |entry: &&Entry| [Kind::Snapshot, Kind::Manifest].contains(&entry.kind);
+    let worn = story.records.iter().map(|event| &event.entry).find(is_outfit).map(|entry| &entry.detail);
     let manifest = |detail: Option<&Value>| Manifest::deserialize(detail?).ok();
     let [before, after] = ["/worn/before", "/worn/after"].map(|side| manifest(vetting?.pointer(side)));
 
@@ -41,17 +43,17 @@ pub(super) async fn page(user: User, Path(id): Path<Uuid>) -> Page {
                 h1 { (said(&name)) }
                 p {
                     (parts::outcome(trip.outcome)) " " (parts::verdict(trip.verdict.as_deref())) " "
-                    (parts::heading_of(&trip)) " "
-                    (said(&parts::far_grid(&trip).map_or("an unnamed grid".into(), |url| parts::grid_name(&policy, url))))
+                    (parts::crossing(&policy, trip))
                     ", " (parts::ago(trip.began))
                 }
             }
-            @if user.is_operator() { (actions(&user, &trip)) }
+            @if user.is_operator() { (actions(&user, &policy, trip, &sources)) }
         }
         @if let Some(reason) = &trip.reason { (notice("warn", said(reason))) }
         div.split {
             div {
-                @if !held.is_empty() { (quarantine(&user, &held)) }
+                @if sources.len() > 1 { (journey(&user, &policy, trip, &sources)) }
+                (quarantine(&user, &story))
                 @if let Some(after) = &after {
                     section.card #outfit {
                         h2 { "Before and after" }
@@ -64,30 +66,33 @@ pub(super) async fn page(user: User, Path(id): Path<Uuid>) -> Page {
                             (outfit("Came back wearing", after, before.as_ref(), "new"))
                         }
                     }
-                } @else if let Some(worn) = manifest(detail(&[Kind::Snapshot, Kind::Manifest])) {
+                } @else if let Some(worn) = manifest(worn) {
                     section.card #outfit { h2 { "The avatar" } (outfit("Wearing", &worn, None, "")) }
                 }
                 @if let Some(report) = &report { (findings(report, vetting.and_then(|detail| detail.get("mode")?.as_str()))) }
-                (timeline(&records, truncated))
+                (timeline(&story))
             }
-            (facts(&user, &policy, &trip))
+            (facts(&user, &policy, trip))
         }
     };
     Ok(frame(&user, "/trips", &name, content))
 }
 
-fn actions(user: &User, trip: &Trip) -> Markup {
-    let block = |who: &str| link("/trust/change", &[("who", who), ("level", "blocked")]);
-    let grid = |url: Option<&str>| url?.parse::<GridUrl>().ok().filter(|url| !user.admin.config.is_us(url));
-    let (far, home) = (grid(parts::far_grid(trip)), grid(trip.home.as_deref()));
+fn block(who: &impl ToString) -> String {
+    link("/trust/change", &[("who", &who.to_string()), ("level", "blocked")])
+}
+
+/// A journey through several grids has no one grid to block, so [`journey`] offers each by name.
+fn actions(user: &User, policy: &Policy, trip: &Trip, sources: &[GridUrl]) -> Markup {
+    let home = trip.home.as_ref().and_then(|url| url.parse().ok()).map(|url| main_url(Some(policy), url));
     html! {
         div.actions {
-            @if let Some(far) = &far { a.button.danger href=(block(&far.to_string())) { "Block grid" } }
-            @if let Some(home) = home.filter(|home| Some(home) != far.as_ref()) {
-                a.button.danger href=(block(&home.to_string())) { "Block home grid" }
+            @if let [far] = sources { a.button.danger href=(block(far)) { "Block grid" } }
+            @if let Some(home) = home.filter(|home| !sources.contains(home) && !user.admin.config.is_us(home)) {
+                a.button.danger href=(block(&home)) { "Block home grid" }
             }
             @if let Some(avatar) = trip.avatar.filter(|avatar| !avatar.is_nil()) {
-                a.button href=(block(&avatar.to_string())) { "Ban avatar" }
+                a.button href=(block(&avatar)) { "Ban avatar" }
                 a.button href={ "/avatars/" (avatar) "/erase" } { "Erase person" }
             }
         }
@@ -120,20 +125,38 @@ fn facts(user: &User, policy: &Policy, trip: &Trip) -> Markup {
     }
 }
 
-fn quarantine(user: &User, held: &[Held]) -> Markup {
+fn journey(user: &User, policy: &Policy, trip: &Trip, sources: &[GridUrl]) -> Markup {
     html! {
-        section.card #quarantine {
-            h2 { "Held in quarantine" }
-            @for held in held {
+        section.card #journey {
+            @if trip.verdict.as_deref() == Some("suspicious") {
+                h2 { "Possible sources" }
+                p { "The avatar is compared with what left home, so any of these grids could have made the change. \
+                     Other trips through each may show which." }
+            } @else {
+                h2 { "Grids on this journey" }
+            }
+            @for grid in sources {
+                @let name = said(&parts::grid_name(policy, &grid.to_string()));
                 div.held {
-                    div { b { (said(&held.name)) } small { (said(&held.reason)) } }
-                    div.actions {
-                        a.button href={ "/quarantine/" (held.number) "/object.xml" } { "Download" }
-                        @if held.released.is_some() {
-                            (badge("good", "released"))
-                        } @else if user.is_operator() {
-                            a.button href={ "/quarantine/" (held.number) "/release" } { "Release" }
-                        }
+                    div { a href=(link("/trips", &[("grid", &grid.authority())])) { (name) } }
+                    @if user.is_operator() { a.button.danger href=(block(grid)) { span { "Block " (name) } } }
+                }
+            }
+        }
+    }
+}
+
+fn quarantine(user: &User, story: &Story) -> Markup {
+    let former = Vec::from_iter(story.former_holds());
+    html! {
+        @if !story.held.is_empty() || !former.is_empty() {
+            section.card #quarantine {
+                h2 { "Quarantine" }
+                @for held in &story.held { (quarantine::row(user, held, parts::ago(held.held))) }
+                @for (at, former) in &former {
+                    div.held {
+                        div { b { (said(&former.name)) } small { (said(&former.reason)) } small { "Number " (former.number) " · deleted " (parts::ago(*at)) } }
+                        (badge("", former.fate.words()))
                     }
                 }
             }
@@ -203,14 +226,15 @@ fn finding(finding: &Finding) -> Markup {
     }
 }
 
-fn timeline(records: &[Event], truncated: bool) -> Markup {
+fn timeline(story @ Story { records, truncated, .. }: &Story) -> Markup {
     let earlier = std::iter::once(None).chain(records.iter().map(Some));
     html! {
         section.card #timeline {
             h2 { "Timeline" }
             ol.timeline {
-                @for (Event { at, entry, .. }, earlier) in records.iter().zip(earlier) {
-                    @let (tone, title) = step(entry);
+                @for (event, earlier) in records.iter().zip(earlier) {
+                    @let Event { at, entry, .. } = event;
+                    @let (tone, title) = story::second_check(story, event).map_or_else(|| step(entry), |words| ("", words));
                     li class=(tone) {
                         div {
                             b.sentence { (title) }
@@ -223,7 +247,7 @@ fn timeline(records: &[Event], truncated: bool) -> Markup {
                     }
                 }
             }
-            @if truncated { p.muted { "There is more: " code { "gridward audit export --log" } " has all of it." } }
+            @if *truncated { p.muted { "There is more: " code { "gridward audit export --log" } " has all of it." } }
         }
     }
 }
@@ -249,6 +273,9 @@ fn step(entry: &Entry) -> (&'static str, String) {
         Kind::End if entry.outcome == Some(Outcome::Arrived) => ("good", "Arrived"),
         Kind::End => return ("warn", entry.outcome.unwrap_or_default().to_string()),
         Kind::Release => ("", "Released from quarantine"),
+        Kind::Step if let Some(former) = FormerHold::of(entry) => {
+            return ("", format!("Deleted from quarantine: {}", former.fate.words()));
+        }
         Kind::Step => return ("", detail("step").unwrap_or("step").replace('-', " ")),
         kind => return ("", kind.to_string().replace('_', " ")),
     };

@@ -11,13 +11,13 @@ use gridward_certs::Pin;
 use gridward_trust::{
     audit::{
         Record,
-        export::{ENTRY_COLUMNS, Line, TRIP_COLUMNS, entry_cells, json_line, trip_cells},
+        export::{BYTE_ORDER_MARK, ENTRY_COLUMNS, Line, TRIP_COLUMNS, entry_cells, json_line, trip_cells},
     },
     vetting,
 };
 use tempfile::NamedTempFile;
 
-use super::{count, filter::Filter, open};
+use super::{count, filter::Filter};
 use crate::{
     ops::Operator,
     store::{Store, TripFilter},
@@ -46,7 +46,7 @@ pub(super) struct Args {
     /// [default: csv for trips; jsonl for the log, or with --json]
     #[arg(long, conflicts_with_all = ["checkpoint", "held"])]
     format: Option<Format>,
-    /// A new file to write, rather than standard output
+    /// A new file to write, rather than standard output. As CSV it starts with the mark that Excel needs
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
     #[command(flatten)]
@@ -78,16 +78,21 @@ pub(super) async fn run(args: Args, dir: &Path, json: bool) -> anyhow::Result<()
 }
 
 async fn export(args: Args, dir: &Path, json: bool, mut out: Out) -> anyhow::Result<()> {
-    let store = &open(dir)?;
+    let operator = Operator::at_command_line(dir);
+    let store = operator.store()?;
     let format = args.format.unwrap_or(if json || args.log { Format::Jsonl } else { Format::Csv });
+    // Programs read standard output, and few of them expect the mark.
+    if format == Format::Csv && args.output.is_some() && args.held.is_none() && !args.checkpoint {
+        out.write_all(BYTE_ORDER_MARK.as_bytes())?;
+    }
     if let Some(number) = args.held {
-        out.write_all(&held(dir, number, args.raw).await?)?;
+        out.write_all(&held(&operator, number, args.raw).await?)?;
     } else if args.checkpoint {
         let checkpoint = store.checkpoint(SystemTime::now()).await?.context("the log is still empty")?;
         eprintln!("Signed at record {} by {}", checkpoint.seq, Pin::of(&checkpoint.signature.key));
         write_line(&mut out, Line::Checkpoint(checkpoint))?;
     } else if !args.log {
-        trips(store, args.filter.resolve(dir)?, format, &mut out).await?;
+        trips(store, args.filter.resolve(&operator).await?, format, &mut out).await?;
     } else if format == Format::Csv {
         let mut table = csv::Writer::from_writer(out);
         table.write_record(ENTRY_COLUMNS)?;
@@ -125,8 +130,8 @@ async fn trips(store: &Store, filter: TripFilter, format: Format, out: &mut Out)
     }
 }
 
-async fn held(dir: &Path, number: i64, raw: bool) -> anyhow::Result<Vec<u8>> {
-    let (_, object) = Operator::at_command_line(dir).held(number).await?;
+async fn held(operator: &Operator, number: i64, raw: bool) -> anyhow::Result<Vec<u8>> {
+    let (_, object) = operator.held(number).await?;
     if raw {
         return Ok(object);
     }

@@ -4,17 +4,18 @@ use std::io::{self, Write};
 
 use anyhow::{Context, bail};
 use gridward_trust::{
-    audit::{Kind, Timestamp, Trip, export::json_line},
+    audit::{Kind, Trip, export::json_line},
     vetting::Report,
 };
 use gridward_wire::text::printable;
 use serde::Deserialize;
 use uuid::Uuid;
 
-use super::print_json;
+use super::{print_json, quarantine::WHAT_NEXT};
 use crate::{
     cli::vet::print_report,
-    store::{Event, Held, Store},
+    ops::{story, trips::ids_starting},
+    store::{Event, FormerHold, Held, Store, Story},
 };
 
 /// Where the timeline's third column starts.
@@ -34,27 +35,34 @@ pub(super) async fn run(args: Args, store: &Store, json: bool) -> anyhow::Result
     }
     let mut out = anstream::stdout().lock();
     print_summary(&mut out, &story.trip)?;
+    if !story.trip.visited.is_empty() && story.trip.verdict.as_deref() == Some("suspicious") {
+        writeln!(out, "Any of the grids visited could have made the change.")?;
+    }
     writeln!(out, "\nTimeline")?;
     for event in &story.records {
-        print_event(&mut out, story.trip.began, event)?;
+        print_event(&mut out, &story, event)?;
     }
     if story.truncated {
         writeln!(out, "  There is more: `gridward audit export --log` has all of it.")?;
     }
-    if !story.held.is_empty() {
+    let former = Vec::from_iter(story.former_holds());
+    if !story.held.is_empty() || !former.is_empty() {
         writeln!(out, "\nQuarantine")?;
-        story.held.iter().try_for_each(|held| print_held(&mut out, held))?;
-        writeln!(
-            out,
-            "\nSee one with `gridward audit export --held NUMBER`; clear it with `gridward audit release NUMBER`."
-        )?;
+    }
+    story.held.iter().try_for_each(|held| print_held(&mut out, held))?;
+    for (at, FormerHold { fate, number, name, reason, .. }) in former {
+        let (name, reason) = (printable(&name), printable(&reason));
+        writeln!(out, "{number:6}  '{name}' ({}; deleted {at}): {reason}", fate.words())?;
+    }
+    if !story.held.is_empty() {
+        writeln!(out, "\n{WHAT_NEXT}")?;
     }
     Ok(())
 }
 
 async fn find(store: &Store, start: &str) -> anyhow::Result<Uuid> {
-    let (digits, shown) = (start.replace('-', ""), printable(start));
-    let (Ok(low), Ok(high)) = (format!("{digits:0<32}").parse(), format!("{digits:f<32}").parse()) else {
+    let shown = printable(start);
+    let Some([low, high]) = ids_starting(start) else {
         bail!("'{shown}' is not a trip's id; `gridward audit list` gives them");
     };
     match store.trips_between(low, high).await?.as_slice() {
@@ -73,6 +81,7 @@ fn print_summary(out: &mut impl Write, trip: &Trip) -> io::Result<()> {
         ("Home", trip.home.clone()),
         ("Direction", trip.direction.map(|direction| direction.to_string())),
         ("From", trip.from.clone()),
+        ("Visited", (!trip.visited.is_empty()).then(|| trip.visited.join(", "))),
         ("To", trip.to.clone()),
         ("Region", trip.region.clone()),
         ("Rule", trip.rule.clone()),
@@ -87,11 +96,16 @@ fn print_summary(out: &mut impl Write, trip: &Trip) -> io::Result<()> {
     Ok(())
 }
 
-fn print_event(out: &mut impl Write, began: Timestamp, Event { at, entry, .. }: &Event) -> io::Result<()> {
-    let seconds = (at.millis() - began.millis()) as f64 / 1000.0;
+fn print_event(
+    out: &mut impl Write,
+    story: &Story,
+    event @ Event { at, entry, .. }: &Event,
+) -> io::Result<()> {
+    let seconds = (at.millis() - story.trip.began.millis()) as f64 / 1000.0;
     let outcome = entry.outcome.filter(|_| entry.kind == Kind::End).map(|outcome| outcome.to_string());
     let rule = entry.rule.as_ref().map(|rule| format!("rule: {rule}"));
-    let said = [&outcome, &entry.verdict, &entry.reason.clone().or(entry.code.clone()), &rule];
+    let verdict = story::second_check(story, event).or(entry.verdict.clone());
+    let said = [&outcome, &verdict, &entry.reason.clone().or(entry.code.clone()), &rule];
     let said: Vec<_> = said.into_iter().flatten().map(|text| printable(text)).collect();
     let kind = entry.kind.to_string().replace('_', " ");
     writeln!(out, "{}", format!("{seconds:+10.3} s  {kind:16}{}", said.join("; ")).trim_end())?;

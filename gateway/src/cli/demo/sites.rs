@@ -4,14 +4,14 @@ mod neighbours;
 mod ogp;
 mod story;
 
-use std::{net::Ipv4Addr, sync::Arc, time::Duration};
+use std::{net::Ipv4Addr, path::Path, sync::Arc, time::Duration};
 
 use anyhow::Context;
 use gridward_practice::{Builder, Grid, Kind, Resident};
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
 pub(crate) use self::story::Step;
+use super::folder::Folder;
 use crate::{
     datadir::{
         config::{Config, Listen},
@@ -40,15 +40,23 @@ pub(crate) struct Site {
     pub(crate) guest: Resident,
     pub(crate) running: Running,
     /// Last, so that it is removed after the gateway has let go of it.
-    dir: TempDir,
+    dir: Folder,
 }
 
 impl Demo {
-    pub(crate) async fn start() -> anyhow::Result<Self> {
-        let alpha =
-            Site::start("alpha", Kind::Robust, &[("Alpha Plaza", 1000, 1000), ("Alpha Hills", 1010, 1000)]);
-        let beta =
-            Site::start("beta", Kind::Standalone, &[("Beta Docks", 2000, 2000), ("Beta Twin", 1000, 1000)]);
+    pub(crate) async fn start(parent: Option<&Path>) -> anyhow::Result<Self> {
+        let alpha = Site::start(
+            parent,
+            "alpha",
+            Kind::Robust,
+            &[("Alpha Plaza", 1000, 1000), ("Alpha Hills", 1010, 1000)],
+        );
+        let beta = Site::start(
+            parent,
+            "beta",
+            Kind::Standalone,
+            &[("Beta Docks", 2000, 2000), ("Beta Twin", 1000, 1000)],
+        );
         let demo = Self { alpha: alpha.await?, beta: beta.await? };
         tokio::try_join!(demo.alpha.treat(&demo.beta, "partner"), demo.beta.treat(&demo.alpha, "partner"))?;
         Ok(demo)
@@ -66,6 +74,7 @@ impl Demo {
 
 impl Site {
     async fn start(
+        parent: Option<&Path>,
         name: &'static str,
         kind: Kind,
         regions: &'static [(&str, u32, u32)],
@@ -78,7 +87,7 @@ impl Site {
         let public_url = local_url(listen.public)?;
         let builder = regions.iter().fold(Builder::new(kind)?, |builder, region| builder.region(*region));
 
-        let dir = tempfile::Builder::new().prefix("gridward-demo-").tempdir()?;
+        let dir = Folder::new(parent, name)?;
         let mut config = json!({
             "public_url": public_url,
             "upstream": builder.inner_url(),

@@ -43,7 +43,7 @@ impl Kind {
         };
         Some(match name {
             POLICY => Self::Policy,
-            crate::datadir::TERMS_FILE => Self::Terms,
+            crate::datadir::terms::FILE_NAME => Self::Terms,
             IDENTITY => Self::Identity,
             "keys/admin.token" => Self::AdminToken,
             "keys/auditor.token" => Self::AuditorToken,

@@ -13,6 +13,7 @@ use crate::{
     trip::{
         Travel, access, offer,
         offer::{Offer, RegionRequest},
+        refused,
     },
 };
 
@@ -52,7 +53,12 @@ async fn sight(travel: &Travel, caller: &Caller, name: &str, query: &str) -> Res
         let trip = avatar.map(|_| Uuid::new_v4());
         let about =
             Entry { trip, avatar, direction: Some(Direction::Arrival), from, to, region, ..Entry::default() };
-        travel.journal.refused(caller, refusal, about);
+        refused::by_id(
+            travel,
+            caller,
+            refusal,
+            Entry { home: home.as_ref().map(GridUrl::to_string), ..about },
+        );
     })?;
 
     let (_, link) = travel.grids.own_link(Struct::default().with("region_name", &name)).await?;

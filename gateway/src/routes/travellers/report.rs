@@ -13,7 +13,9 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::{
+    datadir::keys,
     http::{Caller, Response, page},
+    ops::trips::distinct,
     refusal::Refusal,
     store::{Change, Story},
     trip::{Travel, report_link},
@@ -31,37 +33,60 @@ pub(super) async fn page(
     token: &str,
     switch: Option<bool>,
 ) -> Result<Response, Refusal> {
-    let show = |status, title, content| Ok(page::show(status, &travel.config.public_url, title, content));
     let now = SystemTime::now();
-    let story = match report_link::open(travel, token) {
-        Some(trip) => travel.store.story(trip).await?,
+    let link = report_link::open(travel, token);
+    let story = match link {
+        Some((trip, _)) => travel.store.story(trip).await?,
         None => None,
     };
-    let Some(story) = story.filter(|story| story.trip.began > Timestamp::from(now).minus(LINK_LIFETIME))
-    else {
-        travel.journal.count("report-link");
-        let why = html! { p { "Check that you have the whole link. A report can be read for 30 days." } };
-        return show(StatusCode::NOT_FOUND, "There is no such report", why);
+    let story = match story.filter(|story| story.trip.began > Timestamp::from(now).minus(LINK_LIFETIME)) {
+        Some(story) if matches!(link, Some((_, true))) => story,
+        story => return Ok(dead_link(travel, story)),
     };
     // A visitor's id is whatever their grid claims, so only a resident has the choice.
     let resident = story.trip.avatar.filter(|_| story.trip.direction == Some(Direction::Homecoming));
     let mut choice = html! {};
     if let Some(avatar) = resident {
         let is_on = travel.store.always_vet(avatar).await?;
-        if let Some(on) = switch.filter(|on| *on != is_on) {
-            if !on && times_switched_off(&story) >= MAX_SWITCHES_OFF {
-                let why = html! { p { "It has switched vetting off " (MAX_SWITCHES_OFF) " times, so vetting stays on. A later report can switch it off." } };
-                return show(StatusCode::TOO_MANY_REQUESTS, "This link has been used too often", why);
-            }
+        let is_stuck = is_on && times_switched_off(&story) >= MAX_SWITCHES_OFF;
+        if let Some(on) = switch.filter(|on| *on != is_on && !is_stuck) {
             let detail =
                 json!({ "step": if on { SWITCHED_ON } else { SWITCHED_OFF }, "address": caller.address });
             let (trip, kind) = (Some(story.trip.id), Kind::Step);
             let entry = Entry { kind, trip, avatar: Some(avatar), detail, ..Entry::default() };
             travel.store.commit(now, vec![Change::AlwaysVet { avatar, on }, Change::Record(entry)]).await?;
         }
-        choice = switch_form(travel.store.always_vet(avatar).await?);
+        choice = switch_form(is_on, is_stuck);
     }
-    show(StatusCode::OK, "Your trip's report", html! { (account(&story)) (choice) })
+    if switch.is_some() {
+        return Ok(page::see_other(&format!("/travel/{token}#switch")));
+    }
+    let content = html! { (account(&story)) (choice) };
+    Ok(page::show(StatusCode::OK, &travel.config.public_url, "Your trip's report", content))
+}
+
+/// `story` is that of the trip which a link with a wrong tag names.
+fn dead_link(travel: &Travel, story: Option<Story>) -> Response {
+    travel.journal.count("report-link");
+    let rotated = keys::rotated_at(&travel.dir).map(Timestamp::from);
+    let (status, title, why) = match story.filter(|story| Some(story.trip.began) < rotated) {
+        Some(Story { trip, .. }) => (
+            StatusCode::GONE,
+            "This link has ended",
+            html! {
+                "This grid has changed its key since your trip, which ends the links made before. Its operator can \
+                 still read the report. Give them the trip's id: " code { (trip.id) }
+            },
+        ),
+        None => (
+            StatusCode::NOT_FOUND,
+            "There is no such report",
+            html! {
+                "Check that you have the whole link. A report can be read for 30 days."
+            },
+        ),
+    };
+    page::show(status, &travel.config.public_url, title, html! { p { (why) } })
 }
 
 fn times_switched_off(story: &Story) -> usize {
@@ -75,6 +100,9 @@ fn account(Story { trip, records, held, .. }: &Story) -> Markup {
     let report = vetting.and_then(|event| Report::deserialize(&event.entry.detail).ok());
     let findings = report.map(|report| report.findings).unwrap_or_default();
     let from = trip.from.as_ref().and_then(|url| url.parse::<GridUrl>().ok());
+    let visited = Vec::from_iter(
+        distinct(None, trip.visited.iter().map(String::as_str)).iter().map(GridUrl::authority),
+    );
     let classes = [
         (Class::Suspicious, "Unexpected"),
         (Class::Lost, "Lost on the way"),
@@ -84,6 +112,7 @@ fn account(Story { trip, records, held, .. }: &Story) -> Markup {
         p {
             b { bdi { (printable(trip.name.as_deref().unwrap_or("You"))) } } " came here"
             @if let Some(from) = from { " from " (from.authority()) } " on " (format!("{:.16}", trip.began).replace('T', " at ")) " UTC."
+            @if !visited.is_empty() { " A change may have been made on any grid of the journey: " (visited.join(", ")) "." }
         }
         @if !held.is_empty() {
             h2 { "Held back" }
@@ -97,13 +126,17 @@ fn account(Story { trip, records, held, .. }: &Story) -> Markup {
     }
 }
 
-fn switch_form(is_on: bool) -> Markup {
+fn switch_form(is_on: bool, is_stuck: bool) -> Markup {
     html! {
-        h2 { "Have all your trips vetted" }
+        h2 #switch { "Have all your trips vetted" }
         p #always {
             @if is_on { b { "On. " } "Whenever you come home you are checked, even from a grid that this one trusts." }
             @else { b { "Off. " } "You are checked only when you come home from a grid that the operator has chosen to check." }
         }
-        form method="post" action={ "?always=" (!is_on) } { button { @if is_on { "Switch off" } @else { "Switch on" } } }
+        @if is_stuck {
+            p { "This link has switched vetting off " (MAX_SWITCHES_OFF) " times, so it stays on. A later report can switch it off." }
+        } @else {
+            form method="post" action={ "?always=" (!is_on) } { button { @if is_on { "Switch off" } @else { "Switch on" } } }
+        }
     }
 }

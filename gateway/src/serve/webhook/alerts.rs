@@ -3,7 +3,7 @@
 use std::{collections::HashMap, num::NonZeroU32, time::Duration};
 
 use gridward_trust::{
-    audit::{Direction, Kind, Timestamp, Trip},
+    audit::{Kind, Timestamp, Trip},
     vetting::{Class, Report},
 };
 use gridward_wire::GridUrl;
@@ -18,6 +18,8 @@ const USUAL_REFUSALS: u32 = 10;
 const MAX_GRIDS: usize = 1024;
 /// Of each sort in one window, since other grids can cause both at will.
 const MAX_ALERTS: u32 = 30;
+/// In one sentence. A chat message is short.
+const MAX_NAMED_SOURCES: usize = 5;
 
 pub(super) struct Alerts {
     ours: GridUrl,
@@ -44,8 +46,7 @@ impl Alerts {
         }
         let mut trip = trip.cloned().unwrap_or_default();
         trip.fold(event.at, &event.entry);
-        let far = if trip.direction == Some(Direction::Departure) { &trip.to } else { &trip.from };
-        let grid = far.as_ref().or(trip.home.as_ref()).and_then(|url| url.parse::<GridUrl>().ok());
+        let grid = trip.far_grid().and_then(|url| url.parse::<GridUrl>().ok());
         if event.entry.verdict.as_deref() == Some("suspicious") {
             self.suspicious(event, &trip, grid)
         } else {
@@ -58,9 +59,14 @@ impl Alerts {
         let findings = Report::deserialize(&event.entry.detail).map(|report| report.findings);
         let mut findings = findings.unwrap_or_default();
         findings.retain(|finding| finding.class == Class::Suspicious);
-        let text = format!("Vetting found something suspicious on trip {}, from {}.", trip.id, named(&grid));
-        let fields =
-            json!({ "trip": trip.id, "avatar": trip.avatar, "name": trip.name, "findings": findings });
+        let visited = Vec::from_iter(trip.visited.iter().map(|url| named(&url.parse().ok())));
+        let source = match visited.len() {
+            0 => named(&grid),
+            1..=MAX_NAMED_SOURCES => visited.join(" or "),
+            many => format!("one of {many} grids"),
+        };
+        let text = format!("Vetting found something suspicious on trip {}, from {source}.", trip.id);
+        let fields = json!({ "trip": trip.id, "avatar": trip.avatar, "name": trip.name, "visited": trip.visited, "findings": findings });
         Some(self.alert("suspicious", event, grid, &text, fields))
     }
 
@@ -119,6 +125,15 @@ mod tests {
         assert_eq!([0, 1, 2, 3].map(|minute| alerted(minute, "a.example:1")), [false, false, true, false]);
         assert_eq!([4, 5, 6].map(|minute| alerted(minute, "b.example:1")), [false, false, true]);
         assert_eq!([10, 11, 12].map(|minute| alerted(minute, "a.example:1")), [false, false, true]);
+    }
+
+    #[test]
+    fn every_grid_of_a_journey_is_named_as_a_source() {
+        let mut event = refusal(0, "b.example:1");
+        event.entry.verdict = Some("suspicious".into());
+        event.entry.visited = vec!["http://a.example:1/".into(), "http://b.example:1/".into()];
+        let alert = alerts().consider(&event, None).unwrap();
+        assert!(alert["text"].as_str().unwrap().ends_with("from `a.example:1` or `b.example:1`."));
     }
 
     #[test]

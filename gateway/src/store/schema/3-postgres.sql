@@ -1,4 +1,4 @@
--- The table of 3-sqlite.sql, which describes it.
+-- The tables of 3-sqlite.sql, which describes them.
 
 CREATE TABLE clock (
     believed  BIGINT NOT NULL,
@@ -14,3 +14,13 @@ INSERT INTO clock (believed) SELECT max(at) FROM (
 
 -- A login says where its avatar is.
 DROP TABLE relays;
+
+ALTER TABLE trips ADD COLUMN visited TEXT COLLATE "C";
+CREATE INDEX trips_by_journey ON trips (began, number) WHERE visited IS NOT NULL;
+
+ALTER TABLE consents ADD COLUMN terms TEXT COLLATE "C" NOT NULL DEFAULT '';
+
+CREATE TABLE erased (
+    key UUID PRIMARY KEY,
+    at  BIGINT NOT NULL
+);

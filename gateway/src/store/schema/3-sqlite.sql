@@ -16,3 +16,16 @@ CREATE INDEX snapshots_by_trip ON snapshots (trip);
 
 -- A login says where its avatar is.
 DROP TABLE relays;
+
+-- The URLs of a journey through several grids, with a space between them.
+ALTER TABLE trips ADD COLUMN visited TEXT;
+CREATE INDEX trips_by_journey ON trips (began, number, visited) WHERE visited IS NOT NULL;
+
+-- The hash of the terms that were agreed to, or nothing if there were none or they are not known.
+ALTER TABLE consents ADD COLUMN terms TEXT NOT NULL DEFAULT '';
+
+-- The trips and logins of people who were erased lately, by id and by the start of a session. See erase/marks.rs.
+CREATE TABLE erased (
+    key BLOB PRIMARY KEY,
+    at  INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;

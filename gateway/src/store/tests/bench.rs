@@ -33,16 +33,16 @@ async fn store_figures() {
     for (label, filter) in [
         ("newest", any()),
         ("one avatar", TripFilter { avatar: Some(id(7)), ..any() }),
-        ("busiest grid", TripFilter { grid: Some(grid("home")), ..any() }),
+        ("busiest grid", TripFilter { grid: vec![grid("home")], ..any() }),
         (
             "one grid, suspicious",
-            TripFilter { grid: Some(grid("g3")), verdict: Some("suspicious".into()), ..any() },
+            TripFilter { grid: vec![grid("g3")], verdict: Some("suspicious".into()), ..any() },
         ),
         ("oldest day", TripFilter { until: Some(day(1).into()), ..any() }),
         ("a name that nobody has", TripFilter { name: Some("nobody".into()), ..any() }),
         (
             "that name, busiest grid",
-            TripFilter { name: Some("nobody".into()), grid: Some(grid("home")), ..any() },
+            TripFilter { name: Some("nobody".into()), grid: vec![grid("home")], ..any() },
         ),
     ] {
         timed(label, store.trips(filter, None, 50)).await.unwrap();

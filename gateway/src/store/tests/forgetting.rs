@@ -8,6 +8,9 @@ use crate::datadir::config::Retention;
 on_both_databases! {
     an_erased_person_is_in_no_byte_of_the_files_and_the_log_still_verifies,
     erasure_leaves_other_peoples_trips_whole_and_says_so,
+    a_ban_list_outlives_the_erasure_of_those_in_it,
+    a_trip_under_way_writes_nothing_after_its_erasure,
+    a_hold_that_ages_out_or_is_dismissed_stays_in_its_trips_story,
     retention_removes_old_trips_whole_from_the_files_and_the_log_still_verifies,
     a_wrong_clock_neither_stops_retention_nor_empties_the_log,
     each_kind_of_thing_is_kept_for_its_own_time,
@@ -26,7 +29,7 @@ pub(super) fn everything_about(avatar: Uuid, word: &str) -> Vec<Change> {
         quarantine(trip, avatar, &word.repeat(3000)),
         Change::WrittenOutside { avatar, item: id(1) },
         Change::AlwaysVet { avatar, on: true },
-        Change::Consent { avatar, home: grid(word) },
+        Change::Consent { avatar, home: grid(word), terms: String::new() },
         Change::Record(ban),
     ]);
     changes
@@ -81,6 +84,65 @@ async fn erasure_leaves_other_peoples_trips_whole_and_says_so(engine: Engine) {
     assert_eq!(store.erase(day(1), ADA).await.unwrap(), Erased { mentions_kept: 1, ..Erased::default() });
     assert_eq!(store.story(id(1)).await.unwrap().unwrap().records.len(), 4);
     assert!(store.erase(day(1), Uuid::nil()).await.is_err());
+}
+
+async fn a_ban_list_outlives_the_erasure_of_those_in_it(engine: Engine) {
+    let store = Fixture::on(engine);
+    let changes = [format!("added {ADA}: adaword"), "added spam.example".into(), format!("added {BEN}")];
+    let detail = json!({ "role": "operator", "changes": changes });
+    store.apply([Change::Record(Entry { kind: Kind::Operator, detail, ..Entry::default() })]).await;
+    for (n, avatar) in [(1, ADA), (2, BEN)] {
+        assert!(store.holds(avatar.to_string()).await);
+        store.erase(day(n), avatar).await.unwrap();
+        assert!(!store.holds(avatar.to_string()).await && !store.holds("adaword").await);
+    }
+    let (mut notes, _) = store.notes(None, 10).await.unwrap();
+    notes.retain(|note| note.entry.kind == Kind::Operator);
+    let [Event { entry: Entry { detail, .. }, .. }] = &notes[..] else { panic!("{notes:?}") };
+    assert_eq!((&detail["role"], &detail["changes"][1]), (&json!("operator"), &json!("added spam.example")));
+    assert_eq!(detail["copy_of"], json!({ "seq": 1, "at": "2026-03-01T12:00:00.000Z" }));
+    assert_eq!(store.check().await.faults, []);
+}
+
+async fn a_trip_under_way_writes_nothing_after_its_erasure(engine: Engine) {
+    let store = Fixture::on(engine);
+    let mut rest = visit(id(1), ADA, "adaword", "beta");
+    store.apply([rest[0].clone()]).await;
+    store.beside().erase(day(0), ADA).await.unwrap();
+
+    let visitor = Some((ADA, "adaword".into(), grid("beta")));
+    rest.extend([
+        quarantine(id(1), ADA, "adaword"),
+        Change::Arrive { session: SESSION, visitor, region: "Docks".into() },
+    ]);
+    store.apply(rest).await;
+    assert!(listed(&store).await.is_empty() && !store.holds("adaword").await && !store.holds(ADA).await);
+
+    // Being erased is no way to travel unrecorded.
+    store.apply(visit(id(2), ADA, "Ada", "beta")).await;
+    assert_eq!((listed(&store).await, store.check().await.faults), (vec![id(2)], vec![]));
+    store.sweep(day(8), &Retention::default()).await.unwrap();
+    assert_eq!(store.report(|db| db.exists("SELECT 1 FROM erased", ())).await, Ok(false));
+}
+
+async fn a_hold_that_ages_out_or_is_dismissed_stays_in_its_trips_story(engine: Engine) {
+    let store = Fixture::on(engine);
+    let held = [id(1), id(1), id(1), id(2)].map(|trip| quarantine(trip, ADA, "adaword"));
+    store.apply(visit(id(1), ADA, "Ada", "beta").into_iter().chain(held)).await;
+    store.release(day(0), 3).await.unwrap();
+    assert!(store.dismiss(day(1), 1).await.unwrap().is_some());
+    assert_eq!([store.dismiss(day(1), 1).await, store.dismiss(day(1), 3).await], [Ok(None), Ok(None)]);
+    let (waiting, total) = store.waiting(true, Some(4), 10).await.unwrap();
+    assert_eq!((waiting.len(), waiting[0].held.number, total), (1, 2, 2));
+
+    store.sweep(day(91), &Retention::default()).await.unwrap();
+    let story = store.story(id(1)).await.unwrap().unwrap();
+    let mut fates =
+        Vec::from_iter(story.former_holds().map(|(_, former)| (former.number, former.fate.words())));
+    fates.sort_unstable();
+    assert_eq!(fates, [(1, "dismissed"), (2, "aged out"), (3, "released")]);
+    assert!(story.held.is_empty() && !store.holds("adaword").await);
+    assert_eq!((listed(&store).await, store.check().await.faults), (vec![id(1)], vec![]));
 }
 
 #[tokio::test]

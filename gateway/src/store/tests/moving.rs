@@ -56,7 +56,11 @@ async fn everything_survives_a_move_a_backup_and_a_restore() {
         let spend = Change::Spend { trip: id(1), expires: day(0) };
         assert_eq!(store.commit(day(2), vec![spend]).await, Err(StoreError::AlreadySpent));
         store.apply(everything_about(BEN, "ben")).await;
-        assert_eq!(store.waiting(1).await.unwrap()[0].number, 3, "the erased object's number is not reused");
+        assert_eq!(
+            store.waiting(false, None, 1).await.unwrap().0[0].held.number,
+            3,
+            "the erased object's number is not reused"
+        );
         assert_eq!(store.check().await.faults, []);
     }
 }

@@ -48,7 +48,7 @@ async fn what_is_written_between_any_two_steps_is_kept() {
             Change::Snapshot { session, trip: id(round), avatar_data: round.to_string().into() },
             Change::Logout { session: id((round + 3) % 7 + 1) },
             Change::WrittenOutside { avatar, item: id(round % 3) },
-            Change::Consent { avatar, home: grid("beta") },
+            Change::Consent { avatar, home: grid("beta"), terms: String::new() },
             Change::Record(Entry {
                 trip: Some(id(round % 9)),
                 code: Some(round.to_string()),

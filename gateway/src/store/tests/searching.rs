@@ -7,7 +7,9 @@ use super::*;
 on_both_databases! {
     every_combination_of_filters_pages_through_just_the_trips_that_match,
     a_name_is_searched_as_plain_text,
-    only_ascii_has_case_and_any_text_can_be_kept_and_found,
+    any_text_can_be_kept_and_is_found_in_any_case,
+    a_grid_is_found_by_any_url_and_anywhere_on_a_journey,
+    the_start_of_an_id_finds_trips_and_avatars_and_still_names,
     the_overview_counts_and_sorts_alike,
     an_export_that_stops_early_leaves_the_store_usable,
 }
@@ -50,7 +52,8 @@ async fn every_combination_of_filters_pages_through_just_the_trips_that_match(en
         let filter = TripFilter {
             avatar: on(0).then_some(ADA),
             name: on(1).then(|| "a la".into()),
-            grid: on(2).then(|| grid("beta").at(8002, true)),
+            ids: None,
+            grid: Vec::from_iter(on(2).then(|| grid("beta").at(8002, true))),
             since: on(3).then(|| day(1).into()),
             until: on(4).then(|| day(5).into()),
             verdict: on(5).then(|| "suspicious".into()),
@@ -83,6 +86,7 @@ async fn every_combination_of_filters_pages_through_just_the_trips_that_match(en
         }
         assert_eq!(numbers(&found), numbers(&expected), "{filter:?}");
         assert_eq!(found, expected);
+        assert_eq!(store.count_trips(filter).await, Ok(expected.len()));
     }
 }
 
@@ -99,12 +103,14 @@ async fn a_name_is_searched_as_plain_text(engine: Engine) {
     }
 }
 
-async fn only_ascii_has_case_and_any_text_can_be_kept_and_found(engine: Engine) {
+async fn any_text_can_be_kept_and_is_found_in_any_case(engine: Engine) {
     let store = Fixture::on(engine);
     // As long as a record allows, and too varied to compress into an index entry.
     let long: String =
         (0..700).flat_map(|n| ['\0', char::from_u32(0x100 + n * n % 0x600).unwrap()]).collect();
-    for (n, name) in [(1, "Émile ZOLA"), (2, "nul\0byte"), (3, r"back\slash?"), (4, &long)] {
+    for (n, name) in
+        [(1, "Émile ZOLA"), (2, "nul\0byte"), (3, r"back\slash?"), (4, &long), (5, "Иван ΟΔΥΣΣΕΥς [*]")]
+    {
         let arrive = Change::Arrive {
             session: id(n),
             visitor: Some((id(n), name.into(), grid("beta"))),
@@ -114,7 +120,15 @@ async fn only_ascii_has_case_and_any_text_can_be_kept_and_found(engine: Engine) 
     }
     for (part, expected) in [
         ("Émile zola", vec![1]),
-        ("émile", vec![]),
+        ("éMILE z", vec![1]),
+        ("emile", vec![]),
+        ("οδυσσευσ [*]", vec![5]),
+        ("ИВАН", vec![5]),
+        ("é.ile", vec![]),
+        ("é?ile", vec![]),
+        ("é*", vec![]),
+        ("é(\\^]", vec![]),
+        (&"σ".repeat(60_000), vec![]),
         ("BYTE", vec![2]),
         ("l\0b", vec![2]),
         (r"k\s", vec![3]),
@@ -129,6 +143,38 @@ async fn only_ascii_has_case_and_any_text_can_be_kept_and_found(engine: Engine) 
     assert_eq!(story.records[0].entry.name.as_deref(), Some("nul\0byte"));
     assert_eq!(store.stay_of(id(4)).await.unwrap().unwrap().avatar_name.chars().count(), 256);
     assert_eq!(store.check().await.faults, []);
+}
+
+async fn a_grid_is_found_by_any_url_and_anywhere_on_a_journey(engine: Engine) {
+    let store = Fixture::on(engine);
+    for (n, from) in [(1, "beta"), (2, "alias"), (3, "gamma"), (4, "subbeta")] {
+        store.apply(visit(id(n), ADA, "Ada", from)).await;
+    }
+    for (n, first) in [(3, "beta"), (4, "notbeta")] {
+        let visited = vec![grid(first).to_string(), grid("gamma").to_string()];
+        store.apply([Change::Record(Entry { trip: Some(id(n)), visited, ..Entry::default() })]).await;
+    }
+    for (unused, avatar) in [(0, None), (0, Some(ADA)), (200, None)] {
+        let urls = (0..unused).map(|n| grid(&format!("unused{n}"))).chain(["beta", "alias"].map(grid));
+        let filter = TripFilter { grid: urls.collect(), avatar, ..TripFilter::default() };
+        assert_eq!(numbers(&store.trips(filter, None, 10).await.unwrap().trips), [3, 2, 1]);
+    }
+    assert_eq!(store.check().await.faults, []);
+    store.sql("UPDATE trips SET visited = NULL");
+    assert_eq!(store.check().await.faults.len(), 2);
+}
+
+async fn the_start_of_an_id_finds_trips_and_avatars_and_still_names(engine: Engine) {
+    let store = Fixture::on(engine);
+    let face = |n: u128| id(0xface << 112 | n);
+    for (trip, avatar, name) in
+        [(id(1), face(9), "A"), (face(2), ADA, "B"), (id(3), ADA, "Surface"), (id(4), ADA, "D")]
+    {
+        store.apply(visit(trip, avatar, name, "beta")).await;
+    }
+    let filter =
+        TripFilter { name: Some("face".into()), ids: Some([face(0), face(99)]), ..TripFilter::default() };
+    assert_eq!(numbers(&store.trips(filter, None, 10).await.unwrap().trips), [3, face(2).as_u128(), 1]);
 }
 
 async fn the_overview_counts_and_sorts_alike(engine: Engine) {
@@ -156,7 +202,7 @@ async fn the_overview_counts_and_sorts_alike(engine: Engine) {
     assert_eq!((alarms.len(), alarms[0].1.as_ref().unwrap().id, end), (1, id(5), 14));
     let (notes, next) = store.notes(None, 1).await.unwrap();
     assert_eq!((notes[0].seq, next), (14, Some(14)));
-    assert_eq!(store.waiting(10).await.unwrap()[0].bytes, 4);
+    assert_eq!(store.waiting(false, None, 10).await.unwrap().0[0].held.bytes, 4);
     assert_eq!(store.trips_between(id(2), id(9)).await.unwrap(), [id(2), id(3)]);
 }
 

@@ -145,12 +145,12 @@ async fn choices_and_outside_writes_belong_to_one_avatar(engine: Engine) {
     let store = Fixture::on(engine);
     let written = Change::WrittenOutside { avatar: ADA, item: id(1) };
     store.apply([Change::AlwaysVet { avatar: ADA, on: true }, written.clone(), written]).await;
-    store.apply([Change::Consent { avatar: ADA, home: grid("beta") }]).await;
+    store.apply([Change::Consent { avatar: ADA, home: grid("beta"), terms: String::new() }]).await;
 
     assert_eq!(store.written_outside(ADA, vec![id(1), id(2)]).await.unwrap(), HashSet::from([id(1)]));
     assert!(store.written_outside(BEN, vec![id(1)]).await.unwrap().is_empty());
-    assert!(store.has_consented(ADA, grid("beta").at(8002, true)).await.unwrap());
-    assert!(!store.has_consented(ADA, grid("gamma")).await.unwrap());
+    assert!(store.agreed_terms(ADA, grid("beta").at(8002, true)).await.unwrap().is_some());
+    assert_eq!(store.agreed_terms(ADA, grid("gamma")).await, Ok(None));
     assert!(store.always_vet(ADA).await.unwrap() && !store.always_vet(BEN).await.unwrap());
     store.apply([Change::AlwaysVet { avatar: ADA, on: false }]).await;
     assert!(!store.always_vet(ADA).await.unwrap());
@@ -206,13 +206,13 @@ async fn releasing_clears_that_very_object_and_is_recorded_once(engine: Engine) 
 
 async fn the_oldest_consent_makes_way_when_the_table_is_full(engine: Engine) {
     let store = Fixture::on(engine);
-    let consent = |avatar| vec![Change::Consent { avatar, home: grid("beta") }];
+    let consent = |avatar| vec![Change::Consent { avatar, home: grid("beta"), terms: String::new() }];
     store.commit(day(0), consent(ADA)).await.unwrap();
-    let fill = "INSERT INTO consents SELECT avatar, CAST(i AS TEXT), given + 1 FROM n, consents";
+    let fill = "INSERT INTO consents SELECT avatar, CAST(i AS TEXT), given + 1, terms FROM n, consents";
     store.sql(&format!("{} {fill}", numbers(2, MAX_CONSENTS)));
     store.commit(day(1), consent(BEN)).await.unwrap();
-    assert_eq!(store.has_consented(ADA, grid("beta")).await, Ok(false));
-    assert_eq!(store.has_consented(BEN, grid("beta")).await, Ok(true));
+    assert_eq!(store.agreed_terms(ADA, grid("beta")).await, Ok(None));
+    assert_eq!(store.agreed_terms(BEN, grid("beta")).await, Ok(Some(String::new())));
 }
 
 async fn the_directory_follows_its_people_and_rests_their_ids(engine: Engine) {

@@ -131,7 +131,7 @@ async fn an_erasure_goes_on_when_its_caller_has_gone(engine: Engine) {
     let store = Fixture::on(engine);
     store.apply(everything_about(BEN, "benword")).await;
     assert_eq!(futures_util::FutureExt::now_or_never(store.erase(day(0), BEN)), None);
-    let gone = async { while store.has_consented(BEN, grid("benword")).await.unwrap() {} };
+    let gone = async { while store.agreed_terms(BEN, grid("benword")).await.unwrap().is_some() {} };
     tokio::time::timeout(Duration::from_secs(30), gone).await.unwrap();
     assert_eq!(store.check().await.removed, 4);
 }

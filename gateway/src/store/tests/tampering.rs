@@ -73,7 +73,7 @@ async fn an_edit_to_any_column_of_a_summary_is_found(engine: Engine) {
     let mut columns = shell.prepare("SELECT name, type FROM pragma_table_info('trips')").unwrap();
     let columns: Vec<(String, String)> =
         columns.query_map([], |row| Ok((row.get(0)?, row.get(1)?))).unwrap().flatten().collect();
-    assert_eq!(columns.len(), 19);
+    assert_eq!(columns.len(), 20);
     for (column, kind) in columns {
         let value = match kind.as_str() {
             "INTEGER" => "99",

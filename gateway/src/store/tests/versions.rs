@@ -36,7 +36,7 @@ async fn a_database_of_schema_1_opens_verifies_and_carries_on() {
 
     assert_eq!(store.snapshot(SESSION).await.unwrap().unwrap(), "worn");
     assert!(store.is_spent(id(3)).await.unwrap() && store.always_vet(ADA).await.unwrap());
-    assert!(store.has_consented(ADA, grid("beta")).await.unwrap());
+    assert!(store.agreed_terms(ADA, grid("beta")).await.unwrap().is_some());
     assert_eq!(store.written_outside(ADA, vec![id(77)]).await.unwrap().len(), 1);
     assert_eq!(store.released(ADA).await.unwrap()[0].object, b"<hat/>");
     assert_eq!(store.links().await.unwrap()[0].1.name, "Docks");
@@ -78,7 +78,8 @@ async fn a_database_of_schema_2_opens_whole_and_doubts_a_date_far_ahead(engine: 
         let mut db = place.connect()?;
         let to = db.write()?;
         for table in ["records", "checkpoints", "trips", "logins", "snapshots", "quarantine"] {
-            let columns = schema::tables()?.into_iter().find(|it| it.name == table).unwrap().columns.len();
+            let columns = schema::tables()?.into_iter().find(|it| it.name == table).unwrap().columns;
+            let columns = columns.len() - usize::from(table == "trips");
             let insert = format!("INSERT INTO {table} VALUES ({})", vec!["?"; columns].join(", "));
             from.each(&format!("SELECT * FROM {table}"), (), |row| {
                 to.execute(&insert, &*Vec::from_iter((0..columns).map(|n| row.value(n).unwrap()))).map(drop)
