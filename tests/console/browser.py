@@ -60,8 +60,9 @@ class Site:
 
 
 @contextmanager
-def kept_demo(binary: Path) -> Iterator[list[Site]]:
-    with subprocess.Popen([binary, "demo", "--keep"], stdout=subprocess.PIPE, text=True) as demo:
+def kept_demo(binary: Path, *options: str) -> Iterator[list[Site]]:
+    command = [str(binary), "demo", "--keep", *options]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as demo:
         try:
             assert demo.stdout is not None
             grids = json.loads(demo.stdout.readline())["grids"]

@@ -16,8 +16,13 @@ def chrome():
 
 
 @pytest.fixture
-def sites():
-    with kept_demo(BINARY) as sites:
+def binary():
+    return BINARY
+
+
+@pytest.fixture
+def sites(binary):
+    with kept_demo(binary) as sites:
         yield sites
 
 

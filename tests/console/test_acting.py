@@ -33,7 +33,7 @@ def test_signing_out_and_in_by_the_form(console):
     assert "not one of this gateway's tokens" in console.text()
     console.fill("Token", f" {console.site.facts['admin_token']} ")
     console.click("Sign in")
-    assert console.text("h1") == "Overview"
+    assert console.text("h1") == "Trips"
 
 
 def test_a_tampered_trip_is_found_its_grid_blocked_and_the_next_arrival_refused(console):

@@ -15,6 +15,8 @@ def pages(console):
         "/",
         "/trips",
         "/trips?avatar=nobody",
+        "/quarantine",
+        "/quarantine/1/dismiss",
         "/quarantine/1/release",
         f"/avatars/{avatar}/erase",
         f"/avatars/{avatar}/kick",

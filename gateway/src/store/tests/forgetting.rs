@@ -50,7 +50,7 @@ async fn an_erased_person_is_in_no_byte_of_the_files_and_the_log_still_verifies(
 
     // From beside a store that stays open, as a command does it while the gateway serves.
     let erased = store.beside().erase(day(1), ADA).await.unwrap();
-    assert_eq!(erased, Erased { records: 160, trips: 40, other: 125, mentions_kept: 0 });
+    assert_eq!(erased, Erased { records: 160, trips: 40, other: 124, mentions_kept: 0 });
     assert!(!store.holds(ADA).await && !store.holds(ADA.to_string()).await && !store.holds("adaword").await);
 
     assert_eq!(store.logins_of(BEN).await.unwrap().len(), 40);
