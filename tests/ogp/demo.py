@@ -33,6 +33,11 @@ class Grid:
         command = [BINARY, *arguments, "--dir", str(self.folder), "--json"]
         return json.loads(subprocess.run(command, capture_output=True).stdout)
 
+    def story(self, trip: str) -> str:
+        """What `audit show` tells a person."""
+        command = [BINARY, "audit", "show", trip, "--dir", str(self.folder)]
+        return subprocess.run(command, capture_output=True, text=True).stdout
+
     def trips(self, avatar: UUID) -> list[Any]:
         """Oldest first."""
         trips = self.run("audit", "list")["trips"]

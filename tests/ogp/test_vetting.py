@@ -72,7 +72,11 @@ def test_a_tampered_homecoming_is_caught_either_way(alpha, agent, region, onward
     agent.place(region.seed, vetted=vetted)
     region.hand_over = plant
     agent.place(alpha.regions[1])
-    assert alpha.trips(agent.id)[-1]["verdict"] == "suspicious"
+    trip = alpha.trips(agent.id)[-1]
+    assert trip["verdict"] == "suspicious"
+    story = alpha.story(trip["id"])
+    assert "Free Gift" in story
+    assert "clean" not in story
     agent.place(onward.seed)
     assert names(onward) == ["Hat", "Counter HUD"]
 

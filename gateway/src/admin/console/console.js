@@ -27,7 +27,7 @@ async function read(url) {
 function renew(part, fresh) {
   // Replacing what has the focus would throw a keyboard user out of it.
   if (fresh && fresh.innerHTML !== part.innerHTML && !part.contains(document.activeElement)) {
-    part.replaceChildren(...fresh.childNodes);
+    part.replaceChildren(...Array.from(fresh.childNodes));
   }
 }
 
@@ -48,7 +48,7 @@ async function follow(panel, warning) {
       renew(panel, trips);
       if (!warning.hidden || Date.now() - figured > (markup === figuredFor ? FIGURES_MS : MIN_FIGURES_MS)) {
         const page = await read(location.href);
-        for (const part of document.querySelectorAll("[data-current]")) {
+        for (const part of Array.from(document.querySelectorAll("[data-current]"))) {
           renew(part, page.getElementById(part.id));
         }
         [figured, figuredFor] = [Date.now(), markup];
