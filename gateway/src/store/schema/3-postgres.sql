@@ -15,6 +15,21 @@ INSERT INTO clock (believed) SELECT max(at) FROM (
 -- A login says where its avatar is.
 DROP TABLE relays;
 
+CREATE TABLE chosen_scripts (
+    avatar  UUID NOT NULL,
+    item    UUID NOT NULL,
+    scripts BYTEA NOT NULL,
+    PRIMARY KEY (avatar, item)
+);
+
+CREATE TABLE unchecked_items (
+    avatar  UUID NOT NULL,
+    item    UUID NOT NULL,
+    was     UUID,
+    is_worn BIGINT NOT NULL,
+    PRIMARY KEY (avatar, item)
+);
+
 ALTER TABLE trips ADD COLUMN visited TEXT COLLATE "C";
 CREATE INDEX trips_by_journey ON trips (began, number) WHERE visited IS NOT NULL;
 
