@@ -37,6 +37,30 @@ async fn every_grid_of_a_journey_is_a_possible_source() {
 }
 
 #[tokio::test]
+async fn a_trip_in_report_mode_is_not_said_to_be_held() {
+    let (site, far) = (Site::start(Kind::Robust).await, support::stock(Kind::Robust));
+    site.trust(&format!("{}vetting = \"report\"\n", support::named("far", &far, "untrusted"))).await;
+    let mut traveller = support::traveller(&site.grid).await;
+    far.plant_on_leavers("Free Gift");
+    traveller.teleport(&site.departure(&far, "Docks")).await.unwrap();
+    traveller.teleport_home().await.unwrap();
+    assert!(site.grid.whereabouts(traveller.avatar()).unwrap().wearing().contains(&"Free Gift"));
+
+    let trip = site.recorded("homecoming", "arrived").await;
+    let id = trip["id"].as_str().unwrap();
+    let shown = support::command(site.dir.path(), &["audit", "show", id]).output().unwrap().stdout;
+    let notice = traveller.hear("Free Gift").await.unwrap();
+    for (text, words) in [
+        (get(&site, &format!("trips/{id}")).await.text, "left on, as it came"),
+        (String::from_utf8(shown).unwrap(), "left on, as it came"),
+        (request("GET", notice.split(' ').next_back().unwrap()).send().await.text, "still worn"),
+    ] {
+        assert!(text.contains(words) && !text.to_lowercase().contains("held"), "{text}");
+    }
+    assert_eq!(site.run(&["audit", "quarantine"]).1["total"], 0);
+}
+
+#[tokio::test]
 async fn a_grid_with_an_alias_is_one_grid() {
     let site = Site::start(Kind::Robust).await;
     let (main, alias) = (support::stock(Kind::Robust), support::stock(Kind::Robust));
@@ -123,7 +147,7 @@ async fn what_a_page_prints_can_be_searched_for_counted_and_exported() {
 async fn all_that_is_held_is_listed_until_it_is_released_or_dismissed_and_the_log_says_by_whom() {
     let site = Site::start(Kind::Robust).await;
     let (_far, _traveller, _) = tampered_trip(&site).await;
-    let (_other, _another, trip) = tampered_trip(&site).await;
+    let (_other, another, trip) = tampered_trip(&site).await;
     let page = get(&site, "quarantine").await.text;
     assert!(page.contains("2 objects waiting") && page.contains("/quarantine/2/dismiss"), "{page}");
 
@@ -134,6 +158,9 @@ async fn all_that_is_held_is_listed_until_it_is_released_or_dismissed_and_the_lo
     let page = get(&site, &format!("trips/{}", trip["id"].as_str().unwrap())).await.text;
     let hold = between(&page, "id=\"quarantine\"", "</section>");
     assert!(hold.contains("Free Gift") && hold.contains("dismissed") && !hold.contains("Release"), "{hold}");
+    let notice = another.hear("Free Gift").await.unwrap();
+    let report = request("GET", notice.split(' ').next_back().unwrap()).send().await.text;
+    assert!(report.contains("deleted its copy") && !report.contains("Nothing was deleted"), "{report}");
     let log = get(&site, "log").await.text;
     for act in ["released number 1", "dismissed number 2"] {
         let row = between(&log, act, "</tr>");

@@ -16,7 +16,7 @@ use gridward_wire::{
     text::printable,
 };
 
-use crate::datadir::files;
+use crate::{datadir::files, ops::story::outcome_words};
 
 const RED: Style = AnsiColor::Red.on_default();
 const GREEN: Style = AnsiColor::Green.on_default();
@@ -40,7 +40,7 @@ pub(crate) fn run(args: Args, json: bool) -> anyhow::Result<ExitCode> {
     let printed = if json {
         writeln!(out, "{}", serde_json::to_string(&report)?)
     } else {
-        print_report(&mut out, &report)
+        print_report(&mut out, &report, false)
     };
     // A reader that has seen enough, such as `head`, does not change the verdict.
     printed.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })?;
@@ -49,14 +49,23 @@ pub(crate) fn run(args: Args, json: bool) -> anyhow::Result<ExitCode> {
 
 /// Writes each finding as a small diff, then the verdict. `out` should be an `anstream` stream,
 /// which drops the colours when it is not a terminal.
-pub(crate) fn print_report(out: &mut impl Write, report: &Report) -> io::Result<()> {
+/// Only a report that `was_applied` to a traveller says what became of each thing.
+pub(crate) fn print_report(out: &mut impl Write, report: &Report, was_applied: bool) -> io::Result<()> {
     for finding in &report.findings {
         let style = match finding.class {
             Class::Suspicious => RED.bold(),
             Class::Lost => YELLOW,
             Class::Ordinary => CYAN,
         };
-        writeln!(out, "{style}{:<10}{style:#}  {}", finding.class, printable(&finding.text))?;
+        let outcome =
+            finding.outcome.filter(|_| was_applied).map(|outcome| format!(" ({})", outcome_words(outcome)));
+        writeln!(
+            out,
+            "{style}{:<10}{style:#}  {}{}",
+            finding.class,
+            printable(&finding.text),
+            outcome.unwrap_or_default()
+        )?;
         let path = Some(&finding.path).filter(|path| !path.is_empty());
         for (style, sign, line) in
             [(DIM, '@', path), (RED, '-', finding.before.as_ref()), (GREEN, '+', finding.after.as_ref())]
@@ -111,7 +120,7 @@ mod tests {
         let [before, after] =
             [AVATAR, &AVATAR.replace('2', "9")].map(|it| read_bytes(it.as_bytes()).unwrap());
         let mut out = anstream::StripStream::new(Vec::new());
-        print_report(&mut out, &vetting::compare(&before, &after)).unwrap();
+        print_report(&mut out, &vetting::compare(&before, &after), false).unwrap();
         let lines = [
             "ordinary    the shape changed (1 of 2 sliders)",
             "            @ visualparams",

@@ -2,12 +2,15 @@
 
 use gridward_trust::{
     audit::Kind,
-    vetting::{Finding, Report},
+    vetting::{Finding, Outcome, Report},
 };
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::store::{Event, Story};
+use crate::{
+    store::{Event, Story},
+    trip::outfit,
+};
 
 /// The detail of the trip's first vetting, which saw the avatar as it came.
 pub(crate) fn first_vetting(story: &Story) -> Option<&Value> {
@@ -20,7 +23,25 @@ pub(crate) fn report(story: &Story) -> Option<Report> {
     let first = vettings(story).next()?;
     let report =
         Report::deserialize(&first.entry.detail).unwrap_or_else(|_| Report::default().with(findings(first)));
-    Some(vettings(story).skip(1).fold(report, |report, event| report.with(news(story, event))))
+    let mut report = vettings(story).skip(1).fold(report, |report, event| report.with(news(story, event)));
+    let is_outfit_check =
+        |event: &&Event| event.entry.detail.get("step").is_some_and(|step| step == outfit::STEP);
+    report.findings.extend(story.records.iter().filter(is_outfit_check).flat_map(findings));
+    Some(report)
+}
+
+/// What became of a thing on the day of its trip, in the operator's words.
+pub(crate) fn outcome_words(outcome: Outcome) -> &'static str {
+    match outcome {
+        Outcome::StillWorn => "left on, as it came",
+        Outcome::Held => "held in quarantine",
+        Outcome::PutBack => "put back as it left",
+        Outcome::FromInventory => "worn from the inventory",
+        Outcome::TakenOff => "taken off",
+        Outcome::InSuitcase => "taken off, in the Suitcase",
+        Outcome::LeftChanged => "left as changed",
+        Outcome::BothKept => "both versions kept",
+    }
 }
 
 /// What to say of a vetting that is not the trip's first. Its own verdict would mislead.

@@ -11,7 +11,7 @@ use uuid::Uuid;
 
 use super::{
     Store, StoreError, directory, directory::Field, erase::marks, log::Log, logins, logins::hashed,
-    quarantine, sql::Transaction, travellers,
+    quarantine, sql::Transaction, travellers, trips,
 };
 
 /// One part of a commit. It has no `Debug`, because session ids are login secrets.
@@ -95,9 +95,11 @@ pub(super) fn apply(
     let recorded_trip = changes.iter().find_map(Change::recorded_trip);
     let is_erased = marks::cover(db, changes)?;
     // An erased trip leaves nothing but what guards others: a spent cookie, and a distrusted item.
-    let guards = |change: &Change| matches!(change, Change::Spend { .. } | Change::WrittenOutside { .. });
+    let guards = |change: &Change| {
+        matches!(change, Change::Spend { .. } | Change::WrittenOutside { .. } | Change::Unchecked { .. })
+    };
     changes.iter_mut().filter(|change| !is_erased || guards(change)).try_for_each(|change| match change {
-        Change::Record(entry) => log.append(at, entry),
+        Change::Record(entry) => trips::keep_suspicion(db, entry).and_then(|()| log.append(at, entry)),
         Change::Spend { trip, expires } => spend(db, *trip, (*expires).into()),
         Change::Login { session, avatar, name } => {
             logins::learn(db, at, hashed(*session), *avatar, name)?;

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use gridward_trust::audit::{Entry, Timestamp, Trip};
+use gridward_trust::audit::{Entry, Kind, Timestamp, Trip};
 use gridward_wire::GridUrl;
 use serde::Serialize;
 use uuid::Uuid;
@@ -57,6 +57,19 @@ impl Store {
                    ORDER BY began DESC LIMIT 1";
         self.0.lookups.read(move |db| db.first(sql, (avatar, home.authority()), |row| row.get(0))).await
     }
+}
+
+/// A trip by OGP is vetted twice, and the second check sees only what the first has cleared. Its
+/// verdict stays in its detail, and does not become the trip's.
+pub(super) fn keep_suspicion(db: &Transaction, entry: &mut Entry) -> Result<(), StoreError> {
+    let sql = "SELECT 1 FROM trips WHERE id = ? AND verdict = 'suspicious'";
+    if entry.kind == Kind::Vetting
+        && entry.verdict.as_deref() != Some("suspicious")
+        && db.exists(sql, [entry.trip])?
+    {
+        entry.verdict = None;
+    }
+    Ok(())
 }
 
 /// Brings a trip's row up to date with its record `seq`.

@@ -4,7 +4,7 @@ use axum::extract::Path;
 use gridward_trust::{
     audit::{Entry, Kind, Outcome, Trip},
     policy::Policy,
-    vetting::{Class, Finding, Manifest, Report, Worn},
+    vetting::{self, Class, Finding, Manifest, Report, Worn},
 };
 use gridward_wire::GridUrl;
 use maud::{Markup, html};
@@ -198,7 +198,7 @@ fn findings(report: &Report, mode: Option<&str>) -> Markup {
             @if report.findings.is_empty() {
                 p.muted { @if report.verdict.as_str() == "clean" { "Nothing changed on this trip." } @else { "Nothing was found, but there was no snapshot to compare with." } }
             } @else if mode == Some("report") {
-                p.muted { "Vetting was set only to report, so the avatar was worn as it came." }
+                p.muted { "Vetting was set only to report, so the avatar was worn as it came, apart from anything in quarantine." }
             }
             @for (class, tone, meaning) in classes {
                 @let found = Vec::from_iter(report.findings.iter().filter(|finding| finding.class == class));
@@ -215,6 +215,9 @@ fn finding(finding: &Finding) -> Markup {
     html! {
         div.finding {
             p.sentence title=(finding.path) { (finding.text) " " code { (finding.kind) } }
+            @if let Some(outcome) = finding.outcome {
+                p { (badge(if outcome == vetting::Outcome::StillWorn { "warn" } else { "" }, story::outcome_words(outcome))) }
+            }
             @if finding.before.is_some() || finding.after.is_some() {
                 div.sides {
                     @for (label, value) in [("Before", &finding.before), ("After", &finding.after)] {

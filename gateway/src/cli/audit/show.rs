@@ -114,7 +114,7 @@ fn print_event(
         Ok(report) if report.findings.is_empty() => Ok(()),
         Ok(report) => {
             writeln!(out)?;
-            print_report(out, &report)?;
+            print_report(out, &report, true)?;
             writeln!(out)
         }
         Err(_) if entry.detail.is_null() => Ok(()),

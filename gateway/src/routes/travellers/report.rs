@@ -19,7 +19,7 @@ use crate::{
     http::{Caller, Response, page},
     ops::trips::distinct,
     refusal::Refusal,
-    store::{Change, Story},
+    store::{Change, Fate, Story},
     trip::{Travel, report_link},
 };
 
@@ -97,7 +97,7 @@ fn times_switched_off(story: &Story) -> usize {
 }
 
 /// Nothing of the policy is in it.
-fn account(Story { trip, records, held, .. }: &Story) -> Markup {
+fn account(story @ Story { trip, records, held, .. }: &Story) -> Markup {
     let vetting = records.iter().find(|event| event.entry.kind == Kind::Vetting);
     let report = vetting.and_then(|event| Report::deserialize(&event.entry.detail).ok());
     let mut findings = report.map(|report| report.findings).unwrap_or_default();
@@ -132,6 +132,15 @@ fn account(Story { trip, records, held, .. }: &Story) -> Markup {
             h2 { "Kept for you" }
             ul { @for held in held { li { b { bdi { (printable(&held.name)) } } @if held.released.is_some() { ", since released into My Suitcase" } } } }
             p { "Nothing was deleted: this grid keeps each as it came back. To have it put into My Suitcase, give this grid's operator the trip's id: " code { (trip.id) } }
+        }
+        @for (at, former) in story.former_holds() {
+            p {
+                b { bdi { (printable(&former.name)) } }
+                @match former.fate {
+                    Fate::Released => " was held back, and has since been released.",
+                    _ => { " was held back. This grid deleted its copy on " (format!("{at:.10}")) ", so it can no longer be released." }
+                }
+            }
         }
         @for (class, title) in classes {
             @let found = Vec::from_iter(findings.iter().filter(|finding| finding.class == class));

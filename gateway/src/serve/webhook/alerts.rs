@@ -47,7 +47,9 @@ impl Alerts {
         let mut trip = trip.cloned().unwrap_or_default();
         trip.fold(event.at, &event.entry);
         let grid = trip.far_grid().and_then(|url| url.parse::<GridUrl>().ok());
-        if event.entry.verdict.as_deref() == Some("suspicious") {
+        // The end of a trip by OGP repeats its verdict.
+        let is_news = matches!(event.entry.kind, Kind::Vetting | Kind::Refusal);
+        if is_news && event.entry.verdict.as_deref() == Some("suspicious") {
             self.suspicious(event, &trip, grid)
         } else {
             (event.entry.kind == Kind::Refusal).then(|| self.refused(event, grid))?
@@ -134,6 +136,8 @@ mod tests {
         event.entry.visited = vec!["http://a.example:1/".into(), "http://b.example:1/".into()];
         let alert = alerts().consider(&event, None).unwrap();
         assert!(alert["text"].as_str().unwrap().ends_with("from `a.example:1` or `b.example:1`."));
+        event.entry.kind = Kind::End;
+        assert_eq!(alerts().consider(&event, None), None);
     }
 
     #[test]

@@ -10,6 +10,7 @@ on_both_databases! {
     any_text_can_be_kept_and_is_found_in_any_case,
     a_grid_is_found_by_any_url_and_anywhere_on_a_journey,
     the_start_of_an_id_finds_trips_and_avatars_and_still_names,
+    a_second_vetting_does_not_clear_a_suspicious_trip,
     the_overview_counts_and_sorts_alike,
     an_export_that_stops_early_leaves_the_store_usable,
 }
@@ -175,6 +176,21 @@ async fn the_start_of_an_id_finds_trips_and_avatars_and_still_names(engine: Engi
     let filter =
         TripFilter { name: Some("face".into()), ids: Some([face(0), face(99)]), ..TripFilter::default() };
     assert_eq!(numbers(&store.trips(filter, None, 10).await.unwrap().trips), [3, face(2).as_u128(), 1]);
+}
+
+async fn a_second_vetting_does_not_clear_a_suspicious_trip(engine: Engine) {
+    let store = Fixture::on(engine);
+    for (verdict, expected) in [("clean", "clean"), ("suspicious", "suspicious"), ("clean", "suspicious")] {
+        let vetting = Entry {
+            kind: Kind::Vetting,
+            trip: Some(id(1)),
+            verdict: Some(verdict.into()),
+            ..Entry::default()
+        };
+        store.apply([Change::Record(vetting)]).await;
+        assert_eq!(store.story(id(1)).await.unwrap().unwrap().trip.verdict.unwrap(), expected);
+    }
+    assert_eq!(store.check().await.faults, []);
 }
 
 async fn the_overview_counts_and_sorts_alike(engine: Engine) {
