@@ -139,8 +139,11 @@ fn seed(db: &Connection) {
         AvatarData::parse(include_bytes!("../trust/tests/vetting/recorded/changed-out.json")).unwrap();
     let after =
         AvatarData::parse(include_bytes!("../trust/tests/vetting/recorded/changed-home.json")).unwrap();
-    let vetted =
-        vetting::homecoming(Some(&before), after, &Default::default(), gridward_trust::Mode::Restore);
+    let mut inventory = vetting::Inventory::default();
+    vetting::wanted_items(Some(&before), &after)
+        .into_iter()
+        .for_each(|item| inventory.insert(item, vetting::Item::Hidden));
+    let vetted = vetting::homecoming(Some(&before), after, &inventory, gridward_trust::Mode::Restore);
 
     let crossing = |kind, avatar, name: &str, direction, [from, to]: [&str; 2]| Entry {
         kind,
@@ -330,7 +333,7 @@ fn an_exported_log_is_verified_elsewhere_with_only_the_public_key() {
         (log.replace("Ada Lace", "Ada Lice"), "record 1 was edited"),
         (lines[..5].join("\n"), "ends at record 4"),
         (lines[1..].join("\n"), "no checkpoint"),
-        (log.clone() + "junk", "line 9"),
+        (log.clone() + "junk", "line 10"),
     ] {
         site.write("log", changed);
         site.fails(&verify, 1, words);
