@@ -1,5 +1,5 @@
 //! A gateway on PostgreSQL, as its operator gets it there and looks after it.
-#![allow(clippy::unwrap_used, clippy::indexing_slicing, clippy::panic)]
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::indexing_slicing, clippy::panic)]
 
 #[path = "../gateway/src/store/tests/scratch.rs"]
 mod scratch;

@@ -1,6 +1,6 @@
 //! Two gateways for one grid, behind HAProxy and on PostgreSQL.
 #![cfg(unix)]
-#![allow(clippy::unwrap_used, clippy::indexing_slicing, clippy::panic)]
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::indexing_slicing, clippy::panic)]
 
 #[path = "../../gateway/src/store/tests/scratch.rs"]
 mod scratch;
