@@ -2,7 +2,7 @@
 //! `memory` libfaketime.
 //!
 //! `cargo bench --bench figures [-- trips|rates|memory|soak|faults|housekeeping]`
-#![allow(clippy::unwrap_used, clippy::indexing_slicing, clippy::panic)]
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::indexing_slicing, clippy::panic)]
 
 #[path = "../support/mod.rs"]
 mod support;
