@@ -6,6 +6,7 @@
 #![expect(clippy::unwrap_used, clippy::indexing_slicing, reason = "a benchmark on its own data")]
 
 #[path = "../tests/vetting/outfit.rs"]
+#[allow(dead_code, reason = "the tests use the rest")]
 mod outfit;
 
 use divan::Bencher;
