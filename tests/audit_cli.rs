@@ -139,8 +139,11 @@ fn seed(db: &Connection) {
         AvatarData::parse(include_bytes!("../trust/tests/vetting/recorded/changed-out.json")).unwrap();
     let after =
         AvatarData::parse(include_bytes!("../trust/tests/vetting/recorded/changed-home.json")).unwrap();
-    let vetted =
-        vetting::homecoming(Some(&before), after, &Default::default(), gridward_trust::Mode::Restore);
+    let mut inventory = vetting::Inventory::default();
+    vetting::wanted_items(Some(&before), &after)
+        .into_iter()
+        .for_each(|item| inventory.insert(item, vetting::Item::Hidden));
+    let vetted = vetting::homecoming(Some(&before), after, &inventory, gridward_trust::Mode::Restore);
 
     let crossing = |kind, avatar, name: &str, direction, [from, to]: [&str; 2]| Entry {
         kind,
@@ -185,7 +188,7 @@ fn seed(db: &Connection) {
         let Trip { avatar, name, from, to, verdict, rule, reason, .. } = &trip;
         let (direction, outcome) = (trip.direction.unwrap().to_string(), trip.outcome.to_string());
         db.execute(
-            "INSERT INTO trips VALUES (?, ?, ?, ?, ?, ?, NULL, ?, ?, ?, NULL, ?, ?, ?, NULL, ?, NULL, ?, ?)",
+            "INSERT INTO trips VALUES (?, ?, ?, ?, ?, ?, NULL, ?, ?, ?, NULL, ?, ?, ?, NULL, ?, NULL, ?, ?, NULL)",
             params![
                 number,
                 id,
@@ -224,6 +227,8 @@ fn trips_are_listed_newest_first_by_any_filter_and_a_page_at_a_time() {
         (&format!("--avatar {ADA}"), &[1, 0]),
         ("--avatar lace --direction departure", &[0]),
         ("--grid HTTPS://Gamma.example:8002", &[2]),
+        ("--avatar a200", &[1]),
+        ("--avatar E7E01", &[2]),
         ("--verdict suspicious", &[1]),
         ("--verdict no-baseline", &[]),
         ("--outcome refused", &[2]),
@@ -328,7 +333,7 @@ fn an_exported_log_is_verified_elsewhere_with_only_the_public_key() {
         (log.replace("Ada Lace", "Ada Lice"), "record 1 was edited"),
         (lines[..5].join("\n"), "ends at record 4"),
         (lines[1..].join("\n"), "no checkpoint"),
-        (log.clone() + "junk", "line 9"),
+        (log.clone() + "junk", "line 10"),
     ] {
         site.write("log", changed);
         site.fails(&verify, 1, words);
@@ -362,6 +367,34 @@ fn a_quarantined_object_is_exported_and_stays_held_while_the_grid_is_down() {
     assert!(site.json("audit show --dir g --json a2")["held"][0]["released"].is_null());
     site.fails("audit release --dir g 2", 2, "nothing in quarantine has the number 2");
     site.fails("audit export --dir g --held 1 --verdict clean", 2, "cannot be used with");
+}
+
+#[test]
+fn what_is_held_is_listed_and_dismissed_and_its_trip_still_tells_of_it() {
+    let site = Site::new();
+    let list = site.ok("audit quarantine --dir g");
+    assert!(list.contains("Ada Lace") && list.contains("1 object in quarantine"), "{list}");
+    site.ok("audit dismiss --dir g 1");
+    assert!(site.ok("audit quarantine --dir g").starts_with("Nothing waits"));
+    assert!(site.ok("audit show --dir g a2").contains("(dismissed; deleted "));
+    site.fails("audit export --dir g --held 1", 2, "nothing in quarantine has the number 1");
+    site.ok("audit verify --dir g");
+}
+
+#[test]
+fn only_a_csv_file_starts_with_a_byte_order_mark() {
+    let site = Site::new();
+    for (options, start) in [
+        ("", "\u{feff}id,"),
+        (" --log --format csv", "\u{feff}seq,"),
+        (" --json", "{"),
+        (" --checkpoint", "{"),
+    ] {
+        site.ok(&format!("audit export --dir g --output out{options}"));
+        assert!(site.read("out").starts_with(start), "{options}");
+        fs::remove_file(site.0.path().join("out")).unwrap();
+    }
+    assert!(site.ok("audit export --dir g").starts_with("id,"));
 }
 
 #[test]

@@ -34,6 +34,7 @@ pub(crate) mod outfit;
 pub(crate) mod payload;
 mod rate;
 mod record;
+pub(crate) mod refused;
 pub(crate) mod report_link;
 mod rescue;
 mod rez;

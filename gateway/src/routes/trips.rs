@@ -37,6 +37,7 @@ use crate::trip::driver::Event;
 use crate::trip::driver::Source;
 use crate::trip::offer::trip_path;
 use crate::trip::payload::PackedAvatar;
+use crate::trip::refused;
 use crate::trip::table::Trip;
 use crate::trip::url_text;
 
@@ -133,7 +134,8 @@ async fn query_access(
     };
     // A refusal gets a trip id of its own, so that a replay cannot rewrite a real trip's story.
     let about = Entry { trip: Some(Uuid::new_v4()), avatar: Some(avatar), ..unbound(travel, claims.ok()) };
-    travel.journal.refused(caller, &refusal, about);
+    let home = about.home.clone().or(home.as_ref().and_then(url_text));
+    refused::by_id(travel, caller, &refusal, Entry { home, ..about });
     Ok(agents::answer(Err(refusal)))
 }
 

@@ -29,3 +29,13 @@ CREATE TABLE unchecked_items (
     is_worn BIGINT NOT NULL,
     PRIMARY KEY (avatar, item)
 );
+
+ALTER TABLE trips ADD COLUMN visited TEXT COLLATE "C";
+CREATE INDEX trips_by_journey ON trips (began, number) WHERE visited IS NOT NULL;
+
+ALTER TABLE consents ADD COLUMN terms TEXT COLLATE "C" NOT NULL DEFAULT '';
+
+CREATE TABLE erased (
+    key UUID PRIMARY KEY,
+    at  BIGINT NOT NULL
+);
