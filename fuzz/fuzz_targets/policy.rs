@@ -81,7 +81,7 @@ fn check_import(import: Import) {
     check_policy(&imported.policy);
     if !imported.policy.rules().is_empty() {
         let retracted = Edit::Retract("file".into()).apply(&imported.text, now()).unwrap().policy;
-        assert_eq!((retracted.rules(), retracted.default_level(Way::In)), (&[][..], Level::Untrusted));
+        assert_eq!((retracted.rules(), retracted.default_level(Way::In, now())), (&[][..], Level::Untrusted));
     }
 }
 

@@ -56,7 +56,7 @@ impl Format {
             Self::Ini
         } else if table::has_header(text) {
             Self::Csv
-        } else if lines().any(lines::is_dreamgrid) {
+        } else if lines::is_dreamgrid(lines()) {
             Self::DreamGrid
         } else {
             Self::Plain
@@ -90,6 +90,7 @@ pub fn recognise(value: &str) -> Result<Condition, Fault> {
     if id.contains('-') && id.parse::<uuid::Uuid>().is_ok() {
         return Condition::parse("avatar", id);
     }
+    refuse_name(value)?;
     let looks_numeric =
         value.contains('.') && value.bytes().all(|b| b.is_ascii_digit() || b"./*-".contains(&b));
     match Condition::parse("address", value) {
@@ -101,6 +102,28 @@ pub fn recognise(value: &str) -> Result<Condition, Fault> {
             "if it is something else, put mac:, id0:, viewer: or region: before it",
         )),
     }
+}
+
+/// A fault if `value` is written as an avatar's name: `First.Last`, or any name with `@grid` after it.
+fn refuse_name(value: &str) -> Result<(), Fault> {
+    let is_word = |word: &str| !word.is_empty() && word.chars().all(char::is_alphanumeric);
+    let is_dotted = value.split_once('.').is_some_and(|(first, last)| {
+        // Nobody writes a top-level domain with just its first letter a capital.
+        let is_surname = last.starts_with(char::is_uppercase) && last.contains(char::is_lowercase);
+        is_word(first) && is_word(last) && (is_surname || last.eq_ignore_ascii_case("resident"))
+    });
+    let has_home = value.split_once('@').is_some_and(|(name, _)| !name.contains(':'));
+    if is_dotted || has_home { Err(name_fault(value, "host")) } else { Ok(()) }
+}
+
+/// `key` is what else it might be.
+fn name_fault(value: &str, key: &str) -> Fault {
+    Fault::new(
+        format_args!("`{value}` looks like a person's name"),
+        format_args!(
+            "give the avatar's id, or ban the name with `gridward ban`; for a {key}, put {key}: before it"
+        ),
+    )
 }
 
 /// `MAC:…` and DreamGrid's `ID:…`, or any other condition's key.

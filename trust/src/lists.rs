@@ -101,7 +101,10 @@ pub fn publish<E>(
         publisher: publisher.clone(),
         issued: seconds(now),
         expires: seconds(now + LIFETIME),
-        entries: published.flat_map(|rule| entries(policy, rule, now)).collect(),
+        entries: published
+            .flat_map(|rule| rule.present(now))
+            .flat_map(|rule| entries(policy, &rule, now))
+            .collect(),
     };
     let text = serde_json::json!(list).to_string();
     let signature = sign(&[CONTEXT, text.as_bytes()].concat())?;

@@ -6,6 +6,7 @@
 
 mod condition;
 mod decide;
+mod difference;
 mod edit;
 mod error;
 mod explain;
@@ -23,9 +24,9 @@ use gridward_wire::GridUrl;
 pub use condition::Condition;
 pub use edit::{Edit, EditError, Edited, Target};
 pub use error::{Fault, PolicyError};
-pub use explain::Explanation;
+pub use explain::{Explanation, Untried};
 pub use grid::Grid;
-pub use rule::Rule;
+pub use rule::{Period, Rule, readable};
 pub use verdict::{Admission, Crossing, Denial, Way};
 
 use crate::{Level, Limits, Mode};
@@ -87,8 +88,19 @@ impl Policy {
     }
 
     /// The level of a grid that no rule or followed list speaks of.
-    pub fn default_level(&self, way: Way) -> Level {
-        self.default.level(way).unwrap_or(Level::Blocked)
+    pub fn default_level(&self, way: Way, now: SystemTime) -> Level {
+        self.default.level_at(way, now).unwrap_or(Level::Blocked)
+    }
+
+    /// `[default]`, as a rule with no conditions.
+    pub fn default_rule(&self) -> &Rule {
+        &self.default
+    }
+
+    /// When a named grid's level next changes by itself, which may begin or end a partnership.
+    pub fn next_grid_change(&self, now: SystemTime) -> Option<SystemTime> {
+        let ends = self.grids.iter().flat_map(|grid| grid.rule.layers()).filter_map(|layer| layer.expires);
+        ends.filter(|end| *end > now).min()
     }
 
     /// The terms of a level. Whoever is dealt with although blocked is dealt with as untrusted.

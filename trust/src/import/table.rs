@@ -2,10 +2,10 @@
 
 use csv::{Position, ReaderBuilder, StringRecord, Trim};
 
-use super::{Import, one_line, recognise};
+use super::{Import, one_line, recognise, refuse_name};
 use crate::{
     Level,
-    policy::{Condition, Fault, Grid, Policy, Rule, Way},
+    policy::{Condition, Fault, Grid, Policy, Rule},
 };
 
 /// How far down the header may stand, below titles and remarks.
@@ -51,7 +51,7 @@ struct Header {
     keys: Vec<Option<&'static str>>,
 }
 
-/// Reads a table split by commas, semicolons or tabs. With no level column, each row gets `level`.
+/// Reads a table split by commas, semicolons or tabs. A row that gives no level gets `level`.
 pub fn csv(text: &str, level: Level) -> Import {
     let mut import = Import::default();
     let Some(header) = Header::find(text) else {
@@ -77,7 +77,11 @@ pub fn csv(text: &str, level: Level) -> Import {
     for row in rows(text, header.delimiter).skip(header.row + 1) {
         let is_remark = row.get(0).is_some_and(|cell| cell.starts_with('#'));
         if !is_remark && row.iter().any(|cell| !cell.is_empty()) && row != header.cells {
-            import.add(lines.of(&row), header.rule(&row, level));
+            let line = lines.of(&row);
+            match header.blocks_nobody(&row) {
+                Some(cause) => import.warn(format_args!("line {line}"), cause),
+                None => import.add(line, header.rule(&row, level)),
+            }
         }
     }
     import
@@ -86,12 +90,13 @@ pub fn csv(text: &str, level: Level) -> Import {
 /// The policy's rules as a table that [`csv`] reads back.
 ///
 /// A table has no nicknames or keys: a named grid gets a row for each URL, and a partner is trusted.
+/// A change with an end date gets a row beside the one that it lies over.
 pub fn to_csv(policy: &Policy) -> Result<Vec<u8>, csv::Error> {
     let columns = [&Condition::KEYS[..], &Rule::ATTRIBUTES].concat();
     let mut writer = csv::Writer::from_writer(Vec::new());
     writer.write_record(&columns)?;
     let rules = policy.grids().iter().map(Grid::rule).chain(policy.rules());
-    for rule in rules.filter(|rule| rule.level(Way::In).or(rule.level(Way::Out)).is_some()) {
+    for rule in rules.flat_map(Rule::unstacked) {
         let mut cells = rule.attributes();
         cells.extend(rule.conditions().iter().map(|condition| (condition.key(), condition.to_string())));
         let cell =
@@ -135,6 +140,21 @@ impl Header {
             .min_by_key(|header| std::cmp::Reverse(header.keys.iter().flatten().count()))
     }
 
+    fn cell<'a>(&self, row: &'a StringRecord, key: &str) -> &'a str {
+        self.keys.iter().zip(row).find(|(own, _)| **own == Some(key)).map_or("", |(_, cell)| cell)
+    }
+
+    /// Why a row of a Mastodon block list gives no rule.
+    fn blocks_nobody(&self, row: &StringRecord) -> Option<String> {
+        let (value, severity) = (self.cell(row, ANY), self.cell(row, "level").to_lowercase());
+        let name = value.trim_start_matches("*.");
+        if ["silence", "limit", "noop"].contains(&&*severity) {
+            return Some(format!("`{value}` is marked {severity}, which blocks nobody; left out"));
+        }
+        let is_hidden = name.contains('*') && name.contains(char::is_alphabetic) && !name.contains(':');
+        is_hidden.then(|| format!("`{value}` is partly hidden by stars, so it blocks nobody; left out"))
+    }
+
     fn rule(&self, row: &StringRecord, level: Level) -> Result<Rule, Fault> {
         if row.iter().skip(self.keys.len()).any(|cell| !cell.is_empty()) {
             return Err(Fault::new(
@@ -143,7 +163,7 @@ impl Header {
             ));
         }
         let mut rule = Rule::default();
-        if !self.keys.iter().flatten().any(|key| LEVEL_KEYS.contains(key)) {
+        if LEVEL_KEYS.iter().all(|key| self.cell(row, key).is_empty()) {
             rule.set("level", &level.to_string())?;
         }
         let mut cells: Vec<_> =
@@ -163,7 +183,19 @@ impl Header {
             match key {
                 ANY | "grid" | "host" | "address" | "avatar" => {
                     let condition = match key {
-                        ANY | "grid" => recognise(&cell)?,
+                        ANY | "grid" => match recognise(&cell)? {
+                            // Mastodon's word for a block on a domain and all below it.
+                            host if host.key() == "host"
+                                && self.cell(row, "level").eq_ignore_ascii_case("suspend") =>
+                            {
+                                Condition::parse(
+                                    "host",
+                                    &format!("*.{}", host.to_string().trim_start_matches("*.")),
+                                )?
+                            }
+                            condition => condition,
+                        },
+                        _ if refuse_name(&cell).is_err() => recognise(&cell)?,
                         _ => Condition::parse(key, &cell).or_else(|fault| recognise(&cell).or(Err(fault)))?,
                     };
                     if rule.conditions().iter().any(|other| other.key() == condition.key()) {

@@ -133,7 +133,7 @@ impl Policy {
         let home = self.standing(*crossing, now);
         let via = self.via_standing(crossing, now);
         if home.level == Level::Blocked && self.is_final(&home, now) {
-            return Err(Denial::new(home.rule.name(), home.rule.refusal(crossing.way, crossing.grid)));
+            return Err(Denial::new(home.rule.name(), home.rule.refusal(crossing.way, crossing.grid, now)));
         }
         // A closed default keeps out a grid's residents, not everyone who has passed through it.
         if let Some(via) = via.as_ref().filter(|via| via.is_blocked_by_name() && self.is_final(via, now)) {
@@ -171,8 +171,10 @@ impl Policy {
         let steps = |rule: &Rule| if let Origin::List(chain) = &rule.origin { chain.len() } else { 0 };
         let stands = |rule: &&Rule| refinement(rule, &matching).is_none();
         let ranked = matching.iter().copied().filter(stands);
-        let rule = ranked.min_by_key(|rule| (steps(rule), rule.level(crossing.way))).unwrap_or(&self.default);
-        let level = match rule.level(crossing.way).unwrap_or(Level::Blocked) {
+        let rule = ranked
+            .min_by_key(|rule| (steps(rule), rule.level_at(crossing.way, now)))
+            .unwrap_or(&self.default);
+        let level = match rule.level_at(crossing.way, now).unwrap_or(Level::Blocked) {
             Level::Partner if !facts.named.is_some_and(|grid| grid.is_partner_for(crossing.way, now)) => {
                 Level::Trusted
             }
@@ -206,7 +208,7 @@ impl Policy {
             return !self.rules.awaits(facts, now, |_| true);
         }
         matching.iter().any(|block| {
-            block.level(facts.crossing.way) == Some(Level::Blocked)
+            block.level_at(facts.crossing.way, now) == Some(Level::Blocked)
                 && refinement(block, matching).is_none()
                 && !self.rules.awaits(facts, now, |rule| rule.refines(block))
         })
@@ -218,7 +220,7 @@ impl Policy {
         let settled = || {
             crossing.avatar.is_some()
                 && crossing.grid.is_some()
-                && !self.rules.awaits(&home.facts, now, |rule| !rule.level(Way::In).is_some_and(asks))
+                && !self.rules.awaits(&home.facts, now, |rule| !rule.level_at(Way::In, now).is_some_and(asks))
         };
         crossing.way == Way::In && !crossing.consented && asks(home.level) && (crossing.complete || settled())
     }
@@ -240,7 +242,7 @@ impl Policy {
         // A list lets a grid in. Only `vouches_as` lets it also lower the vetting below a stranger's.
         let is_hearsay = matches!(&standing.rule.origin, Origin::List(chain)
             if chain.first().and_then(|partner| self.grid_named(partner)?.vouches_as).is_none());
-        let strangers = self.default_level(standing.facts.crossing.way).max(Level::Untrusted);
+        let strangers = self.default_level(standing.facts.crossing.way, now).max(Level::Untrusted);
         let floor = if is_hearsay { self.terms(strangers).vetting } else { Mode::Off };
         own.unwrap_or(self.terms(standing.level).vetting.max(floor))
     }

@@ -68,7 +68,10 @@ impl Policy {
 impl<'a> Voice<'a> {
     fn of(partner: &'a Grid, bundle: &'a Bundle, now: SystemTime) -> Self {
         let signed = bundle.own();
-        let end = partner.rule.expires.unwrap_or(now + crate::lists::LIFETIME * 2);
+        let present = Way::BOTH.map(|way| partner.rule.timeline(way, now).into_iter().next());
+        let ends =
+            present.into_iter().flatten().filter(|it| it.level == Level::Partner).filter_map(|it| it.until);
+        let end = ends.min().unwrap_or(now + crate::lists::LIFETIME * 2);
         Self {
             partner,
             bundle,

@@ -80,11 +80,11 @@ impl Grid {
     }
 
     pub(super) fn is_partner(&self, now: SystemTime) -> bool {
-        self.rule.is_live(now) && self.rule.gives(Level::Partner)
+        Way::BOTH.into_iter().any(|way| self.is_partner_for(way, now))
     }
 
     pub(super) fn is_partner_for(&self, way: Way, now: SystemTime) -> bool {
-        self.rule.is_live(now) && self.rule.level(way) == Some(Level::Partner)
+        self.rule.level_at(way, now) == Some(Level::Partner)
     }
 }
 

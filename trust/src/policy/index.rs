@@ -69,7 +69,7 @@ impl Rules {
                     _ => {}
                 }
             }
-            if rule.level(Way::In).max(rule.level(Way::Out)) > Some(Level::Blocked) {
+            if rule.layers().any(|it| it.level(Way::In).max(it.level(Way::Out)) > Some(Level::Blocked)) {
                 let grid = rule.conditions().iter().find(|test| test.grid_precision().is_some());
                 rules.admitting.put(grid.map_or(Key::Any, Key::of), place);
             }
@@ -113,7 +113,7 @@ impl Rules {
     pub(super) fn awaits(&self, facts: &Facts, now: SystemTime, admits: impl Fn(&Rule) -> bool) -> bool {
         let awaited = |place: &usize| {
             self.all.get(*place).is_some_and(|rule| {
-                rule.level(facts.crossing.way) > Some(Level::Blocked)
+                rule.level_at(facts.crossing.way, now) > Some(Level::Blocked)
                     && admits(rule)
                     && rule.may_yet_match(facts, now)
             })

@@ -21,11 +21,15 @@ use crate::{Level, Mode};
 
 /// Unlike every other kind of rule, a pattern is slow to load: it must be compiled.
 const MAX_VIEWER_PATTERNS: usize = 1000;
+/// Changes with an end date that lie over one entry. Each decision looks through them.
+const MAX_TEMPORARY: usize = 32;
 /// The furthest that a chain of vouching is followed.
 const MAX_FOLLOW_STEPS: u8 = 3;
 
 const TOP_KEYS: [&str; 6] = ["version", "observe_only", "default", "levels", "grids", "rules"];
-const DEFAULT_KEYS: [&str; 7] = ["level", "in", "out", "message", "note", "source", "was_in"];
+const TEMPORARY: &str = "temporary";
+const TEMPORARY_KEYS: [&str; 5] = ["level", "in", "out", "expires", "message"];
+const DEFAULT_KEYS: [&str; 8] = ["level", "in", "out", "message", "note", "source", "was_in", TEMPORARY];
 const GRID_KEYS: [&str; 7] = ["url", "aliases", "keys", "direct", "vetting", "follow", "vouches_as"];
 const TERMS_KEYS: [&str; 8] = [
     "vetting",
@@ -164,7 +168,7 @@ fn grids(tables: Entry, policy: &mut Policy) -> Result<()> {
 
 fn named_grid(table: Entry) -> Result<Grid> {
     grid::check_nickname(table.key).map_err(|fault| fault.at(table.line()))?;
-    let is_known = |key| GRID_KEYS.contains(&key) || Rule::ATTRIBUTES.contains(&key);
+    let is_known = |key| key == TEMPORARY || GRID_KEYS.contains(&key) || Rule::ATTRIBUTES.contains(&key);
     if let Some(entry) = table.table()?.find(|entry| !is_known(entry.key)) {
         return Err(entry.unknown(&[&GRID_KEYS[..], &Rule::ATTRIBUTES].concat()));
     }
@@ -173,7 +177,7 @@ fn named_grid(table: Entry) -> Result<Grid> {
             table.fault(format_args!("the grid `{}` has no `url`", table.key), "add its gatekeeper's URL")
         );
     };
-    let attributes = table.table()?.filter(|entry| Rule::ATTRIBUTES.contains(&entry.key));
+    let attributes = table.table()?.filter(|entry| is_known(entry.key) && !GRID_KEYS.contains(&entry.key));
     let mut grid = Grid {
         nickname: table.key.to_owned(),
         url: url.read(grid::url)?,
@@ -245,10 +249,29 @@ fn rule_of<'a>(entries: impl Iterator<Item = Entry<'a>>, origin: Origin) -> Resu
                 entry.fault("`level` sets both ways, and so does not go with `in` or `out`", "keep one form")
             );
         }
-        entry.read(|value| rule.set(entry.key, value))?;
+        match entry.key {
+            TEMPORARY if entry.list().count() > MAX_TEMPORARY => {
+                let cause = format!("more than {MAX_TEMPORARY} changes with an end date lie over one entry");
+                return Err(entry.fault(cause, "set a level with no end date, which replaces them"));
+            }
+            TEMPORARY => rule.set_temporary(entry.list().map(temporary).collect::<Result<_>>()?),
+            _ => entry.read(|value| rule.set(entry.key, value))?,
+        }
     }
     rule.origin = origin;
     Ok(rule)
+}
+
+fn temporary(table: Entry) -> Result<Rule> {
+    const MEND: &str = r#"write temporary = [{ in = "blocked", expires = 2027-01-31 }]"#;
+    let incomplete = || table.fault("a temporary change needs a level and an end date", MEND);
+    let mut entries = table.table().map_err(|_| incomplete())?;
+    if let Some(entry) = entries.find(|entry| !TEMPORARY_KEYS.contains(&entry.key)) {
+        return Err(entry.unknown(&TEMPORARY_KEYS));
+    }
+    let layer = rule_of(Vec::from_iter(table.table()?).into_iter(), Origin::Draft)?;
+    let has_level = super::Way::BOTH.into_iter().any(|way| layer.level(way).is_some());
+    if has_level && layer.expires.is_some() { Ok(layer) } else { Err(incomplete()) }
 }
 
 fn count(text: &str) -> Result<u32, Fault> {

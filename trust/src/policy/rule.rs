@@ -1,11 +1,14 @@
 //! A rule: conditions, the level they give each way, and where it came from.
 
+mod timeline;
+
 use std::{fmt, time::SystemTime};
 
 use gridward_wire::{GridUrl, text::printable};
 use time::{Date, OffsetDateTime, Time, UtcOffset, format_description::well_known::Rfc3339};
 use toml::value::{Datetime, Offset};
 
+pub use self::timeline::Period;
 use super::{
     Condition, Fault, Way,
     condition::{Facts, Test},
@@ -25,6 +28,8 @@ pub struct Rule {
     message: Option<String>,
     source: Option<String>,
     publish: bool,
+    /// Levels with an end date that lie over its own, the first to end first.
+    temporary: Vec<Rule>,
     pub(crate) origin: Origin,
 }
 
@@ -78,7 +83,7 @@ impl Rule {
         &self.conditions
     }
 
-    /// The level that it gives, if it speaks of this way.
+    /// Its own level for this way, whatever the date and whatever lies over it. See [`Self::level_at`].
     pub fn level(&self, way: Way) -> Option<Level> {
         match way {
             Way::In => self.inbound,
@@ -86,14 +91,14 @@ impl Rule {
         }
     }
 
-    /// Whether it has not expired.
-    pub fn is_live(&self, now: SystemTime) -> bool {
-        self.expires.is_none_or(|expires| now < expires)
-    }
-
     /// The import that it came with.
     pub fn source(&self) -> Option<&str> {
         self.source.as_deref()
+    }
+
+    /// The operator's private note.
+    pub fn note(&self) -> Option<&str> {
+        self.note.as_deref()
     }
 
     /// The attributes that are set, as text that [`Self::set`] reads back.
@@ -116,15 +121,7 @@ impl Rule {
 
     /// One printable line: whom it is for, its levels and its expiry.
     pub fn summary(&self) -> String {
-        let levels = match (self.inbound, self.outbound) {
-            (Some(inbound), Some(outbound)) if inbound == outbound => inbound.to_string(),
-            (Some(inbound), Some(outbound)) => format!("{inbound} coming in, {outbound} going out"),
-            (Some(inbound), None) => format!("{inbound} coming in"),
-            (None, Some(outbound)) => format!("{outbound} going out"),
-            (None, None) => "no level of its own".to_owned(),
-        };
-        let until = self.expires.map(|expires| format!(" until {}", moment_text(expires)));
-        format!("{self}: {levels}{}", until.unwrap_or_default())
+        format!("{self}: {}", self.levels_from(SystemTime::UNIX_EPOCH))
     }
 
     /// Whether it can stand as one of the `[[rules]]`.
@@ -166,7 +163,7 @@ impl Rule {
     }
 
     pub(crate) fn gives(&self, level: Level) -> bool {
-        [self.inbound, self.outbound].contains(&Some(level))
+        self.layers().any(|layer| [layer.inbound, layer.outbound].contains(&Some(level)))
     }
 
     pub(super) fn matches(&self, facts: &Facts, now: SystemTime) -> bool {
@@ -181,7 +178,7 @@ impl Rule {
     }
 
     fn applies(&self, facts: &Facts, now: SystemTime) -> bool {
-        self.level(facts.crossing.way).is_some() && self.is_live(now)
+        self.level_at(facts.crossing.way, now).is_some()
     }
 
     /// Whether it names all that `wider` does, and more or more closely.
@@ -206,8 +203,10 @@ impl Rule {
     }
 
     /// What a traveller whom it blocks is told.
-    pub(super) fn refusal(&self, way: Way, grid: Option<&GridUrl>) -> String {
-        if let Some(message) = &self.message {
+    pub(super) fn refusal(&self, way: Way, grid: Option<&GridUrl>, now: SystemTime) -> String {
+        let mut blocks = self.timeline(way, now);
+        blocks.truncate(blocks.iter().take_while(|period| period.level == Level::Blocked).count());
+        if let Some(message) = blocks.first().and_then(|block| block.message.as_ref()) {
             return printable(message);
         }
         let name = |otherwise: &str| grid.map_or(otherwise.to_owned(), GridUrl::authority);
@@ -226,8 +225,9 @@ impl Rule {
             (_, Way::Out) => &format!("This grid does not allow trips to {}.", name("that grid")),
         };
         // A list's expiry is no promise: its next issue may say the same.
-        match self.expires.filter(|_| !matches!(self.origin, Origin::List(_))) {
-            Some(expires) => format!("{words} The block ends {} (UTC).", moment_text(expires)),
+        match blocks.last().and_then(|block| block.until).filter(|_| !matches!(self.origin, Origin::List(_)))
+        {
+            Some(expires) => format!("{words} The block ends {}.", readable(expires)),
             None => words.to_owned(),
         }
     }
@@ -290,7 +290,8 @@ fn one_of<T: Copy>(what: &str, text: &str, choices: &[(&str, T)]) -> Result<T, F
 /// A TOML date or date-time. A bare date is the start of that day, and no offset means UTC.
 pub(super) fn moment(text: &str) -> Result<SystemTime, Fault> {
     let read = || {
-        let Datetime { date, time, offset } = text.trim().replace('/', "-").parse().ok()?;
+        let text = text.trim().to_uppercase();
+        let Datetime { date, time, offset } = text.trim_end_matches(" UTC").replace('/', "-").parse().ok()?;
         let date = date.filter(|date| date.year >= 1970)?;
         let date = Date::from_calendar_date(date.year.into(), date.month.try_into().ok()?, date.day).ok()?;
         let time =
@@ -300,7 +301,7 @@ pub(super) fn moment(text: &str) -> Result<SystemTime, Fault> {
         date.with_time(time.ok()?).assume_offset(offset).checked_to_offset(UtcOffset::UTC)
     };
     read().map(SystemTime::from).ok_or_else(|| {
-        Fault::new(format_args!("`{text}` is not a date"), "write 2027-01-31 or 2027-01-31T18:00:00Z")
+        Fault::new(format_args!("`{text}` is not a date"), "write 2027-01-31 or 2027-01-31 18:00, in UTC")
     })
 }
 
@@ -310,4 +311,13 @@ pub(crate) fn moment_text(moment: SystemTime) -> String {
         return moment.date().to_string();
     }
     moment.format(&Rfc3339).unwrap_or_default()
+}
+
+/// A moment for people, which a policy reads back: `2027-01-31 18:00 UTC`, or at midnight the date alone.
+pub fn readable(moment: SystemTime) -> String {
+    let text = moment_text(moment);
+    match text.strip_suffix(":00Z").or(text.strip_suffix('Z')) {
+        Some(time) => format!("{} UTC", time.replace('T', " ")),
+        None => text,
+    }
 }

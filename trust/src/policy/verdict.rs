@@ -16,6 +16,16 @@ pub enum Way {
     Out,
 }
 
+impl Way {
+    /// Coming in, then going out.
+    pub const BOTH: [Self; 2] = [Self::In, Self::Out];
+
+    /// `coming in` or `going out`.
+    pub fn words(self) -> &'static str {
+        if self == Self::In { "coming in" } else { "going out" }
+    }
+}
+
 /// What is known of a crossing. A rule does not match on a fact that is missing.
 #[derive(Debug, Clone, Copy)]
 pub struct Crossing<'a> {

@@ -141,7 +141,7 @@ fn a_refusal_shows_the_message_or_the_end_but_never_the_note_or_the_id() {
     assert_eq!(denial.rule(), "avatar rule at line 5");
     assert_eq!(
         denial.message(),
-        "You are not allowed to visit this grid. The block ends 2030-01-01T01:00:00Z (UTC)."
+        "You are not allowed to visit this grid. The block ends 2030-01-01 01:00 UTC."
     );
     assert!(policy(OPEN, &[&ban]).decide(&crossing, now() + Duration::from_secs(3600)).is_ok());
     let worded = policy(OPEN, &[&format!("{ban}; message = 'Ask Ann.'")]);

@@ -1,7 +1,6 @@
 use gridward_trust::{
     Level::*,
-    import::{self, recognise},
-    policy::{Edit, EditError, Edited, TEMPLATE, Target},
+    policy::{EditError, TEMPLATE},
 };
 
 use super::*;
@@ -33,27 +32,12 @@ in = "blocked"
 # ten
 "#;
 
-fn rule(value: &str) -> Target {
-    Target::Rule(vec![recognise(value).unwrap()])
-}
-
-fn set(target: Target, settings: &[(&'static str, &str)]) -> Edit {
-    Edit::Set(target, settings.iter().map(|(key, value)| (*key, vec![(*value).to_owned()])).collect())
-}
-
-fn apply(text: &str, edit: Edit) -> Edited {
-    edit.apply(text, now()).unwrap()
-}
-
-fn list(source: &str, text: &str) -> Edit {
-    Edit::Import(source.to_owned(), import::plain(text, Blocked))
-}
-
 #[test]
 fn no_edit_loses_a_comment_or_changes_line_endings() {
     let beta = || Target::Grid("beta".to_owned());
     for edit in [
         set(beta(), &[("in", "blocked"), ("aliases", "new.test")]),
+        set(beta(), &[("in", "blocked"), ("expires", "2031-01-01")]),
         set(Target::Default, &[("out", "blocked")]),
         set(rule("bad.test"), &[("level", "trusted")]),
         Edit::Remove(beta()),
@@ -87,7 +71,7 @@ fn no_grid_can_be_called_default() {
 #[test]
 fn a_level_set_by_url_reaches_the_named_grid_and_leaves_the_other_way() {
     let edited = apply(COMMENTED, set(rule("https://old.test"), &[("in", "blocked")]));
-    assert_eq!(edited.changes, ["set grid beta: blocked coming in, trusted going out"]);
+    assert_eq!(edited.changes, ["set grid beta: blocked coming in, trusted going out (was trusted)"]);
 }
 
 #[test]

@@ -70,7 +70,6 @@ fn tables_as_spreadsheets_save_them_read_the_same() {
 #[test]
 fn a_row_that_cannot_be_read_is_named_by_its_line() {
     for (row, cause) in [
-        ("a.test,,", "gives no level"),
         ("a.test,blocked,01/02/2030", "not a date"),
         ("a.test,partner,", "known by key"),
         ("a.test,blocked,,more", "more cells"),
@@ -161,4 +160,47 @@ fn each_rule_that_stock_never_matched_is_named() {
         );
         assert_eq!(import.rules.len(), rules, "{line}");
     }
+}
+
+#[test]
+fn a_blank_action_takes_the_level_that_was_asked_for() {
+    let import = import::csv("url,action\na.test,\nb.test,block", Trusted);
+    assert_eq!(summaries(&import), ["host a.test: trusted", "host b.test: blocked"]);
+}
+
+#[test]
+fn one_bar_leaves_a_plain_list_plain() {
+    let text = "a.test\nb.test | spam\nviewer:Copy|Thief\ntypo\nMAC:ab12";
+    assert_eq!(Format::of(text), Format::Plain);
+    let import = import::plain(text, Blocked);
+    let rules = Vec::from_iter(import.rules.iter().map(Rule::to_string));
+    assert_eq!(rules, ["host a.test", "host b.test", "viewer Copy|Thief", "mac ab12"]);
+    assert_eq!((import.rules[1].note(), import.faults[0].line), (Some("spam"), 4));
+}
+
+#[test]
+fn a_name_is_taken_for_no_host_and_no_viewer() {
+    for name in
+        ["Some.Visitor", "some.resident", "Some Visitor", "Some.Visitor @rough.test:8002", "a.b@c.test"]
+    {
+        for import in [
+            import::plain(name, Blocked),
+            import::dreamgrid(&format!("{name}|griefer"), Blocked),
+            import::csv(&format!("url\n{name}"), Blocked),
+            import::csv(&format!("hostname\n{name}"), Blocked),
+        ] {
+            assert_eq!((import.rules.len(), import.faults.len()), (0, 1), "{name}");
+        }
+    }
+    assert_eq!(summaries(&import::plain("OSGrid.org\nA.TEST\nhost:Odd.Test", Blocked)).len(), 3);
+}
+
+#[test]
+fn a_mastodon_list_blocks_what_it_suspends_and_reports_the_rest() {
+    let text = "#domain,#severity,#public_comment\nrough.test,suspend,spam\nnoisy.test,silence,\n\
+                fine.test,noop,\nhi***n.test,suspend,\n";
+    let import = import::csv(text, Blocked);
+    assert_eq!(summaries(&import), ["host *.rough.test: blocked"]);
+    let lines = Vec::from_iter(import.warnings.iter().map(|warning| warning.split(':').next().unwrap()));
+    assert_eq!(lines, ["line 3", "line 4", "line 5"]);
 }

@@ -3,15 +3,18 @@
 
 mod decisions;
 mod edits;
+mod end_dates;
 mod faults;
 mod imports;
 mod lists;
+mod previews;
 
 use std::time::{Duration, SystemTime};
 
 use gridward_trust::{
     Level,
-    policy::{Crossing, Policy, Way},
+    import::{self, recognise},
+    policy::{Crossing, Edit, Edited, Policy, Target, Way},
 };
 use gridward_wire::GridUrl;
 
@@ -50,4 +53,20 @@ fn level(policy: &Policy, crossing: Crossing) -> Level {
 
 fn level_from(policy: &Policy, grid: &str) -> Level {
     level(policy, arrival(&url(grid)))
+}
+
+fn rule(value: &str) -> Target {
+    Target::Rule(vec![recognise(value).unwrap()])
+}
+
+fn set(target: Target, settings: &[(&'static str, &str)]) -> Edit {
+    Edit::Set(target, settings.iter().map(|(key, value)| (*key, vec![(*value).to_owned()])).collect())
+}
+
+fn apply(text: &str, edit: Edit) -> Edited {
+    edit.apply(text, now()).unwrap()
+}
+
+fn list(source: &str, text: &str) -> Edit {
+    Edit::Import(source.to_owned(), import::plain(text, Level::Blocked))
 }

@@ -1,8 +1,8 @@
 //! The policy file as TOML with its comments. No operation here loses one.
 
-use toml_edit::{ArrayOfTables, Datetime, Decor, DocumentMut, Item, RawString, Table, Value};
+use toml_edit::{ArrayOfTables, Datetime, Decor, DocumentMut, InlineTable, Item, RawString, Table, Value};
 
-use crate::policy::{Condition, Fault, Rule, Way};
+use crate::policy::{Condition, Fault, Grid, Rule, Way};
 
 pub(super) struct Document {
     toml: DocumentMut,
@@ -53,6 +53,37 @@ impl Document {
         }
     }
 
+    /// Writes a rule's levels, its end date, its message and the changes that lie over it.
+    pub(super) fn set_timelines(&mut self, place: &Place, rule: &Rule) {
+        self.set_levels(place, rule);
+        let attributes = rule.attributes();
+        for key in ["expires", "message"] {
+            let value = attributes.iter().find(|(own, _)| *own == key).map(|(_, value)| value.clone());
+            self.set(place, key, value.as_slice());
+        }
+        self.set_temporary(place, rule);
+    }
+
+    pub(super) fn set_temporary(&mut self, place: &Place, rule: &Rule) {
+        const KEY: &str = "temporary";
+        let Some(table) = self.table(place) else { return };
+        // By hand they may have been written under headings of their own.
+        let headed = match table.get(KEY) {
+            Some(Item::Table(layer)) => Some(comments_of(layer)),
+            Some(Item::ArrayOfTables(layers)) => Some(layers.iter().map(comments_of).collect()),
+            _ => None,
+        };
+        if let Some(comments) = headed {
+            table.remove(KEY);
+            annotate(table, &comments);
+        }
+        let inline = |layer: &Rule| {
+            InlineTable::from_iter(layer.attributes().into_iter().map(|(key, text)| (key, typed(key, &text))))
+        };
+        let layers = rule.temporary();
+        put(table, KEY, (!layers.is_empty()).then(|| layers.iter().map(inline).collect()));
+    }
+
     pub(super) fn add_rule(&mut self, conditions: &[Condition]) -> Place {
         let mut table = Table::new();
         for condition in conditions {
@@ -87,11 +118,13 @@ impl Document {
         }
     }
 
-    pub(super) fn copy_grid(&mut self, other: &Self, nickname: &str) {
-        let theirs = other.toml.get("grids").and_then(|grids| grids.get(nickname));
-        if let Some(ours) = self.table(&Place::Grid(nickname.to_owned())) {
-            copy(ours, theirs, &[]);
+    pub(super) fn copy_grid(&mut self, other: &Self, grid: &Grid) {
+        let theirs = other.toml.get("grids").and_then(|grids| grids.get(grid.nickname()));
+        let place = Place::Grid(grid.nickname().to_owned());
+        if let Some(ours) = self.table(&place) {
+            copy(ours, theirs, &["temporary"]);
         }
+        self.set_temporary(&place, grid.rule());
     }
 
     /// Takes over `observe_only`, `[default]` and `[levels]`.
@@ -101,8 +134,9 @@ impl Document {
         put(&mut self.toml, "observe_only", observes.or(was_set.then(|| false.into())));
         self.set_levels(&Place::Default, default);
         if let Some(ours) = self.table(&Place::Default) {
-            copy(ours, other.toml.get("default"), &["level", "in", "out"]);
+            copy(ours, other.toml.get("default"), &["level", "in", "out", "temporary"]);
         }
+        self.set_temporary(&Place::Default, default);
         for level in ["untrusted", "trusted", "partner"] {
             let theirs = other.toml.get("levels").and_then(|levels| levels.get(level));
             let is_ours = self.toml.get("levels").is_some_and(|levels| levels.get(level).is_some());

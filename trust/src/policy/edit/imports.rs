@@ -1,11 +1,11 @@
 //! Edits that bring in many rules, and take them back.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::{
     Editor,
     document::{Document, Place},
-    ways,
+    rule_with, ways,
 };
 use crate::{
     Level,
@@ -16,24 +16,43 @@ use crate::{
 /// Stands between an import's name and the source that its file gave for the rule.
 const FROM: &str = ", from ";
 
+impl Rule {
+    /// The name of the import that it came with.
+    pub fn import(&self) -> Option<&str> {
+        self.source()?.split(FROM).next()
+    }
+
+    /// Whether taking back `source` takes it back.
+    pub fn is_from(&self, source: &str) -> bool {
+        let rest = self.source().and_then(|own| own.strip_prefix(source));
+        rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(FROM))
+    }
+}
+
 impl Editor<'_> {
     pub(super) fn import(&mut self, source: &str, import: &Import) -> Result<(), Fault> {
         if source.trim().is_empty() {
             return Err(Fault::new("an import needs a name to be taken back by", "give its source"));
         }
-        let reopened = self.take_back(source);
-        let own = self.before.rules().iter().filter(|rule| rule.source().is_none() && rule.is_live(self.now));
-        let own: HashSet<_> =
-            own.flat_map(|rule| ways(rule).map(move |way| (rule.conditions(), way))).collect();
-        let mut seen = HashSet::new();
+        let (reopened, now) = (self.take_back(source), self.now);
+        let earlier = self.before.rules().iter().filter(|rule| rule.is_from(source));
+        let mut earlier: HashMap<_, _> = earlier.map(|rule| (rule.conditions(), rule)).collect();
+        // A block with an end date does not keep out the rule that is to hold after it.
+        let stands = |own: &Rule, way| {
+            own.timeline(way, now)
+                .iter()
+                .any(|period| period.level != Level::Blocked || period.until.is_none())
+        };
+        let own = self.before.rules().iter().filter(|rule| rule.source().is_none());
+        let own =
+            own.flat_map(|rule| Way::BOTH.map(|way| stands(rule, way).then_some((rule.conditions(), way))));
+        let own: HashSet<_> = own.flatten().collect();
+        let (mut seen, mut kept) = (HashSet::new(), Vec::new());
         for rule in &import.rules {
-            let named =
-                self.before.named_by(rule.conditions()).map(Grid::rule).filter(|own| own.is_live(self.now));
+            let named = self.before.named_by(rule.conditions()).map(Grid::rule);
             let mut new = rule.clone();
             for way in ways(rule) {
-                if own.contains(&(rule.conditions(), way))
-                    || named.is_some_and(|own| own.level(way).is_some())
-                {
+                if own.contains(&(rule.conditions(), way)) || named.is_some_and(|own| stands(own, way)) {
                     new.give(way, None);
                 }
             }
@@ -48,10 +67,15 @@ impl Editor<'_> {
                 "source",
                 &rule.source().map_or(source.to_owned(), |first| format!("{source}{FROM}{first}")),
             )?;
-            new.added = new.added.or(Some(rule::moment(&self.today())?));
+            let old = earlier.get(rule.conditions());
+            new.added = new.added.or(old.and_then(|old| old.added)).or(Some(rule::moment(&self.today())?));
+            new.set_temporary(old.map(|old| old.temporary().to_vec()).unwrap_or_default());
             self.add(&new);
+            kept.push(rule.conditions());
         }
-        let arrivals = reopened.unwrap_or(self.before.default_level(Way::In));
+        kept.into_iter().for_each(|conditions| _ = earlier.remove(conditions));
+        self.keep_temporary(|rule| rule.is_from(source) && earlier.contains_key(rule.conditions()));
+        let arrivals = reopened.or(self.before.default.level(Way::In)).unwrap_or(Level::Blocked);
         if import.closes_arrivals && arrivals != Level::Blocked {
             self.set_default_arrivals(Level::Blocked, Some((source, arrivals)));
         }
@@ -59,26 +83,36 @@ impl Editor<'_> {
     }
 
     pub(super) fn retract(&mut self, source: &str) -> Result<(), Fault> {
-        self.take_back(source);
-        if self.changes.is_empty() {
-            let mut known: Vec<_> = self.before.rules().iter().filter_map(Rule::source).collect();
+        let all = || self.before.rules().iter().chain([&self.before.default]);
+        if !all().any(|rule| rule.is_from(source)) {
+            let mut known: Vec<_> = all().filter_map(Rule::import).collect();
             known.sort_unstable();
             known.dedup();
             return Err(Fault::unknown("source", source, &known));
         }
+        self.take_back(source);
+        self.keep_temporary(|rule| rule.is_from(source));
         Ok(())
     }
 
     /// Returns the default for arrivals, if that is put back.
     fn take_back(&mut self, source: &str) -> Option<Level> {
-        let is_from = |rule: &Rule| {
-            let rest = rule.source().and_then(|own| own.strip_prefix(source));
-            rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(FROM))
-        };
-        self.remove_rules(self.before.places(is_from));
-        let was = self.before.default_was_in.filter(|_| is_from(&self.before.default))?;
+        self.remove_rules(self.before.places(|rule| rule.is_from(source)));
+        let was = self.before.default_was_in.filter(|_| self.before.default.is_from(source))?;
         self.set_default_arrivals(was, None);
         Some(was)
+    }
+
+    /// What the operator laid over an imported rule is their own, and outlives that rule.
+    fn keep_temporary(&mut self, is_gone: impl Fn(&Rule) -> bool) {
+        for old in self.before.rules().iter().filter(|rule| !rule.temporary().is_empty() && is_gone(rule)) {
+            let mut own = rule_with(old.conditions());
+            own.set_temporary(old.temporary().to_vec());
+            own.set_timelines(Way::BOTH.map(|way| own.timeline(way, self.now)));
+            if ways(&own).next().is_some() {
+                self.add(&own);
+            }
+        }
     }
 
     fn set_default_arrivals(&mut self, level: Level, import: Option<(&str, Level)>) {
@@ -87,7 +121,6 @@ impl Editor<'_> {
         self.document.set_levels(&Place::Default, &default);
         self.document.set(&Place::Default, "source", import.map(|(source, _)| source.to_owned()).as_slice());
         self.document.set(&Place::Default, "was_in", import.map(|(_, was)| was.to_string()).as_slice());
-        self.changes.push(format!("set the default for coming in: {level}"));
     }
 
     pub(super) fn merge(&mut self, text: &str) -> Result<(), Fault> {
@@ -99,17 +132,6 @@ impl Editor<'_> {
         })?;
         let theirs = Document::parse(text)?;
         self.document.copy_settings(&theirs, &other.default);
-        if other.default.attributes() != self.before.default.attributes() {
-            self.changes.push(format!("set {}", other.default.summary()));
-        }
-        if other.observe_only != self.before.observe_only {
-            self.changes.push(format!("set observe_only: {}", other.observe_only));
-        }
-        for level in [Level::Untrusted, Level::Trusted, Level::Partner] {
-            if other.terms(level) != self.before.terms(level) {
-                self.changes.push(format!("set the terms of {level} grids"));
-            }
-        }
         for grid in &other.grids {
             match self.before.grid_named(&grid.nickname) {
                 Some(ours) if ours.answers_to(&grid.url) => {
@@ -119,10 +141,7 @@ impl Editor<'_> {
                     let cause = format!("`{}` is {} here, but {} there", grid.nickname, ours.url, grid.url);
                     return Err(Fault::new(cause, "rename one of them"));
                 }
-                None => {
-                    self.document.copy_grid(&theirs, &grid.nickname);
-                    self.changes.push(format!("added {}", grid.rule.summary()));
-                }
+                None => self.document.copy_grid(&theirs, grid),
             }
         }
         let ours: HashSet<_> = self.before.rules().iter().map(Rule::conditions).collect();

@@ -4,12 +4,13 @@ use std::time::SystemTime;
 
 use gridward_wire::text::printable;
 
-use super::{Target, rule_with, ways};
+use super::{Target, rule_with};
 use crate::{
     Level,
     policy::{
         Condition, Crossing, Grid, Policy, Rule, Way,
         condition::{Facts, Test},
+        readable,
     },
 };
 
@@ -50,7 +51,7 @@ impl Policy {
         self.rules().iter().enumerate().filter(|(_, rule)| is_wanted(rule)).map(|(place, _)| place).collect()
     }
 
-    pub(super) fn rules_for(&self, target: &Target) -> impl Iterator<Item = &Rule> {
+    fn rules_for<'a>(&'a self, target: &Target) -> impl Iterator<Item = &'a Rule> + use<'a> {
         let own = match target {
             Target::Default => Some(&self.default),
             Target::Grid(nickname) => self.grid_named(nickname).map(Grid::rule),
@@ -59,8 +60,46 @@ impl Policy {
         own.into_iter().chain(self.places_of(target).into_iter().filter_map(|place| self.rules().get(place)))
     }
 
-    pub(super) fn rule_for(&self, target: &Target) -> Option<&Rule> {
-        self.rules_for(target).next()
+    /// The entry that an edit of `target` would change.
+    pub fn rule_for(&self, target: &Target) -> Option<&Rule> {
+        self.rules_for(&self.resolve(target)).next()
+    }
+
+    /// What holds after each of a rule's end dates.
+    pub(super) fn afterwards(&self, rule: &Rule, now: SystemTime) -> Vec<String> {
+        let grid = match rule.conditions() {
+            [Condition(Test::Url(url))] => Some(url.clone()),
+            [Condition(Test::Named(nickname))] => self.grid_named(nickname).map(|grid| grid.url.clone()),
+            [Condition(Test::Host(host) | Test::Domain(host))] => self.ports_of(host).pop(),
+            _ => None,
+        };
+        let [inward, outward] = Way::BOTH.map(|way| {
+            let ends = rule.timeline(way, now).into_iter().filter_map(|period| period.until);
+            Vec::from_iter(ends.map(|end| {
+                let crossing = Crossing { grid: grid.as_ref(), ..Crossing::new(way) };
+                let standing = grid.as_ref().map(|_| self.standing(crossing, end));
+                let holds = match (standing, rule.level_at(way, end)) {
+                    (Some(it), _) if it.rule.conditions() == rule.conditions() => it.level.to_string(),
+                    (Some(it), _) => format!("{}, by {}", it.level, it.rule),
+                    (None, Some(level)) => level.to_string(),
+                    (None, None) => format!(
+                        "left to the other rules, or else {} by the default",
+                        self.default_level(way, end)
+                    ),
+                };
+                (end, holds)
+            }))
+        });
+        let line = |way: String| {
+            move |(end, holds): &(SystemTime, String)| {
+                format!("from {}{way}, {rule} is {holds}", readable(*end))
+            }
+        };
+        if inward == outward {
+            return inward.iter().map(line(String::new())).collect();
+        }
+        let ways = Way::BOTH.into_iter().zip([&inward, &outward]);
+        ways.flat_map(|(way, ends)| ends.iter().map(line(format!(", {}", way.words())))).collect()
     }
 
     /// The ways in which a rule just set may not do what its author expects.
@@ -70,7 +109,7 @@ impl Policy {
             caveats.push("it has expired already".to_owned());
         }
         let keys = || rule.conditions().iter().map(Condition::key);
-        if rule.level(Way::In) > Some(Level::Blocked)
+        if rule.level_at(Way::In, now) > Some(Level::Blocked)
             && keys().any(|key| ["avatar", "mac", "id0", "viewer"].contains(&key))
             && !keys().any(|key| ["grid", "host", "address"].contains(&key))
         {
@@ -84,7 +123,8 @@ impl Policy {
                 url.host()
             ));
         }
-        let blocked = |way: &Way| rule.level(*way) == Some(Level::Blocked) && !rule.conditions().is_empty();
+        let blocked =
+            |way: &Way| rule.level_at(*way, now) == Some(Level::Blocked) && !rule.conditions().is_empty();
         for other in self.rules.all().iter().filter(|other| other.is_live(now) && other.refines(rule)) {
             let grid = other.conditions().iter().find_map(|condition| match &condition.0 {
                 Test::Url(url) => Some(url),
@@ -98,7 +138,10 @@ impl Policy {
             let overlaps = |own: &Condition| {
                 other.conditions().contains(own) || own.holds(&facts) == Some(true) || own.key() == "address"
             };
-            if ways(rule).filter(blocked).any(|way| other.level(way) > Some(Level::Blocked))
+            if Way::BOTH
+                .into_iter()
+                .filter(blocked)
+                .any(|way| other.level_at(way, now) > Some(Level::Blocked))
                 && rule.conditions().iter().all(overlaps)
             {
                 caveats.push(format!("a narrower rule still admits {}", other.summary()));
