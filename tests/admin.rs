@@ -5,6 +5,10 @@
 mod access;
 #[path = "admin/api.rs"]
 mod api;
+#[path = "admin/banning.rs"]
+mod banning;
+#[path = "admin/changing.rs"]
+mod changing;
 #[path = "admin/pages.rs"]
 mod pages;
 mod support;

@@ -110,7 +110,10 @@ fn an_export_imports_as_the_same_policy() {
     let third = Operator::new();
     third.save("export", first.does("export --format csv"));
     third.does("import export");
-    assert_eq!(["--to old.test", "--to old.test:80:Vault"].map(|to| third.level(to)), ["trusted", "blocked"]);
+    assert_eq!(
+        ["--to old.test:80", "--to old.test:80:Vault"].map(|to| third.level(to)),
+        ["trusted", "blocked"]
+    );
 }
 
 #[test]
@@ -126,4 +129,17 @@ fn a_file_replaces_its_own_rules_and_not_those_of_a_namesake() {
     assert_eq!(import("a/bans.txt", "c.test"), [false, true, true]);
     operator.does("import --retract b/bans.txt");
     assert_eq!(import("a/bans.txt", "c.test"), [false, false, true]);
+}
+
+#[test]
+fn imports_are_listed_with_what_they_left_out() {
+    let operator = Operator::new();
+    operator.save("bans", "a.test\nSome.Visitor\n");
+    operator.does("import bans --skip-unreadable");
+    assert!(operator.does("imports bans").contains("line 2: `Some.Visitor` looks like a person's name"));
+    operator.save("bans", "a.test\n");
+    assert!(operator.does("import bans").contains("Nothing was changed"));
+    assert!(!operator.does("imports bans").contains("line 2"));
+    operator.does("import --retract bans");
+    assert_eq!(operator.does("imports"), "Nothing is imported.\n");
 }

@@ -238,6 +238,58 @@ async fn a_revoked_partner_is_out_at_once_and_cannot_rotate_back_in() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn travel_goes_on_both_ways_when_one_side_ends_the_partnership() {
+    for end in [&["trust", "remove", "partner"][..], &["trust", "set", "partner", "untrusted"]] {
+        let (alpha, beta) = two().await;
+        link(&alpha, &beta).await;
+        alpha.reloading("the policy", || alpha.run(end)).await;
+        for (home, far) in [(&alpha, &beta), (&beta, &alpha)] {
+            let mut resident = support::traveller(&home.grid).await;
+            resident.teleport(&home.departure(&far.grid, "Docks")).await.unwrap();
+            assert!(far.grid.whereabouts(resident.avatar()).is_some());
+            resident.teleport_home().await.unwrap();
+        }
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn naming_a_grid_that_is_blocked_by_url_makes_it_a_partner() {
+    let (alpha, beta) = two().await;
+    set(&beta, &[&alpha.grid.url().to_string(), "blocked"]).await;
+    let code = invite(&alpha, &[]);
+    assert!(refused(&beta, &alpha, &code).contains("is blocked"));
+    let (status, paired) = beta.run(&["trust", "accept", &code, "--as", "alpha"]);
+    assert!(status == 0 && paired["notes"][0].as_str().unwrap().contains("was blocked"), "{paired}");
+    assert_eq!(beta.run(&["trust", "explain", "--from", "alpha"]).1["level"], "partner");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_partner_and_its_list_come_back_when_a_block_ends() {
+    let (alpha, beta) = two().await;
+    link(&alpha, &beta).await;
+    set(&beta, &["spam.test", "blocked", "--publish"]).await;
+    set(&alpha, &["partner", "blocked", "--expires", "3s", "--follow"]).await;
+    eventually("the list", async || {
+        (alpha.run(&["trust", "explain", "--from", "spam.test"]).0 == 1).then_some(())
+    })
+    .await;
+    assert!(knows(&alpha, &identity(beta.dir.path())).await);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_withdrawn_invite_is_no_longer_listed_or_good() {
+    let (alpha, beta) = two().await;
+    let code = invite(&alpha, &["friends"]);
+    let open = alpha.run(&["trust", "invites"]).1["invites"][0].clone();
+    assert_eq!(open["nickname"], "friends");
+    assert_eq!(
+        alpha.run(&["trust", "invites", "--withdraw", open["id"].as_str().unwrap()]).1["invites"],
+        json!([])
+    );
+    assert!(refused(&beta, &alpha, &code).contains("has been used or has expired"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_list_is_fetched_when_followed_and_taken_back_when_not() {
     let ((alpha, beta), gamma) = tokio::join!(two(), Site::start(Kind::Standalone));
     link(&alpha, &beta).await;

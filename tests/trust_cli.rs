@@ -143,3 +143,46 @@ fn a_followed_list_speaks_until_it_is_unfollowed() {
     operator.does("set beta --follow 0");
     assert_eq!(operator.level("--from a.spam.test"), "untrusted");
 }
+
+#[test]
+fn a_change_that_changes_nothing_adds_no_undo_step() {
+    let operator = Operator::new();
+    operator.does("set a.test blocked --note spam");
+    assert_eq!(operator.does("set A.test blocked --note spam"), "Nothing was changed.\n");
+    assert!(operator.does("set a.test --note=").contains("cleared note of host a.test"));
+    operator.does("undo");
+    operator.does("undo");
+    assert_eq!(operator.policy(), TEMPLATE);
+}
+
+#[test]
+fn a_dry_run_says_what_holds_after_the_end() {
+    let operator = Operator::new();
+    operator.does("set a.test blocked");
+    let before = operator.policy();
+    let said = operator.does("set a.test trusted --expires 7D --dry-run");
+    assert!(said.contains("then blocked") && said.contains("host a.test is blocked"), "{said}");
+    assert_eq!(operator.policy(), before);
+}
+
+#[test]
+fn explain_takes_a_host_for_all_its_ports_and_names_what_it_could_not_try() {
+    let operator = Operator::new();
+    operator.does("set a.test:9000 blocked");
+    assert_eq!(
+        ["--from a.test", "--from a.test:80"].map(|from| operator.level(from)),
+        ["blocked", "untrusted"]
+    );
+    assert!(
+        operator
+            .trust("explain --from a.test")
+            .out
+            .contains("port 9000 is blocked, any other port is untrusted")
+    );
+
+    assert!(operator.does("explain --from b.test").contains("from b.test is admitted"));
+    operator.does("set mac:ab12 --in blocked");
+    let said = operator.does("explain --from b.test");
+    assert!(said.contains("may be admitted") && said.contains("mac ab12: blocked coming in"), "{said}");
+    assert!(operator.does("explain --from b.test --mac cd34").contains("is admitted"));
+}

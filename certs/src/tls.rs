@@ -42,6 +42,11 @@ impl Certificate {
         Self::new(chain, key)
     }
 
+    /// The pin of its key.
+    pub fn pin(&self) -> Option<Pin> {
+        Pin::of_certificate(self.0.cert.first()?).ok()
+    }
+
     /// When the first certificate of the chain runs out.
     pub fn expires(&self) -> Option<SystemTime> {
         let (_, parsed) = x509_parser::parse_x509_certificate(self.0.cert.first()?).ok()?;

@@ -8,6 +8,7 @@ mod access;
 mod api;
 pub(crate) mod console;
 mod forms;
+mod once;
 mod problem;
 
 use std::{path::PathBuf, sync::Arc};
@@ -69,6 +70,7 @@ pub(crate) struct Admin {
 pub(crate) struct AdminPort {
     admin: Arc<Admin>,
     sessions: Arc<Sessions>,
+    acts: Arc<once::Acts>,
     router: Router,
 }
 
@@ -76,20 +78,32 @@ impl AdminPort {
     pub(crate) fn new(admin: Admin) -> anyhow::Result<Self> {
         keys::admin_token(&admin.dir)?;
         let router = api::router().merge(console::router()).layer(DefaultBodyLimit::disable());
-        Ok(Self { admin: admin.into(), sessions: Arc::new(Sessions::new()), router })
+        Ok(Self {
+            admin: admin.into(),
+            sessions: Arc::new(Sessions::new()),
+            acts: once::Acts::new().into(),
+            router,
+        })
     }
 
     async fn route(mut self, user: access::User, request: Request) -> Result<Response, Problem> {
         let (mut head, body) = request.into_parts();
         user.admit(&head)?;
+        if let Some(key) = once::kept_at(head.uri.path()) {
+            user.require_operator()?;
+            return self.acts.page(key).await;
+        }
         let (share, limit) = match user.role {
             Some(_) => (Share::Known, MAX_BODY_BYTES),
             None => (Share::Anyone, MAX_SIGN_IN_BYTES),
         };
         let bytes = body::read_for(share, body, limit).await.map_err(Refusal::from)?;
         let body = Body::from(bytes.clone());
+        let key = once::key(&head, &bytes).filter(|_| user.is_operator() && !api::serves(head.uri.path()));
         head.extensions.insert(user);
-        Ok(self.router.call(http::Request::from_parts(head, body)).await.into_response())
+        let call = self.router.call(http::Request::from_parts(head, body));
+        let answer = async { call.await.into_response() };
+        Ok(if let Some(key) = key { self.acts.run(key, answer).await } else { answer.await })
     }
 }
 

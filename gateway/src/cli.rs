@@ -4,6 +4,7 @@
 mod address;
 mod audit;
 mod backup;
+mod ban;
 mod check;
 mod demo;
 mod doctor;
@@ -71,6 +72,8 @@ enum Command {
     Who,
     /// End someone's stay on this grid, or clear a ghost
     Kick(kick::Args),
+    /// Ban someone, and log them out if they are here
+    Ban(ban::Args),
     /// Look a region up on another grid
     Lookup(lookup::Args),
     /// Print the map search and the hop:// link for an address
@@ -105,6 +108,7 @@ pub(crate) async fn run() -> ExitCode {
         Command::Status => status::run(&dir, json).await,
         Command::Who => who::run(&dir, json).await,
         Command::Kick(args) => kick::run(args, &dir, json).await,
+        Command::Ban(args) => ban::run(args, &dir, json).await,
         Command::Trust(args) => trust::run(args, &dir, json).await,
         Command::Check => check::run(&dir, json),
         Command::Doctor(args) => doctor::run(args, &dir, json).await,
@@ -151,6 +155,11 @@ fn table<const N: usize>(headings: [&str; N], rows: impl Iterator<Item = [String
     table.load_preset(comfy_table::presets::NOTHING).set_header(headings).add_rows(rows);
     table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
     table.lines().map(|line| line.trim_end().to_owned()).collect()
+}
+
+/// A time for people.
+fn minute(at: gridward_trust::audit::Timestamp) -> String {
+    format!("{at:.16} UTC").replacen('T', " ", 1)
 }
 
 fn exit(good: bool) -> ExitCode {

@@ -3,6 +3,7 @@
 pub(crate) mod certificates;
 pub(crate) mod config;
 pub(crate) mod files;
+pub(crate) mod import_notes;
 pub(crate) mod import_sources;
 pub(crate) mod keys;
 pub(crate) mod policy_file;

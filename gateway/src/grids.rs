@@ -84,6 +84,10 @@ impl Grids {
         }
     }
 
+    pub(crate) fn own_key(&self) -> Option<Pin> {
+        self.clients.load().identity.pin()
+    }
+
     /// Our own grid's private services, where the config names them.
     pub(crate) fn robust(&self) -> Option<Robust> {
         Some(Robust { url: self.config.private_url.clone()?, client: self.own().client })

@@ -109,10 +109,7 @@ impl Operator {
 
     /// Puts an act on record, with its actor. Before the gateway's first start there is no log to put it in.
     pub(crate) async fn record(&self, code: &str, changes: &[String]) -> Result<()> {
-        let has_log = self.store.get().is_some()
-            || store::has_file(&self.dir)?
-            || Config::database_in(&self.dir).is_ok_and(|url| url.is_some());
-        if !has_log {
+        if !self.has_log()? {
             return Ok(());
         }
         let mut detail = json!(self.actor);
@@ -125,6 +122,12 @@ impl Operator {
             )
         };
         written.await.context("That was done, but is not on record")
+    }
+
+    fn has_log(&self) -> Result<bool> {
+        Ok(self.store.get().is_some()
+            || store::has_file(&self.dir)?
+            || Config::database_in(&self.dir).is_ok_and(|url| url.is_some()))
     }
 
     /// Runs `act` to its end, so that a caller who hangs up cannot leave a change without its record.

@@ -9,7 +9,7 @@ async fn every_route_answers_as_the_openapi_document_says() {
     let site = Site::start(Kind::Robust).await;
     let (_far, traveller, trip) = tampered_trip(&site).await;
     site.trust(&format!(
-        "{}\n[[rules]]\nhost = \"a.example\"\nlevel = \"blocked\"\n",
+        "{}\n[[rules]]\nhost = \"a.example\"\nlevel = \"blocked\"\nsource = \"bans\"\n",
         site.as_partner().replace(":8002", ":1")
     ))
     .await;
@@ -18,9 +18,12 @@ async fn every_route_answers_as_the_openapi_document_says() {
         let id = if template.contains("avatars") { json!(traveller.avatar()) } else { trip["id"].clone() };
         let path =
             template.trim_start_matches('/').replace("{id}", id.as_str().unwrap()).replace("{number}", "1");
-        let path = path.replace("explain", "explain?grid=a.example:8002");
+        let path = path.replace("explain", "explain?grid=a.example:8002").replace("{name}", "bans");
         for method in ["GET", "POST", "PUT", "DELETE"] {
-            let body = json!({ "who": "b.example", "level": "blocked" });
+            let body = match path.ends_with("ban") {
+                true => json!({ "who": traveller.avatar(), "for": "7d" }),
+                false => json!({ "who": "b.example", "level": "blocked" }),
+            };
             let reply = admin(&site, method, &path).json(&body).send().await;
             let Some(operation) = operations.get(method.to_lowercase()) else {
                 assert_eq!(reply.status, 405, "{method} {path}");

@@ -129,7 +129,14 @@ async fn a_code_from_one_console_pasted_into_another_makes_partners_once() {
     let accepted = submit(&guest, "trust/partners/accept", &form).await.text;
     assert!(accepted.contains("are now partners") && accepted.contains(&host.key()), "{accepted}");
     assert_eq!(host.run(&["trust", "explain", "--from", "guest"]).1["level"], "partner");
-    assert!(submit(&guest, "trust/partners/accept", &form).await.text.contains("has been used"));
+    support::eventually("the second try to find the work done", async || {
+        submit(&guest, "trust/partners/accept", &form)
+            .await
+            .text
+            .contains("are partners already")
+            .then_some(())
+    })
+    .await;
 
     let (invited, joined) = (get(&host, "log").await.text, get(&guest, "log").await.text);
     assert!(

@@ -90,14 +90,18 @@ def test_a_banned_avatar_is_refused_and_an_erased_person_is_gone(console):
     console.click("Test Merchant")
     trip, avatar = console.chrome.current_url, console.text(".facts a.id")
     console.click("Ban avatar")
-    console.click("Make the change")
-    console.click("Would it be admitted?")
+    console.fill("For how long", "7 days")
+    console.click("Ban")
+    assert "has been logged out" in console.text("#banned")
+    console.open("/trust/explain")
     console.fill("Grid", "bazaar")
     console.click("Ask the policy")
-    assert "is admitted as untrusted" in console.text("#answer")
-    console.fill("Avatar id", avatar)
+    assert "may be admitted as untrusted" in console.text("#answer")
+    console.fill("Avatar", avatar)
     console.click("Ask the policy")
     assert "is refused" in console.text("#answer")
+    console.click("See the rule")
+    assert "blocked until" in console.text("#present")
 
     console.chrome.get(trip)
     console.click("Erase person")
@@ -116,6 +120,50 @@ def test_a_list_saved_as_utf16_is_previewed_and_imported(console, tmp_path):
     assert "host spam.example: blocked" in console.text("#confirm")
     console.click("Import the list")
     assert "source: bans.txt" in console.text("#rules")
+    console.click("Import")
+    console.click("Take back")
+    console.click("Take it back")
+    assert "bans.txt" not in console.text("#rules")
+
+
+def test_an_end_date_typed_after_the_preview_is_kept_and_visitors_are_sent_home(console):
+    console.open("/trust/change?who=bazaar&level=blocked")
+    console.fill("Ends", "7D")
+    console.click("Make the change")
+    assert "blocked until" in console.text("#confirm")
+    assert "Test Merchant" in console.text("#confirm")
+    console.all("[name=send_home]")[0].click()
+    console.click("Make the change")
+    assert "then untrusted" in console.text("#grids")
+    console.click("Who is here")
+    assert "Test Merchant" not in console.text()
+
+
+def test_reloading_and_going_back_make_no_second_invite(console):
+    console.open("/trust/partners")
+    console.click("Make a code")
+    code = console.text("#code")
+    console.chrome.refresh()
+    console.click("Partners")
+    console.chrome.back()
+    assert console.text("#code") == code
+    console.click("Partners")
+    assert len(console.all("#invites form")) == 1
+    console.click("Withdraw")
+    assert console.all("#invites") == []
+
+
+def test_the_doctor_shows_that_it_is_at_work_and_leads_to_the_mend(console):
+    console.open("/doctor")
+    console.run("document.forms[1].dispatchEvent(new Event('submit'))")
+    assert "Checking this grid" in console.text("#progress")
+    console.open("/trust/change?who=bazaar&level=blocked")
+    console.click("Make the change")
+    console.click("Doctor")
+    console.fill("Another grid: a nickname or an address", "bazaar")
+    console.click("Check the way there")
+    console.click("change its level")
+    assert "blocked" in console.text("#present")
 
 
 def test_paging_shows_each_trip_once(console):

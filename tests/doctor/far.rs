@@ -144,7 +144,9 @@ async fn what_is_wrong_with_a_partners_key_is_told_apart() {
     let (site, partner) = tokio::join!(Site::start(Kind::Standalone), Site::start(Kind::Standalone));
     let (walk, entry) = (|| Diagnosis::of(&site, &["partner"]), partner.as_partner());
     site.trust(&entry).await;
-    walk().finds("partner-key failed not-their-partner", "trust invite");
+    walk().finds("partner-key warning not-their-partner", "trust invite");
+    Diagnosis::of(&partner, &[&site.grid.address("Docks")])
+        .finds("partner-key warning not-our-partner", "lower");
     site.trust(&entry.replace(&partner.key(), &site.key())).await;
     walk().finds("partner-key failed key-mismatch", &partner.key());
     site.trust(&entry.replace(&partner.grid.url().authority(), &partner.inner.authority())).await;

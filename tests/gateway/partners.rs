@@ -119,7 +119,7 @@ async fn a_partner_confirms_only_its_own_avatar_login_and_token() {
     assert_eq!(confirm(&good).send().await.json()["error"], "not-a-partner");
     let other_token = format!("{};{}", far.grid.url(), Uuid::max());
     for (key, value) in
-        [("avatar", json!(Uuid::max())), ("session", json!(Uuid::max())), ("token", json!(other_token))]
+        [("avatar", json!(Uuid::max())), ("session", json!(Uuid::max())), ("token", json!(&other_token))]
     {
         let mut bad = good.clone();
         bad[key] = value;
@@ -129,6 +129,16 @@ async fn a_partner_confirms_only_its_own_avatar_login_and_token() {
             .send()
             .await;
         assert_eq!(reply.status, 403, "{key}");
+    }
+
+    // A gateway that is no longer a partner here is held to the same facts.
+    home.trust("").await;
+    assert_eq!(confirm(&good).tls(calling(&far, &home)).send().await.status, 200);
+    for (key, value) in [("avatar", json!(Uuid::max())), ("token", json!(other_token))] {
+        let mut bad = good.clone();
+        bad[key] = value;
+        let reply = request("POST", &home.url("federation/confirm")).json(&bad).tls(calling(&far, &home));
+        assert_eq!(reply.send().await.status, 403, "{key}");
     }
 }
 

@@ -97,6 +97,25 @@ async def test_fresh_grids_become_partners_and_an_avatar_crosses(operators, resi
     await traveller.check_outfit()
 
 
+async def test_travel_goes_on_when_one_side_lowers_the_partnership(operators, resident):
+    east, west = operators
+    west.run("trust", "accept", east.run("trust", "invite")["code"])
+    east.run("trust", "set", "west", "untrusted")
+    await asyncio.sleep(RELOAD_SECONDS)
+    assert east.doctor("west")["partner-key"]["code"] == "not-our-partner"
+    assert west.doctor("east")["partner-key"]["code"] == "not-their-partner"
+
+    for home, far in (east, west), (west, east):
+        there, back = far.grid.region("Plaza"), home.grid.region("Plaza")
+        traveller = await resident(home.grid, dressed=True)
+        search = home.run("link", far.grid.address(there))["search"]
+        assert (await traveller.go(search)).route[-1] == there.name
+        assert (await traveller.go_home()).route[-1] == back.name
+        await traveller.check_outfit()
+    east.run("trust", "undo")
+    await asyncio.sleep(RELOAD_SECONDS)
+
+
 async def test_a_first_time_visitor_consents_by_the_link_in_the_refusal(operators, resident):
     east, west = operators
     with (west.folder / "policy.toml").open("a") as policy:

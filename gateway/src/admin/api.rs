@@ -20,6 +20,7 @@ use crate::{
     metrics,
     metrics::Gauges,
     ops::{
+        people::{Ban, Banned},
         policy::{Changed, describe},
         status::Status,
     },
@@ -46,7 +47,7 @@ pub(super) fn serves(path: &str) -> bool {
     path.starts_with("/api/") || ["/health", "/ready", "/metrics"].contains(&path)
 }
 
-fn routes() -> [(&'static str, MethodRouter); 13] {
+fn routes() -> [(&'static str, MethodRouter); 16] {
     [
         ("/health", get("ok\n")),
         ("/ready", get(ready)),
@@ -59,6 +60,9 @@ fn routes() -> [(&'static str, MethodRouter); 13] {
         ("/api/policy/explain", get(explain)),
         ("/api/policy/edit", post(edit)),
         ("/api/policy/undo", post(undo)),
+        ("/api/policy/ban", post(ban)),
+        ("/api/imports", get(imports)),
+        ("/api/imports/{name}/retract", post(retract)),
         ("/api/quarantine/{number}/release", post(release)),
         ("/api/avatars/{id}/erase", post(erase)),
     ]
@@ -100,7 +104,7 @@ async fn policy(user: User) -> Answer {
 }
 
 pub(crate) async fn explain(user: User, Query(question): Query<Question>) -> Answer {
-    Ok(Json(json!(user.ops().on_policy(|file, now| question.answer(file, now)).await?)))
+    Ok(Json(json!(question.answer(&user.ops()).await?)))
 }
 
 async fn edit(
@@ -108,7 +112,30 @@ async fn edit(
     Query(Manner { dry_run }): Query<Manner>,
     Json(amendment): Json<Amendment>,
 ) -> Answer<Changed> {
-    Ok(Json(user.ops().edit_policy(|policy, now| amendment.edit(policy, now), dry_run).await?))
+    let (ops, sends_home) = (user.ops(), amendment.send_home && !dry_run);
+    let mut changed = ops.edit_policy(|policy, now| amendment.edit(policy, now), dry_run).await?;
+    if sends_home {
+        let failed = ops.send_home(None).await.err();
+        changed.warnings.extend(failed.map(|error| format!("not everyone was sent home: {error:#}")));
+        changed.blocked_here = ops.blocked_here().await.unwrap_or(changed.blocked_here);
+    }
+    Ok(Json(changed))
+}
+
+async fn ban(user: User, Json(ban): Json<Ban>) -> Answer<Banned> {
+    Ok(Json(user.ops().ban(ban).await?))
+}
+
+async fn imports(user: User) -> Answer {
+    Ok(Json(json!({ "imports": user.ops().imports().await? })))
+}
+
+async fn retract(
+    user: User,
+    Path(name): Path<String>,
+    Query(Manner { dry_run }): Query<Manner>,
+) -> Answer<Changed> {
+    Ok(Json(user.ops().retract(name, dry_run).await?))
 }
 
 async fn undo(user: User) -> Answer {

@@ -2,10 +2,12 @@
 //!
 //! A `GET` changes nothing. Each act has a page that says what it will do, and a `POST` that does it.
 
+mod ban;
 mod change;
 mod charts;
 mod confirm;
 mod doctor;
+mod explain;
 mod here;
 pub(crate) mod import;
 pub(crate) mod log;
@@ -52,15 +54,20 @@ pub(super) fn router() -> Router {
         .route("/quarantine/{number}/release", get(confirm::ask_release).post(confirm::release))
         .route("/avatars/{id}/erase", get(confirm::ask_erase).post(confirm::erase))
         .route("/trust", get(trust::page))
-        .route("/trust/explain", get(trust::explain))
+        .route("/trust/explain", get(explain::page))
+        .route("/trust/rule/{trip}", get(explain::rule_of_trip))
         .route("/trust/change", get(change::preview).post(change::apply))
         .route("/trust/undo", get(change::ask_undo).post(change::undo))
         .route("/trust/import", get(import::page).post(import::submit))
+        .route("/trust/import/retract", get(import::ask_retract).post(import::retract))
         .route("/trust/partners", get(partners::page))
         .route("/trust/partners/invite", post(partners::invite))
         .route("/trust/partners/accept", post(partners::accept))
+        .route("/trust/partners/withdraw", post(partners::withdraw))
         .route("/doctor", get(doctor::page).post(doctor::examine))
         .route("/here", get(here::page))
+        .route("/here/send-home", post(here::send_home))
+        .route("/ban", get(ban::ask).post(ban::ban))
         .route("/avatars/{id}/kick", get(here::ask_kick).post(here::kick))
         .route("/log", get(log::page))
         .route("/console.css", asset("text/css; charset=utf-8", include_str!("console/console.css")))

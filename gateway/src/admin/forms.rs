@@ -1,6 +1,6 @@
 //! What the API and the console are asked, turned into the requests of [`crate::ops`].
 
-use std::{fmt::Display, net::IpAddr, str::FromStr, time::SystemTime};
+use std::{fmt::Display, str::FromStr, time::SystemTime};
 
 use gridward_trust::{
     audit::{Direction, Outcome, Timestamp},
@@ -12,8 +12,10 @@ use uuid::Uuid;
 
 use super::problem::Problem;
 use crate::{
-    datadir::policy_file::PolicyFile,
-    ops::policy::{change::Subject, explain},
+    ops::{
+        Operator,
+        policy::{change::Subject, explain},
+    },
     store::{Cursor, TripFilter},
 };
 
@@ -68,6 +70,10 @@ pub(super) struct Amendment {
     pub(super) note: Option<String>,
     #[serde(deserialize_with = "typed")]
     pub(super) message: Option<String>,
+    /// Whether a note or a message that is left out is cleared. A form that shows the present ones says so.
+    pub(super) clear_blank: bool,
+    /// Whether to log out the visitors whom the policy then refuses.
+    pub(super) send_home: bool,
 }
 
 /// A crossing to ask the policy about, as `trust explain` takes it.
@@ -77,14 +83,20 @@ pub(super) struct Question {
     pub(super) grid: String,
     #[serde(deserialize_with = "typed")]
     pub(super) way: Option<String>,
-    #[serde(deserialize_with = "avatar_id")]
-    pub(super) avatar: Option<Uuid>,
+    #[serde(deserialize_with = "typed")]
+    pub(super) avatar: Option<String>,
     #[serde(deserialize_with = "typed")]
     pub(super) region: Option<String>,
     #[serde(deserialize_with = "typed")]
-    pub(super) address: Option<IpAddr>,
+    pub(super) address: Option<String>,
     #[serde(deserialize_with = "typed")]
     pub(super) viewer: Option<String>,
+    #[serde(deserialize_with = "typed")]
+    pub(super) mac: Option<String>,
+    #[serde(deserialize_with = "typed")]
+    pub(super) id0: Option<String>,
+    #[serde(deserialize_with = "typed")]
+    pub(super) user_level: Option<String>,
 }
 
 impl Search {
@@ -120,19 +132,25 @@ impl Amendment {
     /// Whether it says what to do, and not only to whom.
     pub(super) fn is_stated(&self) -> bool {
         let settings = [&self.level, &self.url, &self.expires, &self.note, &self.message];
-        self.remove || settings.iter().any(|setting| setting.is_some())
+        self.remove || self.clear_blank || settings.iter().any(|setting| setting.is_some())
+    }
+
+    pub(super) fn subject(&self) -> anyhow::Result<Subject> {
+        let who = self.who.trim();
+        anyhow::ensure!(!who.is_empty(), "say whom the change is for");
+        // Only a condition, such as `region:Old Plaza`, has a space.
+        anyhow::ensure!(
+            who.contains(':') || !who.contains(' '),
+            "a nickname is one word, and {BY_ID}. Who is here bans by name"
+        );
+        let and = self.and.lines().map(str::trim).filter(|line| !line.is_empty()).map(str::to_owned);
+        Ok(Subject { who: who.to_owned(), and: and.collect() })
     }
 
     pub(super) fn edit(self, policy: &Policy, now: SystemTime) -> anyhow::Result<Edit> {
-        let Self { who, and, remove, level, way, url, expires, note, message } = self;
-        anyhow::ensure!(!who.trim().is_empty(), "say whom the change is for");
-        // Only a condition, such as `region:Old Plaza`, has a space.
-        anyhow::ensure!(
-            who.contains(':') || !who.trim().contains(' '),
-            "a nickname is one word, and {BY_ID}"
-        );
-        let and = and.lines().map(str::trim).filter(|line| !line.is_empty()).map(str::to_owned).collect();
-        let subject = Subject { who: who.trim().to_owned(), and };
+        let subject = self.subject()?;
+        let Self { remove, level, way, url, expires, note, message, clear_blank, .. } = self;
+        let [note, message] = [note, message].map(|text| text.or(clear_blank.then(String::new)));
         if remove {
             return subject.removal();
         }
@@ -146,30 +164,31 @@ impl Amendment {
 }
 
 impl Question {
-    /// Visitors are taken to have given consent, which is theirs to give.
-    pub(super) fn answer(self, file: &PolicyFile, now: SystemTime) -> anyhow::Result<explain::Answer> {
-        let Self { grid, way, avatar, region, address, viewer } = self;
+    pub(super) async fn answer(self, ops: &Operator) -> anyhow::Result<explain::Answer> {
+        let Self { grid, way, avatar, region, address, viewer, mac, id0, user_level } = self;
+        let address =
+            address.map(|text| text.parse().map_err(|_| anyhow::anyhow!("`{text}` is not an IP address")));
+        let user_level =
+            user_level.map(|text| text.parse().map_err(|_| anyhow::anyhow!("`{text}` is not a user level")));
         let question = explain::Question {
             is_leaving: is_outward(way.as_deref())? == Some(true),
             grid: grid.trim().to_owned(),
-            addresses: Vec::from_iter(address),
-            consented: true,
+            addresses: Vec::from_iter(address.transpose()?),
+            user_level: user_level.transpose()?,
             avatar,
             region,
             viewer,
+            mac,
+            id0,
             ..Default::default()
         };
-        question.answer(&file.load(now)?, now)
+        ops.explain(question).await
     }
 }
 
 fn is_outward(way: Option<&str>) -> anyhow::Result<Option<bool>> {
     anyhow::ensure!(matches!(way, None | Some("in" | "out")), "`way` is `in` or `out`");
     Ok(way.map(|way| way == "out"))
-}
-
-fn avatar_id<'de, D: Deserializer<'de>>(field: D) -> Result<Option<Uuid>, D::Error> {
-    typed(field).map_err(|_| D::Error::custom(BY_ID))
 }
 
 /// A field as people fill it in: spaces around it do not count, and a blank one is not set.

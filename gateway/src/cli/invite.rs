@@ -33,9 +33,33 @@ pub(super) struct Invite {
 pub(super) struct Accept {
     /// The code; spaces and line breaks in it do no harm. Left out, it is read from standard input
     code: Vec<String>,
-    /// What to call the other grid
+    /// What to call the other grid. Giving this also lifts a block on it
     #[arg(long = "as", value_name = "NICKNAME")]
     nickname: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub(super) struct Invites {
+    /// End the invite with this id, so that its code no longer works
+    #[arg(long, value_name = "ID")]
+    withdraw: Option<String>,
+}
+
+impl Invites {
+    pub(super) async fn run(self, operator: &Operator, json: bool) -> anyhow::Result<ExitCode> {
+        let mut lines = Vec::new();
+        if let Some(id) = self.withdraw {
+            operator.withdraw(id).await?;
+            lines.push("Withdrawn.".to_owned());
+        }
+        let invites = operator.invites().await?;
+        let rows = invites.iter().map(|open| [open.id.clone(), open.guest(), super::minute(open.expires)]);
+        match invites.is_empty() {
+            true => lines.push("No invite is open.".to_owned()),
+            false => lines.extend(super::table(["ID", "FOR", "GOOD UNTIL"], rows)),
+        }
+        super::print(json, &json!({ "invites": invites }), lines.join("\n")).map(|()| ExitCode::SUCCESS)
+    }
 }
 
 impl Invite {

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::{directory, ops::Operator, store::Stay};
 
-const HEADINGS: [&str; 6] = ["ID", "TRAVELLER", "HOME", "GRID", "LAST ENTERED", "LAST SEEN"];
+const HEADINGS: [&str; 7] = ["ID", "TRAVELLER", "AVATAR", "HOME", "GRID", "LAST ENTERED", "LAST SEEN"];
 
 pub(super) async fn run(dir: &Path, json: bool) -> anyhow::Result<ExitCode> {
     let stays = directory::who(Operator::at_command_line(dir).store()?).await?;
@@ -20,14 +20,15 @@ pub(super) async fn run(dir: &Path, json: bool) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn cells(stay: &Stay) -> [String; 6] {
+fn cells(stay: &Stay) -> [String; 7] {
     let grid = |grid: &Option<GridUrl>| grid.as_ref().map_or("here".into(), GridUrl::authority);
     [
         stay.id.to_string(),
         printable(&stay.avatar_name),
+        stay.avatar.to_string(),
         grid(&stay.home),
         grid(&stay.abroad_at),
         printable(stay.region.as_deref().unwrap_or("-")),
-        stay.seen.to_string(),
+        super::minute(stay.seen),
     ]
 }

@@ -26,7 +26,7 @@ pub(crate) struct Clients {
     pub(crate) far: Client,
     /// The same, but it takes any certificate.
     pub(crate) far_unchecked: Client,
-    identity: Certificate,
+    pub(super) identity: Certificate,
     partners: Cache<Vec<Pin>, Client>,
 }
 

@@ -6,11 +6,11 @@ use anyhow::{Context, Result};
 use gridward_certs::{Pin, invite::Code};
 use gridward_wire::GridUrl;
 
-use super::Operator;
+use super::{Operator, Unmet};
 use crate::{
     cluster::shared,
     datadir::{config::Config, keys},
-    partners::{invite, pairing::Paired},
+    partners::{Hello, invite, pairing::Paired},
 };
 
 impl Operator {
@@ -30,6 +30,37 @@ impl Operator {
             Ok(code)
         })
         .await
+    }
+
+    /// Those that can still be used, the first to expire first.
+    pub(crate) async fn invites(&self) -> Result<Vec<invite::Open>> {
+        let dir = self.dir.clone();
+        self.on_policy(move |_, _| invite::list(&dir)).await
+    }
+
+    pub(crate) async fn withdraw(&self, id: String) -> Result<()> {
+        self.see_through(async move |this| {
+            let dir = this.dir.clone();
+            let withdrawn =
+                this.on_policy(move |_, _| invite::withdraw(&dir, &id)).await?.ok_or_else(|| {
+                    Unmet::Missing(
+                        "No such invite is open. It has been used or withdrawn, or has expired.".into(),
+                    )
+                })?;
+            this.record("withdraw-invite", &[format!("withdrew the invite for {}", withdrawn.guest())]).await
+        })
+        .await
+    }
+
+    /// The partner that made `code`, if each side has the other's key already.
+    pub(crate) async fn paired_by(&self, code: &Code) -> Option<Paired> {
+        let (grids, key) = (self.grids().ok()?, code.key.to_string());
+        let policy = grids.policy.load_full();
+        let partner =
+            policy.partner_with_key(&key, SystemTime::now()).filter(|it| it.answers_to(&code.url))?;
+        let paired =
+            Paired { nickname: partner.nickname().into(), url: code.url.clone(), key, notes: Vec::new() };
+        Hello::of(&grids.at(&code.url).ok()?).await.ok()?.partner.then_some(paired)
     }
 
     /// A refusal by either side is a [`crate::refusal::Refusal`].

@@ -4,6 +4,7 @@ pub(crate) mod change;
 pub(crate) mod describe;
 pub(crate) mod explain;
 pub(crate) mod import;
+pub(crate) mod sources;
 
 use std::{
     path::{Path, PathBuf},
@@ -16,7 +17,7 @@ use ring::digest::{SHA256, digest};
 use serde::Serialize;
 use tokio::sync::Mutex;
 
-use super::{Operator, Unmet};
+use super::{Operator, Unmet, people::Person};
 use crate::{
     cluster::shared,
     datadir::{
@@ -37,8 +38,15 @@ impl<F: FnOnce(&Policy, SystemTime) -> Result<Edit> + Send + 'static> Plan for F
 #[derive(Default, Serialize)]
 pub(crate) struct Changed {
     pub(crate) changes: Vec<String>,
+    /// What holds once an end date has passed.
+    pub(crate) afterwards: Vec<String>,
     pub(crate) warnings: Vec<String>,
+    /// The visitors who are here, and whom the changed policy would not let in.
+    pub(crate) blocked_here: Vec<Person>,
     pub(crate) dry_run: bool,
+    /// Names the file as the edit left it.
+    #[serde(skip)]
+    pub(crate) mark: String,
 }
 
 /// What taking back the last edit would do.
@@ -66,10 +74,18 @@ impl Operator {
 
     pub(crate) async fn edit_policy(&self, plan: impl Plan, dry_run: bool) -> Result<Changed> {
         if dry_run {
-            let Edited { changes, warnings, .. } = self.preview(plan).await?;
-            return Ok(Changed { changes, warnings, dry_run });
+            let Edited { changes, afterwards, warnings, policy, text, .. } = self.preview(plan).await?;
+            let blocked_here = self.blocked_by(policy).await.unwrap_or_default();
+            return Ok(Changed { changes, afterwards, warnings, blocked_here, dry_run, mark: mark(&text) });
         }
-        self.see_through(async move |this| this.change_policy("edit-policy", plan).await).await
+        let changed =
+            self.see_through(async move |this| this.change_policy("edit-policy", plan).await).await?;
+        Ok(Changed { blocked_here: self.blocked_here().await.unwrap_or_default(), ..changed })
+    }
+
+    /// Names the file as it stands.
+    pub(crate) async fn policy_mark(&self) -> Result<String> {
+        self.on_policy(|file, _| Ok(mark(&file.text()?))).await
     }
 
     /// In the gateway's own process, the change is in force when this returns.
@@ -77,24 +93,25 @@ impl Operator {
         let (_turn, this) = (EDITING.lock().await, self.clone());
         let edit = move |file: &PolicyFile, now| {
             let edited = shared::together(&this.dir, || file.edit(|policy| plan(policy, now), now))?;
-            this.install(edited.policy, &edited.text);
-            Ok(Changed { changes: edited.changes, warnings: edited.warnings, dry_run: false })
+            let Edited { changes, afterwards, warnings, policy, text, .. } = edited;
+            this.install(policy, &text);
+            Ok(Changed { changes, afterwards, warnings, mark: mark(&text), ..Changed::default() })
         };
         let mut changed = self.on_policy(edit).await?;
-        changed.warnings.extend(self.record_change(code, &changed.changes).await?);
+        if !changed.changes.is_empty() {
+            changed.warnings.extend(self.record_change(code, &changed.changes).await?);
+        }
         Ok(changed)
     }
 
     pub(crate) async fn undoable(&self) -> Result<Option<Undo>> {
-        self.on_policy(|file, _| {
+        self.on_policy(|file, now| {
             let Some(text) = file.earlier()? else { return Ok(None) };
             let (current, policy) = (file.text().unwrap_or_default(), file.parse(&text)?);
             // A broken file is the best reason to go back.
-            let changes = file
-                .parse(&current)
-                .map(|current| differences(&current, &policy, "restored"))
-                .unwrap_or_default();
-            Ok(Some(Undo { policy, changes, mark: hex::encode(digest(&SHA256, current.as_bytes())), text }))
+            let changes =
+                file.parse(&current).map(|current| current.difference(&policy, now)).unwrap_or_default();
+            Ok(Some(Undo { policy, changes, mark: mark(&current), text }))
         })
         .await
     }
@@ -150,17 +167,7 @@ pub(crate) fn load(dir: &Path, now: SystemTime) -> Result<Loaded> {
     Ok(loaded)
 }
 
-/// The rules that only one of two policies has. `gained` is the word for those of `after`.
-pub(crate) fn differences(before: &Policy, after: &Policy, gained: &str) -> Vec<String> {
-    use std::collections::BTreeSet;
-
-    use gridward_trust::policy::{Grid, Rule, Way};
-    let lines = |policy: &Policy| {
-        let (inward, outward) = (policy.default_level(Way::In), policy.default_level(Way::Out));
-        let rules = policy.grids().iter().map(Grid::rule).chain(policy.rules()).map(Rule::summary);
-        BTreeSet::from_iter(rules.chain([format!("the default: {inward} coming in, {outward} going out")]))
-    };
-    let (before, after) = (lines(before), lines(after));
-    let removed = before.difference(&after).map(|line| format!("removed {line}"));
-    removed.chain(after.difference(&before).map(|line| format!("{gained} {line}"))).collect()
+/// A short name for a text, which no other text has.
+pub(crate) fn mark(text: &str) -> String {
+    hex::encode(digest(&SHA256, text.as_bytes()))
 }

@@ -5,16 +5,16 @@ use std::time::{Duration, SystemTime};
 use gridward_trust::{
     Level,
     audit::{Direction, Timestamp, Trip},
-    policy::{Condition, Crossing, Policy, Way},
+    policy::{Condition, Crossing, Policy, Rule, Way},
 };
 use gridward_wire::GridUrl;
 
-use super::Operator;
+use super::{Operator, people::Client};
 use crate::{datadir::config::Config, store::TripFilter};
 
 pub(crate) const WEEK: Duration = Duration::from_hours(7 * 24);
 const MAX_TRIPS: usize = 10_000;
-/// The conditions that a trip's record can answer. It keeps no address, viewer, device or user level.
+/// The conditions that a trip's summary can answer. It has no address, viewer, device or user level.
 const ON_RECORD: [&str; 4] = ["grid", "host", "avatar", "region"];
 
 pub(crate) struct Replay {
@@ -38,11 +38,16 @@ impl Operator {
             let (other, _) = other.with_lists(now, |grid| file.list(grid.nickname()));
             let (mut tried, mut changed) = (0, Vec::new());
             for trip in page.trips {
-                let [Some(before), Some(after)] =
-                    [&*present, &other].map(|policy| replay(policy, &config, &trip, now))
-                else {
-                    continue;
+                let judge = |crossing: Crossing| {
+                    [&*present, &other].map(|policy| match policy.observe_only() {
+                        // While both only observe, what they would refuse is all there is to compare.
+                        true if present.observe_only() != other.observe_only() => {
+                            level(policy, crossing, now).max(Level::Untrusted)
+                        }
+                        _ => level(policy, crossing, now),
+                    })
                 };
+                let Some([before, after]) = replay(&config, &trip, judge) else { continue };
                 tried += 1;
                 changed.extend((before != after).then_some((trip, before, after)));
             }
@@ -55,6 +60,28 @@ impl Operator {
         })
         .await
     }
+
+    /// The entry that decides a trip now, if it is of the kind that the trip's record names.
+    pub(crate) async fn rule_behind(&self, trip: &Trip) -> anyhow::Result<Option<Rule>> {
+        let Client { address, viewer, mac, id0 } = self.client_on(trip).await?.unwrap_or_default();
+        let (grids, addresses) = (self.grids()?, Vec::from_iter(address.and_then(|it| it.parse().ok())));
+        let explained = replay(&grids.config, trip, |known| {
+            let (viewer, mac, id0) = (viewer.as_deref(), mac.as_deref(), id0.as_deref());
+            let known = Crossing { addresses: &addresses, viewer, mac, id0, ..known };
+            grids
+                .policy
+                .load()
+                .explain(&Crossing { consented: true, complete: true, ..known }, SystemTime::now())
+        });
+        let kind = |name: &str| name.split(" at line ").next().map(str::to_owned);
+        Ok(explained.and_then(|explained| {
+            let name = match &explained.verdict {
+                Ok(admission) => admission.would_refuse().map_or(admission.rule(), |denial| denial.rule()),
+                Err(denial) => denial.rule(),
+            };
+            explained.rule.clone().filter(|_| kind(name) == trip.rule.as_deref().and_then(kind))
+        }))
+    }
 }
 
 /// The level that the rules give a crossing, even where observe-only mode would let it by.
@@ -66,7 +93,7 @@ pub(crate) fn level(policy: &Policy, crossing: Crossing, now: SystemTime) -> Lev
 }
 
 /// `None` if the record does not say which way the trip went, or names no far grid.
-fn replay(policy: &Policy, config: &Config, trip: &Trip, now: SystemTime) -> Option<Level> {
+fn replay<T>(config: &Config, trip: &Trip, judge: impl FnOnce(Crossing) -> T) -> Option<T> {
     let [home, from, to] =
         [&trip.home, &trip.from, &trip.to].map(|url| url.as_ref()?.parse::<GridUrl>().ok());
     let via = from.as_ref().filter(|from| !config.is_us(from));
@@ -74,10 +101,12 @@ fn replay(policy: &Policy, config: &Config, trip: &Trip, now: SystemTime) -> Opt
     let crossing = match trip.direction? {
         Direction::Arrival => Crossing { grid: Some(home.as_ref().or(via)?), via, ..known },
         Direction::Homecoming => Crossing { via, resident: true, ..known },
+        // No block keeps a visitor from going home.
+        Direction::Departure if home.is_some() && home == to => Crossing { resident: true, ..known },
         Direction::Departure => {
             let resident = home.as_ref().is_none_or(|home| config.is_us(home));
             Crossing { way: Way::Out, grid: Some(to.as_ref()?), resident, ..known }
         }
     };
-    Some(level(policy, crossing, now))
+    Some(judge(crossing))
 }

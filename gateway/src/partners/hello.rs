@@ -29,6 +29,9 @@ pub(crate) struct Hello {
     pub(crate) your_ip: IpAddr,
     /// Whether the caller's key is a partner's.
     pub(crate) partner: bool,
+    /// The pin of its key. Outside mutual TLS that is only a claim.
+    #[serde(default)]
+    pub(crate) key: Option<String>,
 }
 
 impl Hello {
@@ -44,6 +47,7 @@ impl Hello {
             time: Timestamp::from(SystemTime::now()).millis(),
             your_ip: caller.address,
             partner: caller.partner.is_some(),
+            key: partners.grids.own_key().map(|key| key.to_string()),
         }
     }
 

@@ -13,7 +13,7 @@ use gridward_trust::{
     audit::{Entry, Kind, Timestamp},
     policy::{Edit, Target},
 };
-use gridward_wire::GridUrl;
+use gridward_wire::{GridUrl, text::printable};
 use http::Method;
 use ring::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
@@ -34,6 +34,7 @@ use crate::{
 
 const MAX_OPEN_INVITES: usize = 100;
 const EXTENSION: &str = "invite";
+const ID_CHARS: usize = 8;
 /// The other side calls back twice before it answers, and gives each call 8 s.
 const JOIN_WAIT: Duration = Duration::from_secs(30);
 
@@ -44,6 +45,18 @@ struct Invite {
     expected: Expected,
     /// Milliseconds since 1970.
     expires: i64,
+}
+
+/// An invite that can still be used.
+#[derive(Serialize)]
+pub(crate) struct Open {
+    /// The start of its file's name.
+    pub(crate) id: String,
+    nickname: Option<String>,
+    url: Option<GridUrl>,
+    pub(crate) expires: Timestamp,
+    #[serde(skip)]
+    path: PathBuf,
 }
 
 /// The body of `POST /federation/join`. The key is the one that the caller shows in TLS.
@@ -85,8 +98,8 @@ pub(crate) fn create(
         }
     }
     ensure!(
-        sweep(dir)? < MAX_OPEN_INVITES,
-        "{MAX_OPEN_INVITES} invites are open already; wait for some to expire, or remove keys/*.{EXTENSION}"
+        list(dir)?.len() < MAX_OPEN_INVITES,
+        "{MAX_OPEN_INVITES} invites are open already; withdraw some, or wait for them to expire"
     );
     let code =
         Code { url: config.public_url.clone(), key: keys::identity(dir)?.pin(), secret: keys::random()? };
@@ -97,6 +110,26 @@ pub(crate) fn create(
     let (path, invite) = (path(dir, &hex::encode(code.secret)), serde_json::to_vec(&invite)?);
     shared::together(dir, || files::write_private(&path, &invite))?;
     Ok(code)
+}
+
+/// Ends the open invite with this id, if there is one. Blocks.
+pub(crate) fn withdraw(dir: &Path, id: &str) -> anyhow::Result<Option<Open>> {
+    shared::together(dir, || {
+        let found = list(dir)?.into_iter().find(|open| open.id.eq_ignore_ascii_case(id.trim()));
+        if let Some(Open { path, .. }) = &found {
+            fs::remove_file(path).with_context(|| format!("cannot remove {}", path.display()))?;
+        }
+        Ok(found)
+    })
+}
+
+impl Open {
+    /// Who can use it, in words that are safe to print.
+    pub(crate) fn guest(&self) -> String {
+        let whom = self.url.as_ref().map_or("any grid".to_owned(), GridUrl::authority);
+        let called = self.nickname.as_ref().map(|nickname| format!(", to be called {}", printable(nickname)));
+        whom + &called.unwrap_or_default()
+    }
 }
 
 /// Has the grid that made `code` pair with us, and gives the edit that pairs us with it.
@@ -111,7 +144,9 @@ pub(crate) async fn accept(
 ) -> anyhow::Result<Result<(Edit, Paired), Refusal>> {
     let file = PolicyFile::in_dir(dir);
     let policy = file.load(SystemTime::now())?.policy;
-    let expected = Expected::new(&policy, nickname, None);
+    // A grid that has no nickname yet can be named only by giving it one.
+    let url = Some(code.url.clone()).filter(|url| nickname.is_some() && policy.grid_at(url).is_none());
+    let expected = Expected::new(&policy, nickname, url);
     let planned = async {
         let newcomer = Newcomer::meet(config, grids, &code.url, code.key).await?;
         newcomer.plan(&policy, &expected)
@@ -195,18 +230,22 @@ fn open(path: &Path) -> anyhow::Result<Option<Invite>> {
     Ok((Timestamp::from(SystemTime::now()).millis() < invite.expires).then_some(invite))
 }
 
-/// Removes the invites that have expired, and counts the rest.
-fn sweep(dir: &Path) -> anyhow::Result<usize> {
-    let (folder, mut count) = (keys::path(dir, ""), 0);
+/// Removes the invites that have expired, and gives the rest. Blocks.
+pub(crate) fn list(dir: &Path) -> anyhow::Result<Vec<Open>> {
+    let (folder, mut all) = (keys::path(dir, ""), Vec::new());
     for entry in fs::read_dir(&folder).with_context(|| format!("cannot read {}", folder.display()))? {
         let path = entry?.path();
         if path.extension().is_some_and(|extension| extension == EXTENSION) {
             match open(&path)? {
-                Some(_) => count += 1,
+                Some(Invite { expected: Expected { nickname, url, .. }, expires }) => {
+                    let id = files::name_of(&path).chars().take(ID_CHARS).collect();
+                    all.push(Open { id, nickname, url, expires: Timestamp::from_millis(expires), path });
+                }
                 // The gateway may have been quicker.
                 None => _ = fs::remove_file(&path),
             }
         }
     }
-    Ok(count)
+    all.sort_by_key(|open| open.expires);
+    Ok(all)
 }

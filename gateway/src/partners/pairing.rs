@@ -106,8 +106,8 @@ impl Newcomer {
         if policy.grids().iter().any(|grid| grid.keys().contains(&key) && *grid.url() != url) {
             return refuse(format!("the key of {host} is pinned for another URL already"));
         }
-        const NAME_IT: &str =
-            "to overrule that, name it: `trust invite NICKNAME`, or `trust accept --as NICKNAME`";
+        const NAME_IT: &str = "to overrule that, name it: by its URL when you invite (`--url`), or by what to \
+                               call it when you accept (`--as`)";
         if expected.url.is_none()
             && known.is_some_and(|known| !known.keys().is_empty() && !known.keys().contains(&key))
         {
@@ -115,6 +115,10 @@ impl Newcomer {
         }
         if !expected.lifts_block && is_blocked(policy, &url) {
             return refuse(format!("{host} is blocked; {NAME_IT}"));
+        }
+
+        if is_blocked(policy, &url) {
+            notes.push(format!("{host} was blocked here, and is not any more."));
         }
 
         let mut aliases = known.map_or(Vec::new(), |known| known.aliases().to_vec());

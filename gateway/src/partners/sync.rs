@@ -38,6 +38,7 @@ pub(crate) async fn run(partners: Arc<Partners>) {
     let (mut tasks, mut partnerships) = (JoinSet::new(), HashMap::<Partnership, AbortHandle>::new());
     loop {
         let (policy, tls) = (partners.policy.load_full(), partners.tls.load_full());
+        let mut due = policy.next_grid_change(SystemTime::now());
         let mut earlier = std::mem::take(&mut partnerships);
         for partner in policy.partners(SystemTime::now()) {
             let partnership = Partnership {
@@ -54,6 +55,11 @@ pub(crate) async fn run(partners: Arc<Partners>) {
         earlier.values().for_each(AbortHandle::abort);
 
         while Arc::ptr_eq(&policy, &partners.policy.load()) && Arc::ptr_eq(&tls, &partners.tls.load()) {
+            // A partner comes back when a block on it ends, and its list with it.
+            if due.take_if(|due| *due <= SystemTime::now()).is_some() {
+                let live = partners.policy.clone();
+                _ = tokio::task::spawn_blocking(move || live.reload(true)).await;
+            }
             sleep(POLL).await;
             while tasks.try_join_next().is_some() {}
         }

@@ -82,7 +82,7 @@ fn load_policy(gateway: &Gateway, lists_changed: bool) -> anyhow::Result<()> {
         // Every node takes a change up, and one record of it will do.
         Ok(true) if gateway.cluster.leads() => {
             let policy = gateway.policy.load();
-            let changes = ops::for_the_record(&ops::policy::differences(&before, &policy, "added"));
+            let changes = ops::for_the_record(&before.difference(&policy, SystemTime::now()));
             let detail =
                 json!({ "grids": policy.grids().len(), "rules": policy.rules().len(), "changes": changes });
             Entry { detail, ..Entry::default() }

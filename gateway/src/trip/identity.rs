@@ -84,11 +84,19 @@ pub(super) async fn visitor(travel: &Travel, circuit: &CircuitData) -> Result<()
     })
 }
 
-/// The home's side of [`visitor`]: whether our resident is really on the way to `partner`.
+/// The home's side of [`visitor`]: whether our resident is really on the way to the caller.
+///
+/// A gateway that still has us as its partner goes on asking after we have ended the partnership. It is
+/// answered for the grid that the token names: only that grid has the token, and it checks the name itself.
 pub(crate) async fn confirm(travel: &Travel, caller: &Caller, asked: &Confirmation) -> Result<(), Refusal> {
-    let partner = caller.partner.as_ref().ok_or(Refusal::NotAPartner)?;
+    caller.key.ok_or(Refusal::NotAPartner)?;
+    let asker = caller.partner.clone().or_else(|| token_grid(&asked.token));
     let policy = travel.policy.load_full();
-    let is_partner = |url: GridUrl| policy.grid_at(partner).is_some_and(|grid| grid.answers_to(&url));
+    let is_partner = |url: GridUrl| {
+        asker
+            .as_ref()
+            .is_some_and(|it| *it == url || policy.grid_at(it).is_some_and(|grid| grid.answers_to(&url)))
+    };
     let own = travel.grids.own();
     let paired = match travel.store.login(asked.session).await? {
         Some(login) => login.avatar == asked.avatar,

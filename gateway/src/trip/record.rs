@@ -29,6 +29,11 @@ pub(super) fn describe(
         direction: Some(direction),
         from: url_text(source.as_ref().unwrap_or(circuit.home())),
         to: if direction == Direction::Departure { to } else { Some(ours) }.and_then(url_text),
+        detail: if direction == Direction::Arrival {
+            json!({ "client": client(circuit) })
+        } else {
+            Value::Null
+        },
         ..Entry::default()
     }
 }
@@ -41,15 +46,27 @@ pub(super) fn name_simulator(detail: &mut Value, caller: &Caller, circuit: &Circ
     }
 }
 
+/// What a ban on a visitor's machine, address or viewer goes by. It is erased with their other records.
+fn client(circuit: &CircuitData) -> Value {
+    const MAX_CHARS: usize = 200;
+    let viewer = circuit.viewer();
+    let [address, viewer, mac, id0] =
+        [circuit.text("client_ip"), &viewer, circuit.text("mac"), circuit.text("id0")]
+            .map(|text| String::from_iter(text.trim().chars().take(MAX_CHARS)));
+    json!({ "address": address, "viewer": viewer, "mac": mac, "id0": id0 })
+}
+
 pub(super) fn admission(about: Entry, admission: &Admission) -> Entry {
     let waived = admission.would_refuse();
+    let mut detail = about.detail.as_object().cloned().unwrap_or_default();
+    detail.insert("level".into(), json!(admission.level()));
     Entry {
         kind: Kind::Admission,
         outcome: Some(Outcome::Open),
         rule: Some(waived.map_or(admission.rule(), |denial| denial.rule()).to_owned()),
         code: waived.map(|_| "would-refuse".into()),
         reason: waived.map(|denial| format!("Observe-only; otherwise refused: {}", denial.message())),
-        detail: json!({ "level": admission.level() }),
+        detail: detail.into(),
         ..about
     }
 }

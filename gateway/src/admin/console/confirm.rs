@@ -69,7 +69,7 @@ pub(super) fn ask(user: &User, section: &str, question: &str, what: Markup, yes:
     user.require_operator()?;
     let content = html! {
         (heading(question, ""))
-        form.card.narrow method="post" {
+        form.card.narrow method="post" action=(crate::admin::once::action("")) {
             (what)
             div.actions { button.primary.danger { (yes) } a.button href=(back) { "Cancel" } }
         }

@@ -1,5 +1,6 @@
 // @ts-check
-// Every page works without this. It keeps the overview's trips current, and reads a chosen file.
+// Every page works without this. It keeps the overview's trips current, reads a chosen file, and
+// shows that a slow form is at work.
 
 const POLL_MS = 2000;
 
@@ -36,6 +37,33 @@ function load(picker) {
   }
 }
 
+/**
+ * @param {HTMLElement} progress
+ * @param {string} task
+ */
+function showProgress(progress, task) {
+  const began = Date.now();
+  const tick = () => {
+    const seconds = Math.round((Date.now() - began) / 1000);
+    progress.textContent = `${task}: ${seconds} s so far. A port that does not answer takes several seconds.`;
+  };
+  tick();
+  const timer = setInterval(tick, 1000);
+  progress.hidden = false;
+  document.getElementById("report")?.remove();
+  addEventListener("pagehide", () => {
+    clearInterval(timer);
+    progress.hidden = true;
+  });
+}
+
+const progress = document.getElementById("progress");
+for (const form of document.forms) {
+  const task = form.dataset.slow;
+  if (progress && task) {
+    form.addEventListener("submit", () => showProgress(progress, task));
+  }
+}
 const live = document.getElementById("live");
 if (live) {
   setTimeout(refresh, POLL_MS, live, "");

@@ -1,20 +1,29 @@
-//! Importing a list, with a preview first.
+//! Importing a list, with a preview first, and taking an import back.
 
-use anyhow::ensure;
 use axum::{
     Form,
+    extract::Query,
     response::{IntoResponse, Redirect, Response},
 };
 use gridward_trust::{Level, policy::Edit};
+use http::StatusCode;
 use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::{
-    Problem, User, change, parts,
-    parts::{choice, notice},
+    Page, Problem, User, change,
+    change::Previewed,
+    parts,
+    parts::{choice, count, link, notice, said},
     trust::tab,
 };
-use crate::ops::policy::import::{Import, Input};
+use crate::{
+    admin::once,
+    ops::policy::{
+        import::{Import, Input},
+        sources::Imported,
+    },
+};
 
 #[derive(Clone, Deserialize)]
 pub(super) struct Pasted {
@@ -25,66 +34,129 @@ pub(super) struct Pasted {
     confirmed: bool,
 }
 
-pub(super) async fn page(user: User) -> Markup {
-    let blank =
-        Pasted { text: String::new(), source: String::new(), level: Level::Blocked, confirmed: false };
-    let content = match user.is_operator() {
-        true => form(&blank),
-        false => notice("info", html! { "Only the operator's token can import." }),
-    };
-    tab(&user, "/trust/import", content)
+#[derive(Deserialize)]
+pub(super) struct Named {
+    name: String,
 }
 
-pub(super) async fn submit(user: User, Form(pasted): Form<Pasted>) -> Result<Response, Problem> {
-    let (given, ops) = (pasted.clone(), user.ops());
-    let read = async {
-        let (edit, warnings) = ops.on_policy(|_, _| given.read()).await?;
-        Ok::<_, Problem>(match edit {
-            Some(edit) if pasted.confirmed => ops.edit_policy(|_, _| Ok(edit), false).await.map(|_| None)?,
-            Some(edit) => Some((Some(ops.preview(|_, _| Ok(edit)).await?), warnings)),
-            None => Some((None, warnings)),
-        })
+pub(super) async fn page(user: User) -> Page {
+    let blank =
+        Pasted { text: String::new(), source: String::new(), level: Level::Blocked, confirmed: false };
+    let content = html! {
+        @if user.is_operator() { form method="post" action="/trust/import" { (form(&blank)) } }
+        @else { (notice("info", html! { "Only the operator's token can import." })) }
+        (listing(&user, &user.ops().imports().await?))
     };
-    let Some(read) = read.await.transpose() else { return Ok(Redirect::to(change::CHANGED).into_response()) };
-    let preview = match read {
-        Ok((Some(edited), warnings)) => html! {
-            form.card #confirm method="post" action="/trust/import" {
+    Ok(tab(&user, "/trust/import", content))
+}
+
+/// Imports only the list that was previewed. Any other is previewed in its turn.
+pub(super) async fn submit(
+    user: User,
+    Query(Previewed { seen }): Query<Previewed>,
+    Form(pasted): Form<Pasted>,
+) -> Result<Response, Problem> {
+    let alone = |above| {
+        let content = html! { (above) form method="post" action="/trust/import" { (form(&pasted)) } };
+        tab(&user, "/trust/import", content)
+    };
+    let failed = |status, what| Ok((status, alone(notice("bad", what))).into_response());
+    if pasted.source.trim().is_empty() {
+        return failed(StatusCode::BAD_REQUEST, html! { "Give the list a name." });
+    }
+    let asked = format!("{}\n{}\n{}", pasted.level, pasted.source.trim(), pasted.text.trim());
+    let (ops, asked) = (user.ops(), change::seen(&user, &asked).await?);
+    let (edited, notes) = match ops.preview_import(pasted.to_import()).await.map_err(Problem::from) {
+        Ok((Some(edited), notes)) => (edited, notes),
+        Ok((None, notes)) => return failed(StatusCode::BAD_REQUEST, change::all_lines(&notes)),
+        Err(problem) => return failed(problem.status, parts::sentences(&problem.reason)),
+    };
+    if pasted.confirmed && seen.is_none_or(|seen| seen == asked) {
+        return Ok(change::done(&ops.import(pasted.to_import(), false).await?).into_response());
+    }
+    let effects = html! { (change::effects(&edited)) (change::remarks(&[], &notes)) };
+    if edited.changes.is_empty() {
+        return Ok(alone(html! { section.card #confirm { (effects) } }).into_response());
+    }
+    let content = html! {
+        @if pasted.confirmed { (change::not_as_previewed()) }
+        form.stack method="post" action=(once::action(&format!("/trust/import?seen={asked}"))) {
+            section.card #confirm {
                 h2 { "Import this?" }
-                (change::effects(&edited.changes, &[warnings, edited.warnings].concat()))
-                input type="hidden" name="text" value=(pasted.text);
-                input type="hidden" name="source" value=(pasted.source);
-                input type="hidden" name="level" value=(pasted.level);
-                input type="hidden" name="confirmed" value="true";
-                (change::buttons(&user, "Import the list"))
+                (effects)
+                div.actions {
+                    button.primary name="confirmed" value="true" { "Import the list" }
+                    a.button href="/trust" { "Cancel" }
+                    span.muted { "It takes effect at once, and can be undone." }
+                }
             }
-            (change::last_week(&user, &user.ops().replay(edited.policy).await?))
+            (change::last_week(&user, &ops.replay(edited.policy).await?))
             h2.apart { "Adjust it" }
-        },
-        Ok((None, warnings)) => notice("bad", parts::lines(&warnings)),
-        Err(problem) => notice("bad", parts::sentences(&problem.reason)),
+            (form(&pasted))
+        }
     };
-    Ok(tab(&user, "/trust/import", html! { (preview) (form(&pasted)) }).into_response())
+    Ok(tab(&user, "/trust/import", content).into_response())
+}
+
+pub(super) async fn ask_retract(user: User, Query(Named { name }): Query<Named>) -> Page {
+    let (ops, edit) = (user.ops(), Edit::Retract(name.clone()));
+    if ops.imports().await?.iter().all(|import| import.name != name) {
+        let content = notice("info", html! { "The policy holds nothing from " (said(&name)) "." });
+        return Ok(tab(&user, "/trust/import", content));
+    }
+    let edited = ops.preview(|_, _| Ok(edit)).await?;
+    let content = html! {
+        form.card #confirm method="post" action=(once::action("/trust/import/retract")) {
+            h2 { "Take back " (said(&name)) "?" }
+            (change::effects(&edited))
+            input type="hidden" name="name" value=(name);
+            (change::buttons(&user, "Take it back"))
+        }
+        (change::last_week(&user, &ops.replay(edited.policy).await?))
+    };
+    Ok(tab(&user, "/trust/import", content))
+}
+
+pub(super) async fn retract(user: User, Form(Named { name }): Form<Named>) -> Result<Redirect, Problem> {
+    Ok(change::done(&user.ops().retract(name, false).await?))
 }
 
 impl Pasted {
     /// Lines that cannot be read are left out, and the preview names them.
-    fn read(self) -> anyhow::Result<(Option<Edit>, Vec<String>)> {
-        let source = self.source.trim().to_owned();
-        ensure!(!source.is_empty(), "give the list a name");
-        Import {
-            input: Input::Pasted(self.text),
-            source,
-            format: None,
-            level: self.level,
-            skip_unreadable: true,
+    fn to_import(&self) -> Import {
+        let (input, source) = (Input::Pasted(self.text.clone()), self.source.trim().to_owned());
+        Import { input, source, format: None, level: self.level, skip_unreadable: true }
+    }
+}
+
+fn listing(user: &User, imports: &[Imported]) -> Markup {
+    html! {
+        section.card #imports {
+            h2 { "Imports" }
+            @if imports.is_empty() { (parts::empty("Nothing is imported", "Each list is shown here, and can be taken back at any time.")) }
+            @for Imported { name, rules, closes_default, added, left_out } in imports {
+                div.held {
+                    div {
+                        b { (said(name)) }
+                        small {
+                            a href={ (link("/trust", &[("find", name)])) "#rules" } { (count(rules, "rule")) }
+                            @if *closes_default { ", and closes the default for coming in" }
+                            @if let Some(date) = added { ", added " (said(date)) }
+                        }
+                        @if !left_out.is_empty() {
+                            details { summary { (count(left_out.len(), "line")) " left out or remarked on" } (change::all_lines(left_out)) }
+                        }
+                    }
+                    @if user.is_operator() { a.button href=(link("/trust/import/retract", &[("name", name)])) { "Take back" } }
+                }
+            }
         }
-        .read()
     }
 }
 
 fn form(pasted: &Pasted) -> Markup {
     html! {
-        form.card.stack method="post" action="/trust/import" {
+        div.card.stack {
             p.muted { "A plain list, CSV, a DreamGrid ban list, an OpenSimulator ini file or a Gridward export. Importing again \
                        under the same name replaces what came from it before." }
             label hidden { span { "Choose a file, or paste below" } input #file type="file"; }
@@ -92,7 +164,7 @@ fn form(pasted: &Pasted) -> Markup {
             div.fields.thirds {
                 label { span { "Its name" } input name="source" value=(pasted.source) placeholder="bans.txt" required; }
                 (choice("Level, where an entry gives none", "level", Some(pasted.level), &change::LEVELS))
-                div.actions { button.primary { "Preview" } }
+                div.actions { button.primary formaction="/trust/import" { "Preview" } }
             }
         }
     }

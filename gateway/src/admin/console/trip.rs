@@ -87,7 +87,7 @@ fn actions(user: &User, trip: &Trip) -> Markup {
                 a.button.danger href=(block(&home.to_string())) { "Block home grid" }
             }
             @if let Some(avatar) = trip.avatar.filter(|avatar| !avatar.is_nil()) {
-                a.button href=(block(&avatar.to_string())) { "Ban avatar" }
+                a.button href=(super::ban::address(avatar)) { "Ban avatar" }
                 a.button href={ "/avatars/" (avatar) "/erase" } { "Erase person" }
             }
         }

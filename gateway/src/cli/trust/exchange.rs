@@ -1,23 +1,29 @@
-//! `trust import` and `trust export`.
+//! `trust import`, `trust imports` and `trust export`.
 
-use std::{collections::HashSet, path::PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use gridward_trust::{
     Level,
     import::{Format, to_csv},
-    policy::{Edit, Policy, Rule},
 };
+use gridward_wire::text::printable;
 use serde_json::json;
 
 use super::Report;
 use crate::{
-    datadir::{import_sources::Sources, policy_file::PolicyFile},
+    datadir::policy_file::PolicyFile,
     ops::{
         Operator,
         policy::{Changed, import},
     },
 };
+
+#[derive(clap::Args)]
+pub(super) struct Imports {
+    /// Show the lines that this import left out
+    name: Option<String>,
+}
 
 #[derive(clap::Args)]
 pub(super) struct Import {
@@ -68,54 +74,38 @@ enum ExportFormat {
 
 impl Import {
     pub(super) async fn run(self, operator: &Operator) -> Result<Changed> {
-        let Self { file: path, dry_run, retract, format, level, source: named, skip_unreadable } = self;
-        let file = PolicyFile::in_dir(&operator.dir);
-        let sources = Sources::load(&file);
-        let source = named.clone().unwrap_or_else(|| sources.name_for(&path));
+        let Self { file, dry_run, retract, format, level, source, skip_unreadable } = self;
         if retract {
-            // The path that was imported will do for the name.
-            let (given, name) = (path.to_string_lossy().into_owned(), source.clone());
-            let plan = move |policy: &Policy, _| {
-                let is_source = policy
-                    .rules()
-                    .iter()
-                    .any(|rule| rule.source().is_some_and(|own| own.starts_with(&given)));
-                Ok(Edit::Retract(if is_source { given } else { name }))
-            };
-            let changed = operator.edit_policy(plan, dry_run).await?;
-            return if dry_run { Ok(changed) } else { sources.save(&file, &source, None).map(|()| changed) };
+            return operator.retract(file.to_string_lossy().into_owned(), dry_run).await;
         }
-        let (input, format) = (import::Input::File(path.clone()), format.map(Format::from));
-        let (edit, warnings) =
-            import::Import { input, source: source.clone(), format, level, skip_unreadable }.read()?;
-        let Some(edit) = edit else { return Ok(Changed { warnings, dry_run, ..Changed::default() }) };
-        let is_by_file_name = named.is_none() && matches!(edit, Edit::Import(..)) && !dry_run;
-        let may_be_anothers = is_by_file_name && !sources.knows(&source);
-        let plan =
-            move |policy: &Policy, _| if may_be_anothers { lifting_nothing(edit, policy) } else { Ok(edit) };
-        let changed = operator.edit_policy(plan, dry_run).await?;
-        if is_by_file_name {
-            sources.save(&file, &source, Some(&path))?;
-        }
-        Ok(Changed { warnings: [warnings, changed.warnings].concat(), ..changed })
+        ensure!(source.as_ref().is_none_or(|name| !name.trim().is_empty()), "--source needs a name");
+        let (input, source, format) =
+            (import::Input::File(file), source.unwrap_or_default(), format.map(Format::from));
+        operator.import(import::Import { input, source, format, level, skip_unreadable }, dry_run).await
     }
 }
 
-/// For an import under a name whose earlier rules may be from another file.
-fn lifting_nothing(edit: Edit, policy: &Policy) -> Result<Edit> {
-    if let Edit::Import(source, import) = &edit {
-        let kept: HashSet<_> = import.rules.iter().map(Rule::conditions).collect();
-        let is_earlier =
-            |rule: &&Rule| rule.source().is_some_and(|own| own.split(", from ").next() == Some(source));
-        let lifted =
-            policy.rules().iter().filter(is_earlier).filter(|rule| !kept.contains(rule.conditions())).count();
-        ensure!(
-            lifted == 0,
-            "nothing was imported: that would lift {lifted} rules of an earlier import called {source}. Give \
-             --source {source} to replace that import, or another name to keep both"
-        );
+impl Imports {
+    pub(super) async fn run(self, operator: &Operator) -> Result<Report> {
+        let mut imports = operator.imports().await?;
+        if let Some(name) = &self.name {
+            imports.retain(|import| import.name == *name);
+            ensure!(!imports.is_empty(), "no import is called {}", printable(name));
+        }
+        let rows = imports.iter().map(|import| {
+            let rules =
+                format!("{}{}", import.rules, if import.closes_default { ", and the default" } else { "" });
+            let added = import.added.clone().unwrap_or("-".into());
+            [printable(&import.name), rules, added, import.left_out.len().to_string()]
+        });
+        let mut lines = match imports.is_empty() {
+            true => vec!["Nothing is imported.".to_owned()],
+            false => crate::cli::table(["NAME", "RULES", "ADDED", "NOTES"], rows),
+        };
+        let notes = imports.iter().filter(|_| self.name.is_some()).flat_map(|import| &import.left_out);
+        lines.extend(notes.map(|note| format!("note: {}", printable(note))));
+        Ok(Report::new(lines, json!({ "imports": imports })))
     }
-    Ok(edit)
 }
 
 impl From<ImportFormat> for Format {

@@ -3,7 +3,10 @@
 use gridward_trust::policy::Policy;
 use gridward_wire::GridUrl;
 
-use crate::ops::policy::{Plan, change::Subject};
+use crate::ops::{
+    Operator,
+    policy::{Changed, change::Subject},
+};
 
 const NAMED_GRID: &str = "For a grid with a nickname";
 
@@ -29,18 +32,22 @@ pub(super) struct Set {
     /// The level for going out
     #[arg(long = "out", value_name = "LEVEL")]
     outbound: Option<String>,
-    /// When it ends: a date (UTC), a span such as 30m, 12h, 7d or 2w, or `never`
+    /// When the level ends, and what stood before comes back: a date (UTC), a span such as 30m or
+    /// "7 days", or `never`. With no level, it moves the present end
     #[arg(long, value_name = "WHEN")]
     expires: Option<String>,
-    /// A private note
+    /// A private note; "" clears it
     #[arg(long, value_name = "TEXT")]
     note: Option<String>,
-    /// What a refused traveller is told
+    /// What a refused traveller is told; "" clears it
     #[arg(long, value_name = "TEXT")]
     message: Option<String>,
     /// Put it on the list that partners can follow
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     publish: Option<bool>,
+    /// Show what would change, and change nothing
+    #[arg(long)]
+    dry_run: bool,
 
     /// Its gatekeeper
     #[arg(long, help_heading = NAMED_GRID)]
@@ -72,7 +79,7 @@ impl Whom {
 }
 
 impl Set {
-    pub(super) fn plan(self) -> impl Plan {
+    pub(super) async fn run(self, operator: &Operator) -> anyhow::Result<Changed> {
         let settings = vec![
             ("level", texts(&self.level)),
             ("in", texts(&self.inbound)),
@@ -89,7 +96,8 @@ impl Set {
             ("vouches_as", texts(&self.vouches_as)),
             ("expires", texts(&self.expires)),
         ];
-        move |policy: &Policy, now| self.whom.subject().set(settings, policy, now)
+        let plan = move |policy: &Policy, now| self.whom.subject().set(settings, policy, now);
+        operator.edit_policy(plan, self.dry_run).await
     }
 }
 

@@ -49,6 +49,15 @@ pub(super) async fn walk(doctor: &Doctor<'_>, address: &Address, report: &mut Re
         None => Hello::of(&grid).await.ok(),
     };
     let greeted = SystemTime::now();
+    if partner.is_none() && has_us_as_partner(doctor, url, hello.as_ref()).await {
+        let trouble = warning(
+            "not-our-partner",
+            "It has this grid as a partner, and this grid does not have it as one. Travel works, but it \
+             trusts us more than we trust it.",
+            "Ask its operator to lower this grid too. If both agree, pair again with `gridward trust invite NICKNAME`.",
+        );
+        report.note("partner-key", Err(trouble));
+    }
     // A partner is called by its key, whatever certificate it shows to others.
     let grid = partner.clone().filter(|_| hello.is_some()).unwrap_or(grid);
 
@@ -149,7 +158,7 @@ async fn partner_key(partner: &Grid) -> Result<(String, Hello), Trouble> {
         Ok(hello) if hello.partner => {
             Ok(("It holds the key that we have pinned, and has pinned ours.".into(), hello))
         }
-        Ok(_) => Err(failure(
+        Ok(_) => Err(warning(
             "not-their-partner",
             "It holds the key that we have pinned, but does not have ours as a partner's.",
             format!(
@@ -172,6 +181,13 @@ async fn partner_key(partner: &Grid) -> Result<(String, Hello), Trouble> {
             "Its gateway is not on that port, or something in front of it ends TLS. Its operator can run `gridward doctor`.",
         )),
     }
+}
+
+/// It tells only a caller that shows our key, and we show that only to the holder of a key that we name.
+async fn has_us_as_partner(doctor: &Doctor<'_>, url: &GridUrl, hello: Option<&Hello>) -> bool {
+    let key = hello.and_then(|hello| hello.key.as_ref()?.parse().ok());
+    let Some(grid) = key.and_then(|key| doctor.grids.holder(url, key).ok()) else { return false };
+    Hello::of(&grid).await.is_ok_and(|hello| hello.partner)
 }
 
 fn tls(url: &GridUrl, info: &Result<GridInfo, CallError>) -> Result<(String, ()), Trouble> {

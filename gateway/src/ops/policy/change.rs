@@ -1,6 +1,6 @@
 //! One change to one rule or named grid.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail, ensure};
 use gridward_trust::{
@@ -27,7 +27,8 @@ impl Subject {
         Ok(Edit::Remove(self.target()?))
     }
 
-    /// `settings` are keys of the policy file with their values. One with no value is left as it is.
+    /// `settings` are keys of the policy file with their values. One with no value is left as it is,
+    /// and a blank note or message is cleared.
     pub(crate) fn set(
         &self,
         mut settings: Vec<(&'static str, Vec<String>)>,
@@ -54,10 +55,13 @@ impl Subject {
         if let Some((_, when)) = settings.iter_mut().find(|(key, _)| *key == "expires") {
             *when = Vec::from_iter(expiry(&when.concat(), now)?);
         }
+        for (_, values) in settings.iter_mut().filter(|(key, _)| ["note", "message"].contains(key)) {
+            values.retain(|text| !text.trim().is_empty());
+        }
         Ok(Edit::Set(target, settings))
     }
 
-    fn target(&self) -> Result<Target> {
+    pub(crate) fn target(&self) -> Result<Target> {
         let is_word = |text: &str| !text.contains(['.', ':']) && recognise(text).is_err();
         if self.and.is_empty() && is_word(&self.who) {
             let is_default = self.who.eq_ignore_ascii_case("default");
@@ -79,10 +83,14 @@ impl Subject {
 
 /// Turns a span into a moment. A date is left for the policy to read.
 fn expiry(when: &str, now: SystemTime) -> Result<Option<String>> {
-    if when.eq_ignore_ascii_case("never") {
+    if when.trim().eq_ignore_ascii_case("never") {
         return Ok(None);
     }
     let Some(span) = span(when) else { return Ok(Some(when.to_owned())) };
     let end = span.try_into().ok().and_then(|span| OffsetDateTime::from(now).checked_add(span));
-    Ok(Some(end.context("that expiry is too far off: use `never`")?.truncate_to_second().format(&Rfc3339)?))
+    let end = end.context("that expiry is too far off: use `never`")?;
+    // Seconds only make a long span harder to read.
+    let end =
+        if span < Duration::from_hours(1) { end.truncate_to_second() } else { end.truncate_to_minute() };
+    Ok(Some(end.format(&Rfc3339)?))
 }

@@ -4,7 +4,8 @@ use std::time::SystemTime;
 
 use gridward_trust::{
     Level,
-    policy::{Grid, Policy, Rule, Way},
+    audit::Timestamp,
+    policy::{Grid, Period, Policy, Rule, Way},
 };
 use gridward_wire::text::printable;
 use serde_json::{Map, Value, json};
@@ -17,9 +18,13 @@ const OPEN_LEVELS: [Level; 3] = [Level::Partner, Level::Trusted, Level::Untruste
 
 /// As lines for people, and as JSON.
 pub(crate) fn list(Loaded { policy, warnings }: &Loaded, now: SystemTime) -> (Vec<String>, Value) {
-    let (inbound, outbound) = (policy.default_level(Way::In), policy.default_level(Way::Out));
+    let (inbound, outbound) = (policy.default_level(Way::In, now), policy.default_level(Way::Out, now));
     let mut lines = Vec::from_iter(observing(policy));
-    lines.push(format!("the default: {inbound} coming in, {outbound} going out"));
+    let default = policy.default_rule();
+    lines.push(match Way::BOTH.iter().any(|way| default.timeline(*way, now).len() > 1) {
+        true => format!("the default: {}", default.levels_from(now)),
+        false => format!("the default: {inbound} coming in, {outbound} going out"),
+    });
     for grid in policy.grids() {
         let urls: Vec<_> = [grid.url()].into_iter().chain(grid.aliases()).map(ToString::to_string).collect();
         let mut remarks = vec![urls.join(", ")];
@@ -33,7 +38,7 @@ pub(crate) fn list(Loaded { policy, warnings }: &Loaded, now: SystemTime) -> (Ve
     lines.extend(warnings.iter().map(|warning| format!("note: {warning}")));
     let json = json!({
         "observe_only": policy.observe_only(),
-        "default": { "in": inbound, "out": outbound },
+        "default": { "in": inbound, "out": outbound, "timeline": timeline(default, now) },
         "grids": Vec::from_iter(policy.grids().iter().map(|grid| grid_json(grid, now))),
         "rules": Vec::from_iter(policy.rules().iter().map(|rule| rule_json(rule, now))),
         "warnings": warnings,
@@ -53,11 +58,11 @@ pub(crate) fn plain_words(policy: &Policy, now: SystemTime) -> Vec<String> {
         (Way::Out, "Residents can go to any grid", "Residents can go only to grids that are admitted"),
     ] {
         let rules = policy.grids().iter().map(Grid::rule).chain(policy.rules());
-        let rules: Vec<_> = rules.filter(|rule| rule.is_live(now) && rule.level(way).is_some()).collect();
+        let rules: Vec<_> = rules.filter(|rule| rule.level_at(way, now).is_some()).collect();
         let has = |is_blocked: bool| {
-            rules.iter().any(|rule| (rule.level(way) == Some(Level::Blocked)) == is_blocked)
+            rules.iter().any(|rule| (rule.level_at(way, now) == Some(Level::Blocked)) == is_blocked)
         };
-        words.push(match policy.default_level(way) {
+        words.push(match policy.default_level(way, now) {
             Level::Blocked if has(false) || policy.followed(now).next().is_some() => format!("{only}."),
             Level::Blocked if way == Way::In => "No visitor can come in.".to_owned(),
             Level::Blocked => "No resident can go out.".to_owned(),
@@ -65,7 +70,7 @@ pub(crate) fn plain_words(policy: &Policy, now: SystemTime) -> Vec<String> {
             level => format!("{anyone}, as {level}."),
         });
         for level in OPEN_LEVELS.into_iter().chain([Level::Blocked]) {
-            let given: Vec<_> = rules.iter().filter(|rule| rule.level(way) == Some(level)).collect();
+            let given: Vec<_> = rules.iter().filter(|rule| rule.level_at(way, now) == Some(level)).collect();
             let mut names: Vec<_> = given.iter().take(MAX_NAMED).map(ToString::to_string).collect();
             names.extend((given.len() > MAX_NAMED).then(|| format!("and {} more", given.len() - MAX_NAMED)));
             words.extend((!names.is_empty()).then(|| format!("  {level}: {}.", names.join("; "))));
@@ -105,12 +110,34 @@ fn terms(policy: &Policy, level: Level) -> Option<String> {
 
 fn line(rule: &Rule, mut remarks: Vec<String>, now: SystemTime) -> String {
     remarks.extend((!rule.is_live(now)).then(|| "expired".to_owned()));
-    let shown = rule
-        .attributes()
-        .into_iter()
-        .filter(|(key, _)| ["note", "message", "source", "publish"].contains(key));
-    remarks.extend(shown.map(|(key, value)| format!("{key}: {}", printable(&value))));
-    if remarks.is_empty() { rule.summary() } else { format!("{} ({})", rule.summary(), remarks.join("; ")) }
+    remarks.extend(
+        self::remarks(rule, now).into_iter().map(|(key, value)| format!("{key}: {}", printable(&value))),
+    );
+    let summary = format!("{rule}: {}", rule.levels_from(now));
+    if remarks.is_empty() { summary } else { format!("{summary} ({})", remarks.join("; ")) }
+}
+
+/// A rule's note, present message, source and `publish`, where it has them.
+pub(crate) fn remarks(rule: &Rule, now: SystemTime) -> Vec<(&'static str, String)> {
+    let mut remarks = rule.attributes();
+    remarks.retain(|(key, _)| ["note", "source", "publish"].contains(key));
+    remarks.extend(message(rule, now).map(|message| ("message", message)));
+    remarks
+}
+
+/// What holds now for each way that a rule speaks of, blocks first. For an expired rule, what held last.
+pub(crate) fn present(rule: &Rule, now: SystemTime) -> Vec<Period> {
+    let period = |way| match rule.is_live(now) {
+        true => rule.timeline(way, now).into_iter().next(),
+        false => rule.timeline(way, SystemTime::UNIX_EPOCH).pop(),
+    };
+    let mut periods = Vec::from_iter(Way::BOTH.into_iter().filter_map(period));
+    periods.sort_by_key(|period| period.level);
+    periods
+}
+
+pub(crate) fn message(rule: &Rule, now: SystemTime) -> Option<String> {
+    present(rule, now).into_iter().next()?.message
 }
 
 fn grid_json(grid: &Grid, now: SystemTime) -> Map<String, Value> {
@@ -137,8 +164,20 @@ fn rule_json(rule: &Rule, now: SystemTime) -> Map<String, Value> {
 fn attributes(rule: &Rule, now: SystemTime) -> Vec<(&'static str, Value)> {
     let set = rule.attributes();
     let text = |wanted| set.iter().find(|(key, _)| *key == wanted).map(|(_, value)| value);
-    let mut fields = vec![("in", json!(rule.level(Way::In))), ("out", json!(rule.level(Way::Out)))];
-    fields.extend(["expires", "note", "message", "source", "added"].map(|key| (key, json!(text(key)))));
+    let level = |way| if rule.is_live(now) { rule.level_at(way, now) } else { rule.level(way) };
+    let mut fields = vec![("in", json!(level(Way::In))), ("out", json!(level(Way::Out)))];
+    fields.extend(["expires", "note", "source", "added"].map(|key| (key, json!(text(key)))));
+    fields.extend([("message", json!(message(rule, now))), ("timeline", timeline(rule, now))]);
     fields.extend([("publish", json!(text("publish").is_some())), ("expired", json!(!rule.is_live(now)))]);
     fields
+}
+
+/// Each way's levels from `now` on.
+fn timeline(rule: &Rule, now: SystemTime) -> Value {
+    let [inward, outward] = Way::BOTH.map(|way| {
+        Vec::from_iter(rule.timeline(way, now).into_iter().map(|Period { level, until, message }| {
+            json!({ "level": level, "until": until.map(Timestamp::from), "message": message })
+        }))
+    });
+    json!({ "in": inward, "out": outward })
 }

@@ -12,12 +12,12 @@ use gridward_wire::ini::Ini;
 
 use crate::{
     datadir::{files, policy_file},
-    ops::{for_the_record, setup},
+    ops::setup,
 };
 
 pub(crate) struct Import {
     pub(crate) input: Input,
-    /// The name to take it back by.
+    /// The name to take it back by. Empty for a file that goes by its own.
     pub(crate) source: String,
     /// `None` to tell it from the text.
     pub(crate) format: Option<Format>,
@@ -34,7 +34,7 @@ pub(crate) enum Input {
 
 impl Import {
     /// The edit, unless there is nothing to import, and what to say of the rest. Blocks.
-    pub(crate) fn read(self) -> Result<(Option<Edit>, Vec<String>)> {
+    pub(super) fn read(self) -> Result<(Option<Edit>, Vec<String>)> {
         let Self { input, source, format, level, skip_unreadable } = self;
         ensure!(level != Level::Partner, "a partner is known by key, which a list cannot give");
         let (place, name) = match &input {
@@ -56,7 +56,7 @@ impl Import {
         };
         let faults = Vec::from_iter(import.faults.iter().map(|fault| format!("{place}, {fault}")));
         if !faults.is_empty() && !skip_unreadable {
-            let faults = for_the_record(&faults).join("\n");
+            let faults = faults.join("\n");
             bail!(
                 "nothing was imported: mend the file, name its --format, or give --skip-unreadable\n{faults}"
             );
