@@ -120,7 +120,7 @@ fn an_export_imports_as_the_same_policy() {
 fn a_file_replaces_its_own_rules_and_not_those_of_a_namesake() {
     let operator = Operator::new();
     let import = |file: &str, text: &str| {
-        operator.save(file, text.as_bytes().to_vec());
+        operator.save(file, text);
         operator.does(&format!("import {file}"));
         ["a", "b", "c"].map(|host| operator.level(&format!("--from {host}.test:8002")) == "blocked")
     };

@@ -194,7 +194,7 @@ async fn partners_that_rotated_while_apart_find_each_other_again() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_log_signed_before_a_rotation_still_verifies() {
     let mut site = Site::start(Kind::Standalone).await;
-    site.trust("").await;
+    site.trust("[[rules]]\nhost = 'spam.test'\nlevel = 'blocked'\n").await;
     assert!(Command::new("kill").arg(site.pid().to_string()).status().unwrap().success());
     assert!(site.ended().await);
     for _ in 0..2 {

@@ -45,7 +45,7 @@ fn one_griefer_is_banned_for_a_while_and_the_grid_is_not() {
 fn observe_only_admits_and_says_what_it_would_have_done() {
     let operator = Operator::new();
     operator.save("policy.toml", TEMPLATE.replace("observe_only = false", "observe_only = true"));
-    operator.does("set default blocked");
+    assert!(operator.does("set default blocked").contains("refuses nobody"));
     assert!(operator.does("explain --from a.test").contains("only recorded"));
 }
 
@@ -181,6 +181,8 @@ fn explain_takes_a_host_for_all_its_ports_and_names_what_it_could_not_try() {
     );
 
     assert!(operator.does("explain --from b.test").contains("from b.test is admitted"));
+    operator.does("set c.test:9000 --and id0:ef --in blocked");
+    assert!(operator.does("explain --from c.test").contains("It depends on: id0."));
     operator.does("set mac:ab12 --in blocked");
     let said = operator.does("explain --from b.test");
     assert!(said.contains("may be admitted") && said.contains("mac ab12: blocked coming in"), "{said}");

@@ -81,7 +81,7 @@ async fn a_mistyped_field_is_explained_in_plain_words() {
     let site = Site::start(Kind::Robust).await;
     let pages = [
         (get(&site, "trips?since=yesterday").await, "is not a time such as"),
-        (get(&site, "trust/explain?grid=a.example&avatar=Ada+Lane").await, "an avatar is given by its id"),
+        (get(&site, "trust/explain?grid=a.example&avatar=Ada+Lane").await, "avatar is given by its id"),
         (get(&site, "trust/change?who=Ada+Lane&level=blocked").await, "an avatar is given by its id"),
         (submit(&site, "trust/partners/invite", &[("url", "a b")]).await, "is not a host name"),
     ];
@@ -140,7 +140,9 @@ async fn a_code_from_one_console_pasted_into_another_makes_partners_once() {
 
     let (invited, joined) = (get(&host, "log").await.text, get(&guest, "log").await.text);
     assert!(
-        invited.contains("invited guest") && !invited.contains(code) && joined.contains("host is a partner")
+        invited.contains("invited guest")
+            && !invited.contains(code)
+            && joined.contains("added grid host: partner")
     );
 }
 

@@ -5,7 +5,7 @@
 //!
 //! Running a command blocks, so tests need a worker thread on which the grids go on answering.
 #![allow(dead_code, reason = "each test binary uses its own part")]
-#![allow(clippy::unwrap_used, clippy::indexing_slicing, clippy::panic)]
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::indexing_slicing, clippy::panic)]
 
 pub(crate) mod cable;
 pub(crate) mod clock;

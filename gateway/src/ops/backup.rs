@@ -20,7 +20,7 @@ impl Operator {
         let dir = &self.dir;
         let store = self.store()?;
         let cannot_write = || format!("cannot write {}", wanted.display());
-        let dest = std::path::absolute(&wanted).with_context(cannot_write)?;
+        let dest = std::path::absolute(wanted).with_context(cannot_write)?;
         let is_free = !dest.exists() || fs::read_dir(&dest).is_ok_and(|mut entries| entries.next().is_none());
         ensure!(is_free, "{} is not an empty directory; a backup never overwrites", wanted.display());
         let parent = dest.parent().with_context(cannot_write)?;

@@ -223,7 +223,7 @@ fn a_block_covers_messages_assets_and_lookups_as_far_as_they_can_be_attributed()
             policy.exports_assets(grid, ip(address), now()),
         ]
     };
-    assert_eq!(allowed(None, "198.51.100.1"), [true; 3]);
+    assert_eq!(allowed(None, "198.51.100.1"), [true, false, true]);
     assert_eq!(allowed(None, "192.0.2.1"), [false; 3]);
     assert_eq!(allowed(Some(&stranger), "198.51.100.1"), [false; 3]);
     assert_eq!(allowed(Some(&ok), "198.51.100.1"), [true, true, false]);

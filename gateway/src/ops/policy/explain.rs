@@ -101,7 +101,7 @@ impl Question {
             let direct = Crossing { grid: Some(grid), ..known };
             vias.iter().map(|via| Crossing { via: Some(via), ..direct }).min_by_key(level).unwrap_or(direct)
         };
-        let ports = Vec::from_iter(grids.iter().rev().map(at));
+        let ports = Vec::from_iter(grids.iter().map(at));
         let crossing =
             *ports.iter().min_by_key(|crossing| level(crossing)).context("that host has no port")?;
         let mut explanation = policy.explain(&crossing, now);
@@ -114,8 +114,11 @@ impl Question {
             grid => grid.map(GridUrl::to_string).unwrap_or_default(),
         };
         if differs {
-            let each = ports.iter().enumerate().rev().map(|(place, other)| {
-                let port = other.grid.filter(|_| place > 0).map(|grid| format!("port {}", grid.port()));
+            let each = ports.iter().enumerate().map(|(place, other)| {
+                let port = other
+                    .grid
+                    .filter(|_| place + 1 < ports.len())
+                    .map(|grid| format!("port {}", grid.port()));
                 format!("{} is {}", port.unwrap_or("any other port".to_owned()), level(other))
             });
             steps.push(format!("No port was given, and it matters: {}.", Vec::from_iter(each).join(", ")));
@@ -124,8 +127,13 @@ impl Question {
         // The record has the client's address, but not the calling host's.
         let addresses = if explanation.verdict.is_ok() { &self.addresses[..] } else { crossing.addresses };
         let user_level = self.user_level.filter(|_| is_leaving);
-        let missing = policy.untried(&Crossing { addresses, user_level, ..crossing }, now);
-        for Untried { key, rules } in missing.into_iter().filter(|_| !policy.observe_only()) {
+        let lowest = ports.iter().filter(|other| level(other) == level(&crossing));
+        let missing =
+            lowest.flat_map(|port| policy.untried(&Crossing { addresses, user_level, ..*port }, now));
+        for Untried { key, rules } in missing.filter(|_| !policy.observe_only()) {
+            if untried.contains(&key) {
+                continue;
+            }
             let more = (rules.len() > MAX_UNTRIED_NAMED)
                 .then(|| format!("and {} more", rules.len() - MAX_UNTRIED_NAMED));
             let named = Vec::from_iter(rules.into_iter().take(MAX_UNTRIED_NAMED).chain(more)).join("; ");

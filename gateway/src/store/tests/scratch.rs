@@ -1,4 +1,5 @@
 //! An empty PostgreSQL database for one test, on the server that `GRIDWARD_TEST_POSTGRES` names.
+#![allow(clippy::expect_used)]
 
 use std::{env, thread};
 

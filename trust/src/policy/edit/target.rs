@@ -108,6 +108,11 @@ impl Policy {
         if !rule.is_live(now) {
             caveats.push("it has expired already".to_owned());
         }
+        if self.observe_only
+            && Way::BOTH.into_iter().any(|way| rule.level_at(way, now) == Some(Level::Blocked))
+        {
+            caveats.push("the policy is observe-only, so this refuses nobody".to_owned());
+        }
         let keys = || rule.conditions().iter().map(Condition::key);
         if rule.level_at(Way::In, now) > Some(Level::Blocked)
             && keys().any(|key| ["avatar", "mac", "id0", "viewer"].contains(&key))
