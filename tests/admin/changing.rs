@@ -124,3 +124,20 @@ async fn bad_input_stays_in_its_form() {
         assert!(reply.text.contains("value=\"oops\"") && reply.text.contains("role=\"alert\""), "{reply:?}");
     }
 }
+
+#[tokio::test]
+async fn an_export_that_would_admit_refused_visitors_says_so() {
+    let (site, far) = (Site::start(Kind::Robust).await, support::stock(Kind::Robust));
+    let closed = "version = 1\n[default]\nlevel = 'blocked'\n";
+    site.set_policy(closed).await;
+    assert!(support::traveller(&far).await.teleport(&site.grid.address("Docks")).await.is_err());
+    site.recorded("arrival", "refused").await;
+    for (export, change) in [
+        (format!("observe_only = true\n{closed}"), "nobody is refused"),
+        (closed.replace("blocked", "untrusted"), "this opens coming in"),
+    ] {
+        let fields = [("text", export.as_str()), ("source", "export"), ("level", "blocked")];
+        let preview = submit(&site, "trust/import", &fields).await.text;
+        assert!(preview.contains(change) && preview.contains("1 of 1 trip"), "{preview}");
+    }
+}
