@@ -142,7 +142,8 @@ async fn a_code_from_one_console_pasted_into_another_makes_partners_once() {
     assert!(
         invited.contains("invited guest")
             && !invited.contains(code)
-            && joined.contains("added grid host: partner")
+            && joined.contains("accept invite")
+            && joined.contains("host")
     );
 }
 

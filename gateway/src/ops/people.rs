@@ -27,7 +27,7 @@ impl Operator {
     /// It calls the grid itself, so the gateway need not be running.
     pub(crate) async fn kick(&self, whom: String, reason: String) -> Result<Kicked> {
         self.see_through(async move |this| {
-            let (who, stays) = (Who::read(&whom), this.store()?.stays().await?);
+            let (who, stays) = (Who::read(&whom), this.serving_store()?.stays().await?);
             let whom = match (&who, &Vec::from_iter(stays.iter().filter(|stay| who.may_be(stay)))[..]) {
                 (Who::Id(avatar), _) => avatar.to_string(),
                 (Who::Name(_, Some(_)), [_, ..]) => this.find_person(&whom).await?.avatar.to_string(),
@@ -35,7 +35,8 @@ impl Operator {
                 (Who::Name(name, None), [_, _, ..]) => name.clone(),
                 _ => whom,
             };
-            Ok(directory::kick(&*this.grids()?, this.store()?, &whom, &reason, json!(this.actor)).await?)
+            Ok(directory::kick(&*this.grids()?, this.serving_store()?, &whom, &reason, json!(this.actor))
+                .await?)
         })
         .await
     }

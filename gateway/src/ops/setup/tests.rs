@@ -64,7 +64,10 @@ fn robust_moves_only_its_public_services() {
             "main.ini:0 LoginServerIP = 0.0.0.0",
         ]
     );
-    assert_eq!(stock.imported, ["added grid http://bad.test:8002/: blocked coming in"]);
+    assert_eq!(
+        stock.imported,
+        ["added grid http://bad.test:8002/: blocked coming in (note: “AllowExcept”; source: main.ini)"]
+    );
     assert!(stock.warnings[0].contains("Include-Far: a URL is not fetched"));
     assert!(!format!("{stock:?}").contains("hunter2"));
 }
