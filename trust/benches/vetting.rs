@@ -5,6 +5,7 @@
 
 #![expect(clippy::unwrap_used, clippy::indexing_slicing, reason = "a benchmark on its own data")]
 
+#[expect(dead_code, reason = "the tests use the rest")]
 #[path = "../tests/vetting/outfit.rs"]
 mod outfit;
 

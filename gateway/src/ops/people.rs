@@ -66,7 +66,7 @@ impl Operator {
     }
 
     async fn visitors(&self) -> Result<Vec<Stay>> {
-        let stays = if self.has_log()? { self.store()?.stays().await? } else { Vec::new() };
+        let stays = if self.has_log()? { self.serving_store()?.stays().await? } else { Vec::new() };
         Ok(stays.into_iter().filter(|stay| stay.home.is_some()).collect())
     }
 

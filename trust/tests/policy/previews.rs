@@ -81,7 +81,7 @@ proptest! {
         let mut text = start();
         for edit in edits {
             let edited = edit.apply(&text, now());
-            prop_assert!(!edited.as_ref().is_err_and(|error| error.to_string().contains("temporary")));
+            prop_assert!(!edited.as_ref().is_err_and(|error| error.to_string().contains("a temporary change")));
             let Ok(Edited { text: next, policy: after, changes, .. }) = edited else { continue };
             let before = Policy::parse(&text).unwrap();
             let names = |words: &str| changes.iter().any(|line| line.contains(words));

@@ -71,7 +71,7 @@ impl Operator {
         if !self.has_log()? {
             return Ok(false);
         }
-        let stays = self.store()?.stays().await?;
+        let stays = self.serving_store()?.stays().await?;
         let is_here = match stays.iter().find(|stay| stay.avatar == person.avatar) {
             Some(stay) => stay.abroad_at.is_none(),
             None => directory::is_present(&*self.grids()?, None, person.avatar).await,

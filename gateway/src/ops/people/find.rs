@@ -75,7 +75,8 @@ impl Operator {
 
     /// What a trip's records say of the visitor's client.
     pub(crate) async fn client_on(&self, trip: &Trip) -> Result<Option<Client>> {
-        let records = self.store()?.story(trip.id).await?.map(|story| story.records).unwrap_or_default();
+        let records =
+            self.serving_store()?.story(trip.id).await?.map(|story| story.records).unwrap_or_default();
         Ok(records.iter().find_map(|event| Client::deserialize(event.entry.detail.get("client")?).ok()))
     }
 
@@ -83,7 +84,7 @@ impl Operator {
         if !self.has_log()? {
             return Ok(Vec::new());
         }
-        let (store, grids) = (self.store()?, self.grids()?);
+        let (store, grids) = (self.serving_store()?, self.grids()?);
         let stays = store.stays().await?;
         let mut people = Vec::from_iter(stays.iter().filter(|stay| who.may_be(stay)).map(Person::from));
         if let Who::Name(name, home) = who {
@@ -115,7 +116,7 @@ impl Operator {
         if !self.has_log()? {
             return Ok(());
         }
-        let (store, avatar) = (self.store()?, person.avatar);
+        let (store, avatar) = (self.serving_store()?, person.avatar);
         let filter = TripFilter { avatar: Some(avatar), ..TripFilter::default() };
         let trips = store.trips(filter, None, MAX_TRIPS_BY_ID).await?.trips;
         let stay = store.stays().await?.iter().find(|stay| stay.avatar == avatar).map(Person::from);
