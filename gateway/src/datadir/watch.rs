@@ -48,19 +48,6 @@ pub(crate) fn stamps(paths: &[PathBuf]) -> Stamps {
         .collect()
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_change_is_reported_once_it_stands_still_and_only_once() {
-        let mut watch = Watch::new(Some(1));
-        assert_eq!([1, 2, 3, 3, 3].map(|state| watch.has_changed(state)), [false, false, false, true, false]);
-        watch.retry();
-        assert!(watch.has_changed(3));
-    }
-}
-
 /// Owner, group and mode. A file that could not be read is mended by changing only these.
 type Access = [u32; 3];
 
@@ -73,4 +60,17 @@ fn access(file: &std::fs::Metadata) -> Access {
 #[cfg(not(unix))]
 fn access(_: &std::fs::Metadata) -> Access {
     Access::default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_change_is_reported_once_it_stands_still_and_only_once() {
+        let mut watch = Watch::new(Some(1));
+        assert_eq!([1, 2, 3, 3, 3].map(|state| watch.has_changed(state)), [false, false, false, true, false]);
+        watch.retry();
+        assert!(watch.has_changed(3));
+    }
 }
