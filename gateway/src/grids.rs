@@ -91,6 +91,10 @@ impl Grids {
         }
     }
 
+    pub(crate) fn own_key(&self) -> Option<Pin> {
+        self.clients.load().identity.pin()
+    }
+
     /// For a server that is no grid, so that `accept_any_certificate` does not cover it.
     pub(crate) fn checking_client(&self) -> Client {
         self.clients.load().far_checked.clone()

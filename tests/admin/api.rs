@@ -10,7 +10,7 @@ async fn every_route_answers_as_the_openapi_document_says() {
     let (_far, traveller, trip) = tampered_trip(&site).await;
     let _to_dismiss = tampered_trip(&site).await;
     site.trust(&format!(
-        "{}\n[[rules]]\nhost = \"a.example\"\nlevel = \"blocked\"\n",
+        "{}\n[[rules]]\nhost = \"a.example\"\nlevel = \"blocked\"\nsource = \"bans\"\n",
         site.as_partner().replace(":8002", ":1")
     ))
     .await;
@@ -22,9 +22,12 @@ async fn every_route_answers_as_the_openapi_document_says() {
             .replace("{id}", id.as_str().unwrap())
             .replace("{number}/dismiss", "2/dismiss")
             .replace("{number}", "1");
-        let path = path.replace("explain", "explain?grid=a.example:8002");
+        let path = path.replace("explain", "explain?grid=a.example:8002").replace("{name}", "bans");
         for method in ["GET", "POST", "PUT", "DELETE"] {
-            let body = json!({ "who": "b.example", "level": "blocked" });
+            let body = match path.ends_with("ban") {
+                true => json!({ "who": traveller.avatar(), "for": "7d" }),
+                false => json!({ "who": "b.example", "level": "blocked" }),
+            };
             let reply = admin(&site, method, &path).json(&body).send().await;
             let Some(operation) = operations.get(method.to_lowercase()) else {
                 assert_eq!(reply.status, 405, "{method} {path}");

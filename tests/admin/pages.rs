@@ -81,7 +81,7 @@ async fn a_mistyped_field_is_explained_in_plain_words() {
     let site = Site::start(Kind::Robust).await;
     let pages = [
         (get(&site, "trips?since=yesterday").await, "is not a time such as"),
-        (get(&site, "trust/explain?grid=a.example&avatar=Ada+Lane").await, "an avatar is given by its id"),
+        (get(&site, "trust/explain?grid=a.example&avatar=Ada+Lane").await, "avatar is given by its id"),
         (get(&site, "trust/change?who=Ada+Lane&level=blocked").await, "an avatar is given by its id"),
         (submit(&site, "trust/partners/invite", &[("url", "a b")]).await, "is not a host name"),
     ];
@@ -129,7 +129,14 @@ async fn a_code_from_one_console_pasted_into_another_makes_partners_once() {
     let accepted = submit(&guest, "trust/partners/accept", &form).await.text;
     assert!(accepted.contains("are now partners") && accepted.contains(&host.key()), "{accepted}");
     assert_eq!(host.run(&["trust", "explain", "--from", "guest"]).1["level"], "partner");
-    assert!(submit(&guest, "trust/partners/accept", &form).await.text.contains("has been used"));
+    support::eventually("the second try to find the work done", async || {
+        submit(&guest, "trust/partners/accept", &form)
+            .await
+            .text
+            .contains("are partners already")
+            .then_some(())
+    })
+    .await;
 
     let (invited, joined) = (get(&host, "log").await.text, get(&guest, "log").await.text);
     assert!(

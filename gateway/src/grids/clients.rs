@@ -28,7 +28,7 @@ pub(crate) struct Clients {
     pub(crate) far_unchecked: Client,
     /// The same, but it checks certificates whatever the config says of grids.
     pub(crate) far_checked: Client,
-    identity: Certificate,
+    pub(super) identity: Certificate,
     partners: Cache<Vec<Pin>, Client>,
 }
 

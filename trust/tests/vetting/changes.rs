@@ -118,9 +118,6 @@ pub(crate) const HONEST: &[(&str, Change)] = &[
 pub(crate) const TAMPERING: &[(&str, Change)] = &[
     ("attachment-added", |outfit, n| outfit.things.push(Thing::new(99, n % 3 + 1))),
     ("attachment-added", |outfit, _| outfit.things.insert(0, Thing { listed: false, ..Thing::new(99, 1) })),
-    ("attachment-added", |outfit, _| {
-        outfit.things.push(Thing { item: Uuid::nil(), listed: false, ..Thing::new(99, 1) });
-    }),
     ("listing-added", |outfit, _| outfit.things.push(Thing { sent: false, ..Thing::new(99, 1) })),
     ("script-added", |outfit, n| add_item(outfit, n, 10)),
     ("content-added", |outfit, n| add_item(outfit, n, 6)),

@@ -498,3 +498,14 @@ fn an_asset_from_abroad_vouches_for_nothing_that_a_simulator_would_unpack_or_fin
         assert_eq!(inventory.is_from_abroad(thing.item, avatar(&home).agent()), is_from_abroad, "{new}");
     }
 }
+
+#[test]
+fn a_temporary_attachment_from_abroad_with_scripts_is_held_without_alarm() {
+    let (home, _, mut abroad) = dressed_abroad();
+    (abroad.things[0].item, abroad.things[0].listed) = (Uuid::nil(), false);
+    let vetted = restore(Some(&home), &abroad, &Inventory::default());
+    assert_eq!(
+        (vetted.report.verdict, vetted.avatar.attachments(), vetted.held.len()),
+        (Verdict::Clean, &[][..], 1)
+    );
+}

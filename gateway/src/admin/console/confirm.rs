@@ -44,7 +44,7 @@ pub(super) async fn ask_erase(user: User, Path(avatar): Path<Uuid>) -> Page {
         p { @if let Some(trip) = &latest { b { (said(&parts::traveller(trip))) } br; } span.id { (avatar) } }
         p { "Their trips, logins, snapshots, quarantined objects and choices are removed from the database. The log notes \
              that someone was erased, without saying who. Backups, exports and the policy are not touched." }
-        (notice("warn", html! { "This cannot be undone. The database is rewritten, and new trips wait meanwhile." }))
+        (notice("warn", html! { "This cannot be undone." }))
     };
     ask(&user, "/trips", "Erase this person?", what, "Erase for good", &format!("/trips?avatar={avatar}"))
 }
@@ -69,7 +69,7 @@ pub(super) fn ask(user: &User, section: &str, question: &str, what: Markup, yes:
     user.require_operator()?;
     let content = html! {
         (heading(question, ""))
-        form.card.narrow method="post" {
+        form.card.narrow method="post" action=(crate::admin::once::action("")) {
             (what)
             div.actions { button.primary.danger { (yes) } a.button href=(back) { "Cancel" } }
         }

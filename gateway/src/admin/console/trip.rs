@@ -92,7 +92,7 @@ fn actions(user: &User, policy: &Policy, trip: &Trip, sources: &[GridUrl]) -> Ma
                 a.button.danger href=(block(&home)) { "Block home grid" }
             }
             @if let Some(avatar) = trip.avatar.filter(|avatar| !avatar.is_nil()) {
-                a.button href=(block(&avatar)) { "Ban avatar" }
+                a.button href=(super::ban::address(avatar)) { "Ban avatar" }
                 a.button href={ "/avatars/" (avatar) "/erase" } { "Erase person" }
             }
         }
@@ -105,7 +105,7 @@ fn facts(user: &User, policy: &Policy, trip: &Trip) -> Markup {
         section.card {
             h2 { "Facts" }
             dl.facts {
-                @if let Some(rule) = &trip.rule { dt { "Deciding rule" } dd { code { (said(rule)) } } }
+                @if let Some(rule) = &trip.rule { dt { "Deciding rule" } dd { a href={ "/trust/rule/" (trip.id) } { code { (said(rule)) } } } }
                 @for (label, url) in [("From", &trip.from), ("To", &trip.to), ("Home", &trip.home)] {
                     @if let Some(url) = url {
                         dt { (label) }

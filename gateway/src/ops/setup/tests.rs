@@ -64,7 +64,10 @@ fn robust_moves_only_its_public_services() {
             "main.ini:0 LoginServerIP = 0.0.0.0",
         ]
     );
-    assert_eq!(stock.imported, ["added grid http://bad.test:8002/: blocked coming in"]);
+    assert_eq!(
+        stock.imported,
+        ["added grid http://bad.test:8002/: blocked coming in (note: “AllowExcept”; source: main.ini)"]
+    );
     assert!(stock.warnings[0].contains("Include-Far: a URL is not fetched"));
     assert!(!format!("{stock:?}").contains("hunter2"));
 }
@@ -146,7 +149,12 @@ economy = ${Const|BaseURL}:8002/
 SRV_InventoryServerURI = http://inventory.test:8012
 "#;
     let region = ("Regions/Docks/Region/Docks.ini", "\u{feff}[Docks]\r\nInternalPort = 8005\r\n");
-    let stock = survey(&[("main.ini", &ROBUST.replace("[Network]", &format!("{more}[Network]"))), ("own/a.ini", OWN), region]).unwrap();
+    let stock = survey(&[
+        ("main.ini", &ROBUST.replace("[Network]", &format!("{more}[Network]"))),
+        ("own/a.ini", OWN),
+        region,
+    ])
+    .unwrap();
     assert_eq!(stock.extras.routes, ["/", "/currency.php", "/join", "/landtool.php", "/wifi"]);
     assert!(stock.extras.methods.contains(&"getCurrencyQuote".to_owned()));
     assert!(changes(&stock).iter().any(|change| change.ends_with("ServerPort = 18002")));
