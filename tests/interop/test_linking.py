@@ -37,6 +37,7 @@ class Operator:
         # These grids share one machine that has many addresses; the doctor asks for this there.
         config = self.folder / "gridward.toml"
         config.write_text(config.read_text().replace("0.0.0.0:", f"{self.grid.host.address}:"))
+        self.grid.simulator.hook = lambda: Path(advice["hook"]["path"])
         self.grid.simulator.start()
         self.gateway.start(self._command("serve"), self.grid.world)
         self.gateway.wait_for_log("serving")
