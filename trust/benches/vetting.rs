@@ -7,7 +7,6 @@
 
 #[expect(dead_code, reason = "the tests use the rest")]
 #[path = "../tests/vetting/outfit.rs"]
-#[allow(dead_code, reason = "the tests use the rest")]
 mod outfit;
 
 use divan::Bencher;

@@ -99,6 +99,7 @@ class Standalone(Grid):
         opensim.set(
             "Groups", GROUPS | store | {"LocalService": "local", "GroupsExternalURI": self.url}
         )
+        opensim.add("GridUserService", {"StorageProvider": "OpenSim.Data.SQLite.dll"})
         if self.inner_port != self.port:
             put_standalone_behind_gateway(opensim, self.inner_port)
         opensim.save()

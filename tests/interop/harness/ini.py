@@ -22,6 +22,11 @@ class Ini:
         head, body, tail = self._split(section)
         self._text = head + edit(body) + tail
 
+    def add(self, section: str, values: Mapping[str, object]) -> None:
+        """For a section that the example lacks."""
+        self._text += f"\n[{section}]\n"
+        self.set(section, values)
+
     def replace(self, section: str, old: str, new: str) -> None:
         head, body, tail = self._split(section)
         self._text = head + body.replace(old, new) + tail

@@ -102,7 +102,7 @@ function showProgress(progress, task) {
 }
 
 const progress = document.getElementById("progress");
-for (const form of document.forms) {
+for (const form of Array.from(document.forms)) {
   const task = form.dataset.slow;
   if (progress && task) {
     form.addEventListener("submit", () => showProgress(progress, task));
