@@ -69,6 +69,9 @@ async fn a_banned_machine_stops_another_avatar_and_the_refusal_leads_to_its_rule
     assert_eq!(get(&site, &format!("{question}&avatar={}", other.avatar())).await.json()["admitted"], false);
 
     site.settled().await;
+    assert!(get(&site, "log").await.text.contains("added mac"));
+    site.run(&["audit", "erase", &avatar]);
+    assert!(!get(&site, "log").await.text.contains("added mac"));
     site.run(&["audit", "erase", &other.avatar().to_string()]);
     assert_eq!(get(&site, &format!("{question}&avatar={}", other.avatar())).await.json()["admitted"], true);
 }

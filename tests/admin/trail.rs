@@ -94,7 +94,7 @@ async fn someone_who_was_refused_is_found_by_name() {
         let mut traveller = Traveller::login(home.url(), &home.add_resident(name, "Refused")).await.unwrap();
         traveller.teleport(&to.address("Docks")).await.unwrap_err();
     }
-    for name in ["ZO%C3%8B", "yan", "xia"] {
+    for name in ["ZO%C3%8B", "yan", "xia", "Yan.Refused", "Zo%C3%AB.Refused%20@far"] {
         let query = format!("avatar={name}&outcome=refused");
         support::eventually(name, async || (found(&site, &query).await == 1).then_some(())).await;
     }

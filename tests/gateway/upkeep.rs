@@ -2,10 +2,13 @@
 
 use std::fs;
 
-use gridward_practice::Kind;
+use gridward_practice::{Kind, Listener};
 use tempfile::TempDir;
 
-use crate::support::{Site, http::request, traveller};
+use crate::{
+    doors::{suitcase, write},
+    support::{Site, http::request, traveller},
+};
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn a_half_written_policy_does_not_stop_a_start_or_lift_a_ban() {
@@ -48,4 +51,19 @@ async fn a_refused_path_is_named_with_the_line_that_would_allow_it() {
     }
     let line = "Refused /wifi (2). To allow it, add \"/wifi\" to extra_routes.";
     assert_eq!(site.run(&["status"]).1["unrouted"], serde_json::json!([line]));
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn the_private_ports_password_goes_to_that_port_alone() {
+    let mut site = Site::start(Kind::Robust).await;
+    fs::write(site.dir.path().join("keys/private-port.login"), "\u{feff}regions:secret\r\n").unwrap();
+    site.restart().await;
+    let (before, owner) = (site.grid.requests().len(), site.grid.add_resident("Test", "Offline").id);
+    assert!(write(&site, "ADDITEM", owner, uuid::Uuid::max(), &suitcase(&site, owner).await).await);
+    let calls = site.grid.requests().split_off(before);
+    assert!(calls.iter().any(|call| call.listener == Listener::Private));
+    for call in calls {
+        let expected = (call.listener == Listener::Private).then_some("Basic cmVnaW9uczpzZWNyZXQ=");
+        assert_eq!(call.headers.get("authorization").map(|value| value.to_str().unwrap()), expected);
+    }
 }

@@ -55,7 +55,13 @@ impl Operator {
                 // The console calls someone whose name it lacks "Avatar 3fa85f64".
                 let start = who.trim_start_matches("Avatar ");
                 filter.ids = ids_starting(start).filter(|_| start.replace('-', "").len() >= MIN_ID_DIGITS);
-                filter.name = Some(who.to_owned());
+                // Other grids show a visitor as `First.Last @grid`.
+                let (name, home) = who.split_once(" @").unwrap_or((who, ""));
+                if filter.grid.is_empty() && !home.is_empty() {
+                    filter.grid = self.urls_of(home).unwrap_or_default();
+                }
+                filter.name =
+                    Some(if name.contains(' ') { name.to_owned() } else { name.replacen('.', " ", 1) });
             }
         }
         Ok(filter)

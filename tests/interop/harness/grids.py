@@ -99,6 +99,12 @@ class Standalone(Grid):
         opensim.set(
             "Groups", GROUPS | store | {"LocalService": "local", "GroupsExternalURI": self.url}
         )
+        helpers = {
+            "OfflineIMService": "OpenSim.Addons.OfflineIM.dll:OfflineIMService",
+            "UserAccountService": "OpenSim.Services.UserAccountService.dll:UserAccountService",
+        }
+        opensim.set("Groups", helpers)
+        opensim.set("Messaging", store)
         opensim.add("GridUserService", {"StorageProvider": "OpenSim.Data.SQLite.dll"})
         if self.inner_port != self.port:
             put_standalone_behind_gateway(opensim, self.inner_port)

@@ -77,7 +77,7 @@ fn terms(person: &Person, ban: &Ban) -> Markup {
         form.card.narrow.stack method="post" action=(once::action("/ban")) {
             p { @if person.name.is_some() { b { (said(&person.to_string())) } br; } span.id { (person.avatar) } }
             p {
-                @if person.is_resident() { "They are logged out, and cannot travel to other grids. They can still log in here." }
+                @if person.is_resident() { "They are logged out if they are here, and cannot travel to other grids. They can still log in here." }
                 @else { "They are logged out if they are here, and refused when they come again." }
             }
             input type="hidden" name="who" value=(person.avatar);

@@ -238,6 +238,15 @@ async fn transit(config: &Config, host: Option<IpAddr>) -> Finding {
 }
 
 async fn private_ports(doctor: &Doctor<'_>, host: IpAddr, target: Option<&Target>) -> Finding {
+    if let Some(robust) = doctor.grids.robust()
+        && let Err(error) = robust.user_level(uuid::Uuid::nil()).await
+    {
+        return Err(warning(
+            "private-port-refuses",
+            format!("Robust's private port does not serve the gateway. {error}"),
+            "Check private_url. If Robust asks for a password, write USER:PASSWORD to keys/private-port.login.",
+        ));
+    }
     let mut open = Vec::new();
     for port in inner_ports(doctor.config, target) {
         let Ok(address) = connect(&[(host, port).into()]).await else { continue };

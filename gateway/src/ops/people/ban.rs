@@ -90,6 +90,12 @@ impl Ban {
             // A list of ids says little without names.
             let has_note = policy.rule_for(&subject.target()?).is_some_and(|rule| rule.note().is_some());
             let name = person.name.as_ref().map(|_| person.to_string());
+            // An erasure finds what the log says of a device by the id beside it.
+            let name = if way == "in" {
+                Some(format!("{} {}", name.unwrap_or_default(), person.avatar).trim().to_owned())
+            } else {
+                name
+            };
             let note = match (name, given(&self.note).pop()) {
                 (Some(name), Some(note)) => Some(format!("{name}: {note}")),
                 (name, note) => note.or(name.filter(|_| !has_note)),
