@@ -41,7 +41,10 @@ async fn a_planted_attachment_is_held_back_kept_whole_and_can_be_released() {
         assert!(resident.hear("released").await.unwrap().contains("My Suitcase"));
         let (_, story) = site.run(&["audit", "show", trip["id"].as_str().unwrap()]);
         assert!(story["held"][0]["released"].is_string());
-        assert_eq!(story["records"].as_array().unwrap().last().unwrap()["kind"], "release");
+        assert_eq!(
+            story["records"].as_array().unwrap().iter().filter(|it| it["kind"] == "release").count(),
+            1
+        );
         assert_eq!(site.run(&["audit", "verify"]).0, 0);
     }
 }

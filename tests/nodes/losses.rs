@@ -35,7 +35,7 @@ async fn a_killed_node_costs_only_its_own_trips_and_comes_back() {
     assert_eq!(query(&pair.b, &spared).send().await.json()["success"], true);
     far.plant_on_leavers("Gift");
     assert_eq!(holder(&resident.teleport_home().await.unwrap()), pair.b.ip);
-    assert!(resident.hear("Gift").await.unwrap().starts_with("Held back"));
+    assert!(resident.hear("Gift").await.unwrap().contains("'Gift': held"));
     pair.b.reports("has fallen silent").await;
     assert_eq!(pair.b.run(&["trust", "set", "spam.example:8002", "blocked"]).0, 0);
 

@@ -64,7 +64,7 @@ async fn a_resident_leaves_by_one_node_and_is_vetted_coming_home_by_the_other() 
         far.plant_on_leavers("Gift");
         assert_eq!(holder(&resident.teleport_home().await.unwrap()), b.ip);
         assert_eq!(wearing(grid, &resident), ["Hat", "Counter HUD"]);
-        assert!(resident.hear("Gift").await.unwrap().starts_with("Held back"));
+        assert!(resident.hear("Gift").await.unwrap().contains("'Gift': held"));
         assert_eq!(records(a).await, ["departure arrived", "homecoming arrived"]);
         assert_eq!(a.run(&["audit", "list"]).1["trips"][0]["verdict"], "suspicious");
         assert_eq!(a.run(&["kick", &resident.avatar().to_string()]).1["was_present"], true);
