@@ -135,7 +135,10 @@ async def test_a_first_time_visitor_consents_by_the_link_in_the_refusal(operator
 
 async def test_stocks_unable_to_verify_identity_gets_its_cause(operators, resident):
     east, west = operators
-    # At its inner port west is a stock grid that is called by a name which it does not know.
+    # Without the hook, west's inner port is a stock grid called by a name that it does not know.
+    west.grid.simulator.kill()
+    west.grid.simulator.hook = None
+    west.grid.simulator.start()
     address = f"{west.grid.host.name}:{west.grid.port + 10000}:West Plaza"
     assert east.doctor(address)["name"]["code"] == "other-name"
     traveller = await resident(east.grid)

@@ -104,6 +104,7 @@ class Standalone(Grid):
             "UserAccountService": "OpenSim.Services.UserAccountService.dll:UserAccountService",
         }
         opensim.set("Groups", helpers)
+        common.set("LoginService", {"SRV_GroupsServerURI": self.url})
         opensim.set("Messaging", store)
         opensim.add("GridUserService", {"StorageProvider": "OpenSim.Data.SQLite.dll"})
         if self.inner_port != self.port:

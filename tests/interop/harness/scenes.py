@@ -61,7 +61,7 @@ class Scene:
     far: Grid
     restart: Callable[[], Awaitable[None]]
     cleanup: AsyncExitStack
-    # A stock grid can fail two logins, two new links or two first scripts that come at once.
+    # A stock grid can fail two logins, two departures or two first scripts that come at once.
     turns: dict[Grid, asyncio.Lock]
     me: Resident = field(init=False)
 
@@ -90,8 +90,7 @@ class Scene:
     async def leave(self) -> None:
         address = self.far.address(self.far.region("Docks"))
         async with self.turns[self.home]:
-            await self.me.search(address)
-        await self.me.go(address)
+            await self.me.go(address)
 
     async def come_home(self) -> None:
         await self.me.go_home()
