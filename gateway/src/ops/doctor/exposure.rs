@@ -240,6 +240,8 @@ async fn transit(config: &Config, host: Option<IpAddr>) -> Finding {
 async fn private_ports(doctor: &Doctor<'_>, host: IpAddr, target: Option<&Target>) -> Finding {
     if let Some(robust) = doctor.grids.robust()
         && let Err(error) = robust.user_level(uuid::Uuid::nil()).await
+        // Either service may be in another process.
+        && robust.item(uuid::Uuid::nil(), uuid::Uuid::nil()).await.is_err()
     {
         return Err(warning(
             "private-port-refuses",
