@@ -1,7 +1,5 @@
 //! Instant messages, which are all that a stock region takes about an avatar without its session.
 
-use std::time::SystemTime;
-
 use base64::{Engine, engine::general_purpose::STANDARD};
 use gridward_wire::{GridUrl, xmlrpc::Struct};
 use uuid::{Uuid, uuid};
@@ -22,12 +20,12 @@ const GRID_GOD: Uuid = uuid!("6571e388-6218-4574-87db-f9379718315e");
 /// The presence service would not do: it is private, and keeps the avatars of a crashed simulator.
 pub(crate) async fn is_present(grids: &Grids, grid: Option<&GridUrl>, avatar: Uuid) -> bool {
     let Ok(grid) = grids.at(grid.unwrap_or(&grids.config.public_url)) else { return false };
-    send(&grid, avatar, avatar, STOPPED_TYPING, "").await.unwrap_or(false)
+    grid.send_message(avatar, avatar, Uuid::nil(), STOPPED_TYPING, "", &[0]).await.unwrap_or(false)
 }
 
 /// Has the avatar's region show `reason` and close its circuit. Says whether there was one.
 pub(super) async fn kick(grid: &Grid, avatar: Uuid, reason: &str) -> Result<bool, Refusal> {
-    send(grid, GRID_GOD, avatar, KICK, reason).await
+    grid.send_message(GRID_GOD, avatar, Uuid::nil(), KICK, reason, &[0]).await
 }
 
 /// Stock obeys a kick from anyone. It also reads base64 more loosely than we do.
@@ -36,23 +34,4 @@ pub(crate) fn may_be_a_kick(message: &Struct) -> bool {
         .decode(message.text("dialog").unwrap_or(""))
         .ok()
         .is_none_or(|dialog| dialog.first() == Some(&KICK))
-}
-
-async fn send(grid: &Grid, from: Uuid, to: Uuid, dialog: u8, text: &str) -> Result<bool, Refusal> {
-    let seconds = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs();
-    let message = Struct::default()
-        .with("from_agent_id", from)
-        .with("from_agent_name", "Gridward")
-        .with("to_agent_id", to)
-        .with("im_session_id", Uuid::nil())
-        .with("timestamp", seconds)
-        .with("message", text)
-        .with("dialog", STANDARD.encode([dialog]))
-        .with("from_group", "FALSE")
-        .with("offline", STANDARD.encode([0]))
-        .with("region_id", Uuid::nil())
-        .with("binary_bucket", STANDARD.encode([0]));
-    let zeros = ["parent_estate_id", "position_x", "position_y", "position_z"];
-    let message = zeros.iter().fold(message, |message, name| message.with(name, 0));
-    Ok(grid.rpc("grid_instant_message", message).await?.is_true("success"))
 }

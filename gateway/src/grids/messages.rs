@@ -7,6 +7,7 @@ use gridward_wire::xmlrpc::Struct;
 use uuid::Uuid;
 
 use super::Grid;
+use crate::refusal::Refusal;
 
 /// Makes the viewer fetch the item, which it would else not show before its next login.
 const INVENTORY_OFFERED: u8 = 4;
@@ -16,21 +17,31 @@ const FROM_OBJECT: u8 = 19;
 impl Grid {
     /// Returns whether the grid took the message. `about` stands for the sender.
     pub(crate) async fn tell(&self, avatar: Uuid, about: Uuid, text: &str) -> bool {
-        self.send(avatar, about, text, FROM_OBJECT, &[0]).await
+        self.send_message(about, avatar, about, FROM_OBJECT, text, &[0]).await.unwrap_or(false)
     }
 
     /// Offers an item that is in the avatar's inventory already.
     pub(crate) async fn offer(&self, avatar: Uuid, item: Uuid, kind: u8, name: &str) -> bool {
-        self.send(avatar, item, name, INVENTORY_OFFERED, &[&[kind], &item.as_bytes()[..]].concat()).await
+        let bucket = [&[kind], &item.as_bytes()[..]].concat();
+        self.send_message(item, avatar, item, INVENTORY_OFFERED, name, &bucket).await.unwrap_or(false)
     }
 
-    async fn send(&self, avatar: Uuid, about: Uuid, text: &str, dialog: u8, bucket: &[u8]) -> bool {
+    /// Returns whether the grid took the message.
+    pub(crate) async fn send_message(
+        &self,
+        from: Uuid,
+        to: Uuid,
+        session: Uuid,
+        dialog: u8,
+        text: &str,
+        bucket: &[u8],
+    ) -> Result<bool, Refusal> {
         let seconds = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs();
         let message = Struct::default()
-            .with("from_agent_id", about)
+            .with("from_agent_id", from)
             .with("from_agent_name", "Gridward")
-            .with("to_agent_id", avatar)
-            .with("im_session_id", about)
+            .with("to_agent_id", to)
+            .with("im_session_id", session)
             .with("timestamp", seconds)
             .with("message", text)
             .with("dialog", STANDARD.encode([dialog]))
@@ -40,6 +51,6 @@ impl Grid {
             .with("binary_bucket", STANDARD.encode(bucket));
         let zeros = ["parent_estate_id", "position_x", "position_y", "position_z"];
         let message = zeros.iter().fold(message, |message, name| message.with(name, 0));
-        self.rpc("grid_instant_message", message).await.is_ok_and(|answer| answer.is_true("success"))
+        Ok(self.rpc("grid_instant_message", message).await?.is_true("success"))
     }
 }
