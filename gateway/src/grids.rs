@@ -22,6 +22,7 @@ pub(crate) use self::{
     clients::Clients,
     hosts::Hosts,
     links::Links,
+    messages::INVENTORY_OFFERED,
     partner::{Confirmation, Sighting},
     recent::Recent,
     robust::Robust,

@@ -10,7 +10,7 @@ use super::Grid;
 use crate::refusal::Refusal;
 
 /// Makes the viewer fetch the item, which it would else not show before its next login.
-const INVENTORY_OFFERED: u8 = 4;
+pub(crate) const INVENTORY_OFFERED: u8 = 4;
 /// Shown in local chat, with nobody to reply to.
 const FROM_OBJECT: u8 = 19;
 

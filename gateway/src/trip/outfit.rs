@@ -131,7 +131,10 @@ impl Check<'_> {
         // The public service deletes nothing, so a link goes to the Trash.
         let service = travel.grids.public_inventory();
         let trash = if is_link { service.folder_for(avatar, TRASH).await? } else { None };
-        let folder = trash.or(service.suitcase(avatar).await?).unwrap_or_default();
+        let folder = match trash {
+            Some(trash) => trash,
+            None => service.suitcase(avatar).await?.unwrap_or_default(),
+        };
         let form =
             Form::default().with("PRINCIPAL", avatar).with("IDLIST[]", item).with("DESTLIST[]", folder);
         service.write("MOVEITEMS", form).await?;

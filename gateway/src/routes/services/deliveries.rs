@@ -7,7 +7,10 @@ mod quota;
 
 use std::{net::IpAddr, time::SystemTime};
 
-use crate::grids::inventory::{CURRENT_OUTFIT, Lookup};
+use crate::grids::{
+    INVENTORY_OFFERED,
+    inventory::{CURRENT_OUTFIT, LINK, Lookup},
+};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use bytes::Bytes;
 use gridward_trust::audit::{Entry, Kind, Outcome};
@@ -26,7 +29,7 @@ use crate::store::HELD_ASSET;
 /// The types of the root, in both spellings, of Current Outfit and of the Suitcase.
 const SPECIAL_FOLDERS: [i32; 4] = [8, 9, CURRENT_OUTFIT, 100];
 /// The asset types of links to an item and to a folder.
-const LINKS: [i32; 2] = [24, 25];
+const LINKS: [i32; 2] = [LINK, 25];
 
 /// What becomes of an `ADDITEM` or an `ADDFOLDER`.
 pub(super) enum Verdict {
@@ -83,9 +86,9 @@ pub(super) async fn judge(services: &Services, caller: &Caller, form: Form) -> R
 
 /// An offer names the item by the id that its sender gave it, which may not be the one that it has.
 pub(crate) async fn follow_renaming(services: &Services, message: Struct) -> Struct {
-    const INVENTORY_OFFERED: &str = "BA==";
+    let offer = STANDARD.encode([INVENTORY_OFFERED]);
     let bucket = STANDARD.decode(message.text("binary_bucket").unwrap_or("")).unwrap_or_default();
-    let offered = bucket.split_first().filter(|_| message.text("dialog") == Some(INVENTORY_OFFERED));
+    let offered = bucket.split_first().filter(|_| message.text("dialog") == Some(&offer));
     if let Some((kind, id)) = offered
         && let (Ok(id), Ok(to)) = (Uuid::from_slice(id).map(renamed), message.id("to_agent_id"))
         && let Ok(Lookup::Found(_)) = services.grids.find_item(to, id).await
