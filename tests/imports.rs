@@ -143,3 +143,25 @@ fn imports_are_listed_with_what_they_left_out() {
     operator.does("import --retract bans");
     assert_eq!(operator.does("imports"), "Nothing is imported.\n");
 }
+
+#[test]
+fn an_export_that_joins_a_policy_in_use_is_listed_and_can_be_taken_back() {
+    let (first, second) = (Operator::new(), Operator::new());
+    first.does("set beta trusted --url beta.test");
+    first.does("set beta --and region:Vault blocked");
+    second.does("set 192.0.2.0/24 blocked");
+    let before = second.does("list --json");
+    second.save("theirs", first.does("export"));
+    second.does("import theirs");
+    assert_eq!(second.level("--to beta.test:80"), "trusted");
+    assert!(second.does("imports").contains("theirs"));
+    second.does("import --retract theirs");
+    assert_eq!(second.does("list --json"), before);
+}
+
+#[test]
+fn a_name_in_lower_case_is_not_taken_for_a_host() {
+    let operator = Operator::new();
+    operator.save("bans", "osgrid.org\njohn.smith\n");
+    assert!(operator.trust("import bans").err.contains("`john.smith` looks like a person's name"));
+}

@@ -44,7 +44,7 @@ fn check(input: &[u8]) -> bool {
         (!text.contains(['\r', '\u{feff}'])).then(|| format!("\u{feff}{}", text.replace('\n', "\r\n")));
     if let Some(policy) = accepted(Policy::parse(text)) {
         check_policy(&policy);
-        accepted(Edit::Merge(text.to_owned()).apply(EMPTY, now()));
+        accepted(Edit::Merge("export".into(), text.to_owned()).apply(EMPTY, now()));
         if let Some(resaved) = resaved {
             assert_eq!(summaries(Policy::parse(&resaved).unwrap().rules()), summaries(policy.rules()));
         }

@@ -27,6 +27,8 @@ async fn a_ban_by_any_name_kicks_and_one_undo_lifts_it() {
     let (avatar, dotted) = (visitor.avatar(), name.replace(' ', "."));
     assert_eq!(site.run(&["ban", &format!("{dotted} @other.example:8002")]).0, 1);
 
+    assert_eq!(site.run(&["ban", &dotted, "--for", "2020-01-01"]).0, 2);
+
     let names = [
         format!("{dotted} @{}", far.url().authority()),
         name.to_uppercase(),

@@ -104,13 +104,19 @@ pub fn recognise(value: &str) -> Result<Condition, Fault> {
     }
 }
 
+/// Top-level domains that are in use, and that IANA does not list.
+const PRIVATE_DOMAINS: [&str; 9] =
+    ["example", "home", "internal", "invalid", "lan", "local", "localdomain", "localhost", "test"];
+
 /// A fault if `value` is written as an avatar's name: `First.Last`, or any name with `@grid` after it.
 fn refuse_name(value: &str) -> Result<(), Fault> {
     let is_word = |word: &str| !word.is_empty() && word.chars().all(char::is_alphanumeric);
     let is_dotted = value.split_once('.').is_some_and(|(first, last)| {
         // Nobody writes a top-level domain with just its first letter a capital.
         let is_surname = last.starts_with(char::is_uppercase) && last.contains(char::is_lowercase);
-        is_word(first) && is_word(last) && (is_surname || last.eq_ignore_ascii_case("resident"))
+        let ending = last.to_lowercase();
+        let is_domain = tld::exist(&ending) || PRIVATE_DOMAINS.contains(&&*ending) || !last.is_ascii();
+        is_word(first) && is_word(last) && last.starts_with(char::is_alphabetic) && (is_surname || !is_domain)
     });
     let has_home = value.split_once('@').is_some_and(|(name, _)| !name.contains(':'));
     if is_dotted || has_home { Err(name_fault(value, "host")) } else { Ok(()) }

@@ -26,7 +26,7 @@ pub use edit::{Edit, EditError, Edited, Target};
 pub use error::{Fault, PolicyError};
 pub use explain::{Explanation, Untried};
 pub use grid::Grid;
-pub use rule::{Period, Rule, readable};
+pub use rule::{Period, Rule, moment, readable};
 pub use verdict::{Admission, Crossing, Denial, Way};
 
 use crate::{Level, Limits, Mode};

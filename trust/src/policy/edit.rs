@@ -31,8 +31,9 @@ pub enum Edit {
     Import(String, Import),
     /// Takes back all that came from a source.
     Retract(String),
-    /// Copies in another policy's text as it is written. Grids and rules that are here already stay.
-    Merge(String),
+    /// Copies in another policy's text, under the name of its source. Grids and rules that are here
+    /// already stay. A policy that has none takes the text as it is written, as when it is restored.
+    Merge(String, String),
     /// Several edits, made as one.
     All(Vec<Edit>),
 }
@@ -108,7 +109,7 @@ impl Edit {
             Self::Remove(target) => editor.remove(target)?,
             Self::Import(source, import) => editor.import(source, import)?,
             Self::Retract(source) => editor.retract(source)?,
-            Self::Merge(other) => editor.merge(other)?,
+            Self::Merge(source, other) => editor.merge(source, other)?,
             Self::All(edits) => {
                 let mut all = editor.finish()?;
                 for edit in edits {
@@ -206,8 +207,11 @@ impl Editor<'_> {
         match levels.until().filter(|_| new == *old && levels.gives_level() && !is_twin) {
             Some(end) if end <= self.now => self.warnings.push("that end date has passed".to_owned()),
             Some(_) => self.warnings.push(format!(
-                "{old} is {} already; to move its end, give an end date and no level",
-                old.levels_from(self.now)
+                "{old} is {} already{}; to move its end, give an end date and no level",
+                old.levels_from(self.now),
+                old.import()
+                    .map(|name| format!(", for as long as the import {name} stands"))
+                    .unwrap_or_default()
             )),
             None => {}
         }

@@ -288,7 +288,7 @@ fn one_of<T: Copy>(what: &str, text: &str, choices: &[(&str, T)]) -> Result<T, F
 }
 
 /// A TOML date or date-time. A bare date is the start of that day, and no offset means UTC.
-pub(super) fn moment(text: &str) -> Result<SystemTime, Fault> {
+pub fn moment(text: &str) -> Result<SystemTime, Fault> {
     let read = || {
         let text = text.trim().to_uppercase();
         let Datetime { date, time, offset } = text.trim_end_matches(" UTC").replace('/', "-").parse().ok()?;

@@ -42,7 +42,7 @@ fn no_edit_loses_a_comment_or_changes_line_endings() {
         set(rule("bad.test"), &[("level", "trusted")]),
         Edit::Remove(beta()),
         Edit::Remove(rule("bad.test")),
-        Edit::Merge(TEMPLATE.to_owned()),
+        Edit::Merge("export".into(), TEMPLATE.to_owned()),
         list("bans", "a.test"),
     ] {
         let text = apply(&COMMENTED.replace('\n', "\r\n"), edit).text;

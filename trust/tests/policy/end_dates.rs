@@ -102,7 +102,10 @@ fn a_nickname_takes_over_the_rule_for_its_url() {
 fn temporary_changes_written_by_hand_are_read_copied_and_checked() {
     let head = format!("{OPEN}[grids.a]\nurl = 'a.test:8002'\nlevel = 'trusted'\n[[grids.a.temporary]]\n");
     let text = format!("{head}in = 'blocked' # why\nexpires = 2030-01-08\n");
-    assert_eq!(levels(&apply(OPEN, Edit::Merge(text.clone())).policy, 0), [Blocked, Trusted]);
+    assert_eq!(
+        levels(&apply(OPEN, Edit::Merge("export".into(), text.clone())).policy, 0),
+        [Blocked, Trusted]
+    );
     let edited = after(&text, &[&[("out", "blocked"), WEEK]]);
     assert!(edited.text.contains("# why") && levels(&edited.policy, 0) == [Blocked; 2], "{}", edited.text);
     assert!(Policy::parse(&format!("{head}in = 'blocked'")).unwrap_err().cause.contains("an end date"));

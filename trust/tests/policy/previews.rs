@@ -49,7 +49,7 @@ fn any_edit() -> impl Strategy<Value = Edit> {
         1 => (2..4usize).prop_map(|subject| Edit::Remove(target(subject))),
         2 => (source(), select(vec!["b.test", "b.test # x\nc.test"])).prop_map(|(name, text)| list(name, text)),
         1 => source().prop_map(|name| Edit::Retract(name.into())),
-        1 => export.prop_map(Edit::Merge),
+        1 => export.prop_map(|text| Edit::Merge("export".into(), text)),
     ]
 }
 
@@ -106,7 +106,7 @@ proptest! {
         (subject, way, level) in (0..4usize, select(Way::BOTH.to_vec()), any_level()),
         end in option::of(select(vec![1, 3, 5])),
     ) {
-        let earlier = earlier.iter().filter(|edit| !matches!(edit, Edit::Merge(_)));
+        let earlier = earlier.iter().filter(|edit| !matches!(edit, Edit::Merge(..)));
         let text = earlier.fold(start(), |text, edit| edit.apply(&text, now()).map_or(text, |edited| edited.text));
         let mut settings = vec![(if way == Way::In { "in" } else { "out" }, vec![level.to_string()])];
         settings.extend(end.map(|day| ("expires", vec![date(day)])));
@@ -121,7 +121,7 @@ proptest! {
 
 #[test]
 fn an_export_that_opens_the_grid_says_so() {
-    let edited = apply(CLOSED, Edit::Merge(format!("observe_only = true\n{OPEN}")));
+    let edited = apply(CLOSED, Edit::Merge("export".into(), format!("observe_only = true\n{OPEN}")));
     assert!(edited.changes[0].contains("nobody is refused"), "{edited:?}");
     assert_eq!(edited.changes[1], "set the default: untrusted (was blocked)");
     assert!(edited.warnings[0].contains("opens coming in"));

@@ -1,7 +1,7 @@
 //! Bans a person and logs them out, in one step.
 
-use anyhow::Result;
-use gridward_trust::policy::{Edit, Policy};
+use anyhow::{Result, ensure};
+use gridward_trust::policy::{Edit, Policy, moment};
 use serde::{Deserialize, Serialize};
 
 use super::Person;
@@ -82,6 +82,8 @@ impl Operator {
 
 impl Ban {
     fn edit(&self, person: &Person, policy: &Policy, now: std::time::SystemTime) -> Result<Edit> {
+        let is_over = moment(&self.length).is_ok_and(|end| end <= now);
+        ensure!(!is_over, "that date has passed, so nobody would be banned");
         let devices = person.client.device().into_iter().filter(|_| self.device);
         // Residents may share a machine with someone who is banned, and can still go out.
         let subjects = devices.map(|(key, digest)| (format!("{key}:{digest}"), "in"));

@@ -48,7 +48,7 @@ impl Import {
         let is_ini = name.to_lowercase().split('.').skip(1).any(|part| part == "ini");
         let format = format.or(is_ini.then_some(Format::Ini)).map_or_else(|| input.format(), Ok)?;
         let mut import = match format {
-            Format::Policy => return Ok((Some(Edit::Merge(input.text()?)), Vec::new())),
+            Format::Policy => return Ok((Some(Edit::Merge(source, input.text()?)), Vec::new())),
             Format::Ini => input.ini(&name)?,
             Format::Csv => import::csv(&input.text()?, level),
             Format::DreamGrid => import::dreamgrid(&input.text()?, level),

@@ -55,7 +55,7 @@ impl Operator {
             let Some(edit) = edit else {
                 return Ok(Changed { warnings: notes, dry_run, ..Changed::default() });
             };
-            let is_kept = matches!(edit, Edit::Import(..)) && !dry_run;
+            let is_kept = !dry_run;
             let may_be_anothers = is_kept && unnamed.is_some() && !sources.knows(&source);
             let plan = move |policy: &Policy, _| {
                 if may_be_anothers { lifting_nothing(edit, policy) } else { Ok(edit) }
@@ -83,8 +83,7 @@ impl Operator {
     pub(crate) async fn retract(&self, given: String, dry_run: bool) -> Result<Changed> {
         let find = move |file: &PolicyFile, _| {
             let policy = file.parse(&file.text()?)?;
-            let is_name =
-                policy.rules().iter().chain([policy.default_rule()]).any(|rule| rule.is_from(&given));
+            let is_name = policy.every_rule().any(|rule| rule.is_from(&given));
             Ok(if is_name { given } else { Sources::load(file).name_for(&PathBuf::from(given)) })
         };
         let name = self.on_policy(find).await?;
@@ -112,7 +111,7 @@ impl Operator {
 
 fn by_name(policy: &Policy) -> BTreeMap<&str, Imported> {
     let mut imports = BTreeMap::<_, Imported>::new();
-    for (name, rule) in policy.rules().iter().filter_map(|rule| Some((rule.import()?, rule))) {
+    for (name, rule) in policy.every_rule().skip(1).filter_map(|rule| Some((rule.import()?, rule))) {
         let import = imports.entry(name).or_default();
         let added = rule.attributes().into_iter().find(|(key, _)| *key == "added").map(|(_, date)| date);
         (import.rules, import.added) = (import.rules + 1, import.added.take().max(added));

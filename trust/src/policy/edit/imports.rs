@@ -27,6 +27,18 @@ impl Rule {
         let rest = self.source().and_then(|own| own.strip_prefix(source));
         rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(FROM))
     }
+
+    /// Its source, once it has come with the import of this name.
+    fn source_within(&self, import: &str) -> String {
+        self.source().map_or(import.to_owned(), |first| format!("{import}{FROM}{first}"))
+    }
+}
+
+impl Policy {
+    /// The default, each named grid's rule, and every other rule.
+    pub fn every_rule(&self) -> impl Iterator<Item = &Rule> {
+        [&self.default].into_iter().chain(self.grids.iter().map(Grid::rule)).chain(self.rules())
+    }
 }
 
 impl Editor<'_> {
@@ -63,10 +75,7 @@ impl Editor<'_> {
             if ways(&new).next().is_none() || !seen.insert(gist) {
                 continue;
             }
-            new.set(
-                "source",
-                &rule.source().map_or(source.to_owned(), |first| format!("{source}{FROM}{first}")),
-            )?;
+            new.set("source", &rule.source_within(source))?;
             let old = earlier.get(rule.conditions());
             new.added = new.added.or(old.and_then(|old| old.added)).or(Some(rule::moment(&self.today())?));
             new.set_temporary(old.map(|old| old.temporary().to_vec()).unwrap_or_default());
@@ -83,7 +92,7 @@ impl Editor<'_> {
     }
 
     pub(super) fn retract(&mut self, source: &str) -> Result<(), Fault> {
-        let all = || self.before.rules().iter().chain([&self.before.default]);
+        let all = || self.before.every_rule();
         if !all().any(|rule| rule.is_from(source)) {
             let mut known: Vec<_> = all().filter_map(Rule::import).collect();
             known.sort_unstable();
@@ -92,6 +101,9 @@ impl Editor<'_> {
         }
         self.take_back(source);
         self.keep_temporary(|rule| rule.is_from(source));
+        for grid in self.before.grids.iter().filter(|grid| grid.rule.is_from(source)) {
+            self.document.remove_grid(&grid.nickname);
+        }
         Ok(())
     }
 
@@ -123,7 +135,7 @@ impl Editor<'_> {
         self.document.set(&Place::Default, "was_in", import.map(|(_, was)| was.to_string()).as_slice());
     }
 
-    pub(super) fn merge(&mut self, text: &str) -> Result<(), Fault> {
+    pub(super) fn merge(&mut self, source: &str, text: &str) -> Result<(), Fault> {
         let other = Policy::parse(text).map_err(|error| {
             Fault::new(
                 format_args!("line {} of the imported policy: {}", error.line, error.cause),
@@ -131,6 +143,7 @@ impl Editor<'_> {
             )
         })?;
         let theirs = Document::parse(text)?;
+        let is_named = self.before.every_rule().count() > 1 && !source.trim().is_empty();
         self.document.copy_settings(&theirs, &other.default);
         for grid in &other.grids {
             match self.before.grid_named(&grid.nickname) {
@@ -141,14 +154,24 @@ impl Editor<'_> {
                     let cause = format!("`{}` is {} here, but {} there", grid.nickname, ours.url, grid.url);
                     return Err(Fault::new(cause, "rename one of them"));
                 }
-                None => self.document.copy_grid(&theirs, grid),
+                None => {
+                    self.document.copy_grid(&theirs, grid);
+                    if is_named {
+                        let place = Place::Grid(grid.nickname.clone());
+                        self.document.set(&place, "source", &[grid.rule.source_within(source)]);
+                    }
+                }
             }
         }
         let ours: HashSet<_> = self.before.rules().iter().map(Rule::conditions).collect();
         let held: HashSet<_> = self.before.rules().iter().map(Rule::summary).collect();
         for rule in other.rules() {
             if !ours.contains(rule.conditions()) {
-                self.add(rule);
+                let mut new = rule.clone();
+                if is_named {
+                    new.set("source", &rule.source_within(source))?;
+                }
+                self.add(&new);
             } else if !held.contains(&rule.summary()) {
                 self.warnings.push(format!("{rule}: your own rule stands"));
             }
