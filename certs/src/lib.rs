@@ -10,7 +10,7 @@ mod tls;
 
 pub use identity::{Identity, verify};
 pub use pin::Pin;
-pub use tls::{Certificate, PARTNER_ALPN, ServerTls, partner_client, stranger_client};
+pub use tls::{Certificate, PARTNER_ALPN, ServerTls, database_client, partner_client, stranger_client};
 
 /// Why a key, certificate or pin cannot be used.
 #[derive(Debug, thiserror::Error)]

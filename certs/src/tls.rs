@@ -16,6 +16,7 @@ use rustls::{
 
 use crate::{Error, Pin};
 
+mod database;
 mod verifier;
 
 use verifier::KeyHolder;
@@ -40,6 +41,11 @@ impl Certificate {
             Error::Certificate(format!("the key file has no unencrypted PEM key: {error}"))
         })?;
         Self::new(chain, key)
+    }
+
+    /// Whether a server that shows `leaf` shows this certificate.
+    pub fn is(&self, leaf: &CertificateDer) -> bool {
+        self.0.cert.first() == Some(leaf)
     }
 
     /// The pin of its key.
@@ -126,6 +132,17 @@ pub fn stranger_client(verified: bool) -> Result<ClientConfig, Error> {
         false => builder.dangerous().with_custom_certificate_verifier(KeyHolder::any()),
     };
     Ok(builder.with_no_client_auth())
+}
+
+/// Calls a PostgreSQL server whose certificate comes from one of `roots`. With `None`, any will do.
+pub fn database_client(
+    roots: Option<Vec<CertificateDer<'static>>>,
+    checks_name: bool,
+) -> Result<ClientConfig, Error> {
+    let verifier =
+        database::Verifier { roots, checks_name, algorithms: provider().signature_verification_algorithms };
+    let builder = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
+    Ok(builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier)).with_no_client_auth())
 }
 
 #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds everywhere with cargo alone")]

@@ -140,6 +140,14 @@ impl Operator {
         written.await.context("That was done, but is not on record")
     }
 
+    /// Goes on with a log that has lost records, and puts that on record. False if it has lost none.
+    pub(crate) async fn accept_loss(&self) -> Result<bool> {
+        let Some(loss) = self.store()?.loss().await? else { return Ok(false) };
+        self.record("accept-loss", &Vec::from_iter(loss.split(". ").next().map(str::to_owned))).await?;
+        self.store()?.forget_head()?;
+        Ok(true)
+    }
+
     fn has_log(&self) -> Result<bool> {
         Ok(self.store.get().is_some()
             || store::has_file(&self.dir)?

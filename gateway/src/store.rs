@@ -2,8 +2,8 @@
 //!
 //! It is one SQLite file, or a PostgreSQL database that several gateways share. One thread in each
 //! process writes, committing together whatever has queued up, which spreads the cost of a sync and
-//! puts the log in order at once. Nothing is cached, so commands and other nodes may use the
-//! database while the gateway serves. No SQL leaves this module.
+//! puts the log in order at once. Commands and other nodes may use the database while the
+//! gateway serves. No SQL leaves this module.
 
 mod backup;
 mod change;
@@ -12,10 +12,12 @@ mod coverage;
 mod directory;
 mod erase;
 mod error;
+mod health;
 mod items;
 mod links;
 mod log;
 mod logins;
+mod memory;
 mod moved;
 mod nodes;
 mod overview;
@@ -43,12 +45,15 @@ mod tests;
 
 use std::{
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, atomic::Ordering::Relaxed},
     thread,
-    time::SystemTime,
+    time::{Duration, Instant, SystemTime},
 };
 
 use gridward_trust::audit::Entry;
+use parking_lot::Mutex;
+use quick_cache::sync::Cache;
+use uuid::Uuid;
 
 #[allow(unused_imports, reason = "some are only ever reached as the result of a method")]
 pub(crate) use self::{
@@ -57,6 +62,7 @@ pub(crate) use self::{
     directory::{Field, Stay},
     erase::Erased,
     error::StoreError,
+    health::HEAD_FILE,
     items::Unchecked,
     links::Link,
     log::Event,
@@ -72,6 +78,7 @@ pub(crate) use self::{
     trips::Story,
 };
 use self::{
+    memory::Memory,
     readers::Readers,
     signing::{GatewayKey, Signer},
     sql::{Place, Transaction, postgres::Server},
@@ -85,6 +92,10 @@ const MAX_LOOKUPS: usize = 4;
 const MAX_REPORTS: usize = 3;
 /// The short reads of housekeeping: one for the sweep, and one for an erasure.
 const MAX_CHORES: usize = 2;
+/// How long a traveller who will go on anyway waits for their record.
+const SHORT_WAIT: Duration = Duration::from_secs(2);
+/// Travellers whose inventories are being read at one time.
+const MAX_LATELY_ABROAD: usize = 1024;
 
 /// A handle on the database. Dropping the last one writes what is queued and closes the file.
 #[derive(Clone)]
@@ -99,6 +110,11 @@ struct Shared {
     reports: Readers,
     chores: Readers,
     writer: Writer,
+    memory: Memory,
+    /// Whether each avatar was abroad, and at which generation and time that was read.
+    lately_abroad: Cache<Uuid, (u64, Instant, bool)>,
+    /// The first damage that was found.
+    damage: Mutex<Option<StoreError>>,
 }
 
 impl Store {
@@ -108,21 +124,53 @@ impl Store {
         Self::open_with(dir, url, Arc::new(GatewayKey { dir: dir.to_owned() }))
     }
 
-    fn open_with(dir: &Path, url: Option<&DatabaseUrl>, signer: Arc<dyn Signer>) -> Result<Self, StoreError> {
-        let place = match url {
-            Some(url) => transfer::ensure_nothing_is_left_behind(dir).and_then(|()| postgres(dir, url))?,
-            None => Place::Sqlite(dir.join(FILE_NAME)),
+    /// The same for a gateway that must serve logins although its database fails. The store goes on
+    /// trying to open it.
+    pub(crate) fn open_or_keep_trying(dir: &Path, url: Option<&DatabaseUrl>) -> Result<Self, StoreError> {
+        let place = place(dir, url)?;
+        let opened = match apart(|| place.open()) {
+            Err(error) if !error.is_outage() => return Err(error),
+            opened => opened,
         };
-        Self::open_at(dir, place, signer)
+        let memory = Memory::new();
+        // Without them, those who are abroad now could not come home in an outage.
+        let failure = opened.as_ref().err().cloned();
+        _ = apart(|| {
+            let mut db = match (failure, &place) {
+                (Some(_), Place::Sqlite(file)) => sql::Connection::Sqlite(sql::sqlite::peek(file)?),
+                (Some(error), _) => return Err(error),
+                _ => place.connect()?,
+            };
+            logins::remember_abroad(&db.read()?, &memory)
+        });
+        Self::assemble(dir, place, opened, memory, Arc::new(GatewayKey { dir: dir.to_owned() }))
+    }
+
+    fn open_with(dir: &Path, url: Option<&DatabaseUrl>, signer: Arc<dyn Signer>) -> Result<Self, StoreError> {
+        Self::open_at(dir, place(dir, url)?, signer)
     }
 
     fn open_at(dir: &Path, place: Place, signer: Arc<dyn Signer>) -> Result<Self, StoreError> {
+        let db = apart(|| place.open())?;
+        Self::assemble(dir, place, Ok(db), Memory::new(), signer)
+    }
+
+    fn assemble(
+        dir: &Path,
+        place: Place,
+        opened: Result<sql::Connection, StoreError>,
+        memory: Memory,
+        signer: Arc<dyn Signer>,
+    ) -> Result<Self, StoreError> {
         Ok(Self(Arc::new(Shared {
             dir: dir.to_owned(),
-            writer: Writer::spawn(apart(|| place.open())?)?,
+            writer: Writer::spawn(place.clone(), opened)?,
             chores: Readers::new(&place, MAX_CHORES),
             lookups: Readers::new(&place, MAX_LOOKUPS),
             reports: Readers::new(&place, MAX_REPORTS),
+            lately_abroad: Cache::new(MAX_LATELY_ABROAD),
+            damage: Mutex::default(),
+            memory,
             signer,
             place,
         })))
@@ -130,11 +178,37 @@ impl Store {
 
     /// Makes all of the changes, in order, or none. They are on disk when this returns `Ok`.
     pub(crate) async fn commit(&self, now: SystemTime, changes: Vec<Change>) -> Result<(), StoreError> {
-        self.0.writer.commit(now.into(), changes).await
+        let moves = Vec::from_iter(changes.iter().filter(|change| change.moves_a_login()).cloned());
+        self.0.writer.commit(now.into(), changes, false)?.await.map_err(|_| writer::stopped())??;
+        moves.iter().for_each(|change| self.0.memory.apply(change));
+        Ok(())
+    }
+
+    /// The same for what must go on although the database fails, such as a homecoming. The changes
+    /// then wait in memory, and this returns `Ok` after at most a short wait.
+    pub(crate) async fn commit_or_keep(
+        &self,
+        now: SystemTime,
+        changes: Vec<Change>,
+    ) -> Result<(), StoreError> {
+        let spent = changes.iter().find_map(Change::spent_trip);
+        changes.iter().for_each(|change| self.0.memory.apply(change));
+        let answer = self.0.writer.commit(now.into(), changes, true)?;
+        let wait = if self.0.writer.state.has_fault() { MAX_NOTE_DELAY } else { SHORT_WAIT };
+        match tokio::time::timeout(wait, answer).await {
+            Ok(Ok(result)) if result.as_ref().err().is_none_or(|error| !error.is_outage()) => return result,
+            _ => spent.into_iter().for_each(|trip| self.0.memory.spent.insert(trip, ())),
+        }
+        Ok(())
+    }
+
+    /// Why the database cannot be written, if it cannot.
+    pub(crate) fn fault(&self) -> Option<StoreError> {
+        self.0.writer.state.fault.lock().clone()
     }
 
     /// Queues one record without waiting. It is written with the next commit, or after
-    /// [`MAX_NOTE_DELAY`]. A failure is logged, and counted in [`Self::lost_notes`].
+    /// [`MAX_NOTE_DELAY`]. It waits out an outage too; one that cannot is counted in [`Self::lost_notes`].
     pub(crate) fn note(&self, now: SystemTime, entry: Entry) {
         self.0.writer.note(now.into(), entry);
     }
@@ -146,7 +220,7 @@ impl Store {
 
     /// How many notes could not be written since the store was opened.
     pub(crate) fn lost_notes(&self) -> u64 {
-        self.0.writer.lost_notes()
+        self.0.writer.state.lost.load(Relaxed)
     }
 
     /// A read for an operator. It sees this process's notes, unless the writer is held up.
@@ -173,6 +247,13 @@ pub(crate) fn cannot_open(dir: &Path, url: Option<&DatabaseUrl>) -> String {
         "cannot open {}",
         url.map_or_else(|| dir.join(FILE_NAME).display().to_string(), DatabaseUrl::to_string)
     )
+}
+
+fn place(dir: &Path, url: Option<&DatabaseUrl>) -> Result<Place, StoreError> {
+    match url {
+        Some(url) => transfer::ensure_nothing_is_left_behind(dir).and_then(|()| postgres(dir, url)),
+        None => Ok(Place::Sqlite(dir.join(FILE_NAME))),
+    }
 }
 
 fn postgres(dir: &Path, url: &DatabaseUrl) -> Result<Place, StoreError> {

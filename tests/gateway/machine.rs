@@ -1,6 +1,4 @@
 //! Faults of the machine itself: a clock that jumps, and a disk that is really full.
-//!
-//! Each test says so if the machine lacks what it needs, and then passes.
 #![cfg(target_os = "linux")]
 
 use std::{fs, path::PathBuf, process::Command};
@@ -103,7 +101,8 @@ async fn on_a_full_disk_only_residents_coming_home_get_through_until_there_is_ro
     assert_eq!(site.grid.whereabouts(abroad.avatar()).unwrap().wearing(), ["Hat", "Counter HUD"]);
     let mut newcomer = traveller(&site.grid).await;
     let (status, report) = site.run(&["status"]);
-    assert!(status == 1 && report["problems"].to_string().contains("could not be written"), "{report}");
+    assert!(status == 1 && report["problems"].to_string().contains("is full"), "{report}");
+    assert_eq!(request("GET", &site.admin_url("ready")).send().await.status, 503);
 
     fs::remove_file(disk.join("filler")).unwrap();
     for resident in [&mut at_home, &mut newcomer, &mut abroad] {

@@ -33,6 +33,8 @@ enum Command {
     Export(export::Args),
     /// Check that the log has not been changed (exit 0 if intact, 1 if not)
     Verify(verify::Args),
+    /// Go on without the records that a deleted, emptied or replaced database has lost
+    AcceptLoss,
     /// Remove everything about one person, for good
     Erase {
         /// The avatar's id, as `audit show` gives it. A name will not do: anyone can take one
@@ -62,6 +64,12 @@ pub(crate) async fn run(args: Args, dir: &Path, json: bool) -> anyhow::Result<Ex
         Command::Show(args) => show::run(args, &open(dir)?, json).await?,
         Command::Export(args) => export::run(args, dir, json).await?,
         Command::Verify(args) => return verify::run(args, dir, json).await,
+        Command::AcceptLoss => {
+            let accepted = Operator::at_command_line(dir).accept_loss().await?;
+            let text =
+                if accepted { "The loss is accepted, and on record." } else { "No records are missing." };
+            super::print(json, &json!({ "accepted": accepted }), text)?;
+        }
         Command::Erase { avatar } => erase(avatar, dir, json).await?,
         Command::Quarantine { before } => quarantine::list(before, dir, json).await?,
         Command::Dismiss { number } => quarantine::dismiss(number, dir, json).await?,

@@ -67,7 +67,10 @@ fn copy_tree(from: &Path, to: &Path, depth: usize) -> anyhow::Result<usize> {
         if source.is_dir() {
             fs::create_dir(&copy)?;
             files += copy_tree(&source, &copy, depth - 1)?;
-        } else if source.is_file() && !name.to_string_lossy().starts_with(store::FILE_NAME) {
+        } else if source.is_file()
+            && name != store::HEAD_FILE
+            && !name.to_string_lossy().starts_with(store::FILE_NAME)
+        {
             copy_file(&source, &copy).with_context(|| format!("cannot copy {}", source.display()))?;
             files += 1;
         }

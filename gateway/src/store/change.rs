@@ -63,6 +63,21 @@ pub(crate) enum Change {
 }
 
 impl Change {
+    pub(super) fn spent_trip(&self) -> Option<Uuid> {
+        if let Self::Spend { trip, .. } = self { Some(*trip) } else { None }
+    }
+
+    pub(super) fn moves_a_login(&self) -> bool {
+        matches!(
+            self,
+            Self::Login { .. }
+                | Self::Logout { .. }
+                | Self::Abroad { .. }
+                | Self::Home { .. }
+                | Self::Kick { .. }
+        )
+    }
+
     pub(super) fn recorded_trip(&self) -> Option<Uuid> {
         if let Self::Record(entry) = self { entry.trip } else { None }
     }
@@ -71,19 +86,18 @@ impl Change {
 impl Store {
     /// Whether this trip's cookie has been used.
     pub(crate) async fn is_spent(&self, trip: Uuid) -> Result<bool, StoreError> {
-        self.0.lookups.glance(move |db| is_spent(db, trip)).await
+        Ok(self.0.memory.spent.contains_key(&trip)
+            || self.0.lookups.glance(move |db| is_spent(db, trip)).await?)
     }
 }
 
 pub(super) fn spends_twice(db: &Transaction, changes: &[Change]) -> Result<bool, StoreError> {
     let mut spending = Vec::new();
-    for change in changes {
-        if let Change::Spend { trip, .. } = *change {
-            if spending.contains(&trip) || is_spent(db, trip)? {
-                return Ok(true);
-            }
-            spending.push(trip);
+    for trip in changes.iter().filter_map(Change::spent_trip) {
+        if spending.contains(&trip) || is_spent(db, trip)? {
+            return Ok(true);
         }
+        spending.push(trip);
     }
     Ok(false)
 }

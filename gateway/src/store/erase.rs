@@ -8,7 +8,14 @@ use gridward_trust::audit::{Entry, Kind, Timestamp};
 use serde::Serialize;
 use uuid::Uuid;
 
-use super::{Store, StoreError, log, log::Log, removal, removal::Plan, scrub, sql::Transaction};
+use super::{
+    Store, StoreError, log,
+    log::Log,
+    removal,
+    removal::Plan,
+    scrub,
+    sql::{Row, Transaction},
+};
 
 /// The tables with an `avatar` column, each with a column that tells one avatar's rows apart.
 const TABLES: &[(&str, &str)] = &[
@@ -21,6 +28,7 @@ const TABLES: &[(&str, &str)] = &[
     ("consents", "home"),
     ("stays", "id"),
 ];
+const SELECT_MENTIONS: &str = "SELECT seq, entry, (SELECT avatar FROM trips WHERE id = trip) FROM records";
 /// Records that one read searches.
 const MAX_SEARCHED: i64 = 2000;
 /// Trips and single records that one signed removal lists.
@@ -74,7 +82,13 @@ impl Store {
 
     pub(super) async fn erase_here(&self, now: Timestamp, avatar: Uuid) -> Result<Erased, StoreError> {
         self.flush().await?;
-        let (mut items, mut others) = (BTreeSet::new(), Vec::new());
+        // What waits in memory would be written after the erasure.
+        self.fault().filter(|_| self.waiting_commits() > 0).map_or(Ok(()), Err)?;
+        self.0.memory.forget(avatar);
+        let own = move |db: &Transaction| {
+            db.all("SELECT id FROM trips WHERE avatar = ?", [avatar], |row| row.get(0).map(Item::Trip))
+        };
+        let (mut items, mut others) = (BTreeSet::from_iter(self.read_step(own).await?), Vec::new());
         for mention in self.mentions(avatar).await? {
             if mention.subject.is_some_and(|subject| subject != avatar) {
                 others.push(mention.seq);
@@ -114,12 +128,17 @@ impl Store {
         self.scrub().await.map(|()| erased)
     }
 
-    /// Erasure is rare, so it reads the whole log rather than cost every trip an index of each id in it.
+    /// Records from before the index of mentions are searched one by one, until retention has removed them.
     async fn mentions(&self, avatar: Uuid) -> Result<Vec<Mention>, StoreError> {
-        let (mut mentions, mut next) = (Vec::new(), Some(i64::MIN));
-        while let Some(from) = next {
+        let indexed = move |db: &Transaction| {
+            let sql = format!("{SELECT_MENTIONS} JOIN mentions USING (seq) WHERE mentions.avatar = ?");
+            let unindexed = "SELECT seq FROM mentions WHERE avatar = ?";
+            Ok((db.all(&sql, [avatar], read_mention)?, db.first(unindexed, [Uuid::nil()], |row| row.get(0))?))
+        };
+        let (mut mentions, mut next) = self.read_step(indexed).await?;
+        while let Some(last) = next {
             let found;
-            (found, next) = self.read_step(move |db| search(db, avatar, from)).await?;
+            (found, next) = self.read_step(move |db| search(db, avatar, last)).await?;
             mentions.extend(found);
         }
         Ok(mentions)
@@ -132,19 +151,18 @@ impl Item {
     }
 }
 
-/// Searches the records from number `from` on, and says where the next search starts.
-fn search(db: &Transaction, avatar: Uuid, from: i64) -> Result<(Vec<Mention>, Option<i64>), StoreError> {
-    let last = from.saturating_add(MAX_SEARCHED);
-    let sql = format!(
-        "SELECT seq, entry, (SELECT avatar FROM trips WHERE id = trip) FROM records
-         WHERE seq BETWEEN ? AND ? AND entry {} ?",
-        db.either("LIKE", "ILIKE")
-    );
-    let mentions = db.all(&sql, (from, last, format!("%{avatar}%")), |row| {
-        let entry: Entry = serde_json::from_str(&row.get::<String>(1)?).unwrap_or_default();
-        Ok(Mention { seq: row.get(0)?, trip: entry.trip, subject: entry.avatar.or(row.get(2)?) })
-    })?;
-    Ok((mentions, db.one("SELECT min(seq) FROM records WHERE seq > ?", [last], |row| row.get(0))?))
+/// Searches backwards from the record `last`, and says where the next search starts.
+fn search(db: &Transaction, avatar: Uuid, last: i64) -> Result<(Vec<Mention>, Option<i64>), StoreError> {
+    let first = last.saturating_sub(MAX_SEARCHED);
+    let sql =
+        format!("{SELECT_MENTIONS} WHERE seq BETWEEN ? AND ? AND entry {} ?", db.either("LIKE", "ILIKE"));
+    let mentions = db.all(&sql, (first, last, format!("%{avatar}%")), read_mention)?;
+    Ok((mentions, db.one("SELECT max(seq) FROM records WHERE seq < ?", [first], |row| row.get(0))?))
+}
+
+fn read_mention(row: &Row) -> Result<Mention, StoreError> {
+    let entry: Entry = serde_json::from_str(&row.get::<String>(1)?).unwrap_or_default();
+    Ok(Mention { seq: row.get(0)?, trip: entry.trip, subject: entry.avatar.or(row.get(2)?) })
 }
 
 /// Plans the removal of `items`, and gives those that are left to remove.

@@ -32,6 +32,11 @@ pub(crate) enum StoreError {
 }
 
 impl StoreError {
+    /// Whether the same write may succeed later.
+    pub(super) fn is_outage(&self) -> bool {
+        matches!(self, Self::DiskFull | Self::Busy | Self::Unavailable(_) | Self::Damaged(_))
+    }
+
     /// Without the database's own words, which can name inner hosts, users and files.
     pub(crate) fn for_strangers(&self) -> String {
         match self {

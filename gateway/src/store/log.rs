@@ -90,6 +90,9 @@ impl<'a> Log<'a> {
         let sql =
             "INSERT INTO records (seq, at, trip, digest, hash, salt, entry) VALUES (?, ?, ?, ?, ?, ?, ?)";
         self.db.execute(sql, (seq, at, entry.trip, digest, hash, salt, text))?;
+        for avatar in entry.mentions() {
+            self.db.execute("INSERT INTO mentions (avatar, seq) VALUES (?, ?)", (avatar, seq))?;
+        }
         entry.trip.map_or(Ok(()), |trip| trips::fold(self.db, trip, seq, at, entry))
     }
 

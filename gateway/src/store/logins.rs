@@ -1,5 +1,10 @@
 //! Residents' logins: whose each is, where it has been, and what it wore out.
 
+use std::{
+    sync::atomic::Ordering::Relaxed,
+    time::{Duration, Instant},
+};
+
 use bytes::Bytes;
 use gridward_trust::audit::Timestamp;
 use gridward_wire::GridUrl;
@@ -8,6 +13,7 @@ use uuid::Uuid;
 
 use super::{
     Store, StoreError,
+    memory::{MAX_LOGINS, Memory},
     sql::{Param, Row, Transaction},
 };
 
@@ -18,8 +24,10 @@ pub(super) const UNKNOWN_GRID: &str = "http://too-many-grids.invalid:80/";
 /// Logins of one avatar that are read at once. Viewers that crash leave them behind.
 const MAX_LOGINS_READ: i64 = 256;
 
+const FRESH: Duration = Duration::from_millis(20);
+
 const SELECT_LOGIN: &str = "
-    SELECT avatar, name, abroad_at, visited, coalesce(snapshots.trip, logins.trip)
+    SELECT avatar, name, abroad_at, visited, coalesce(snapshots.trip, logins.trip), session
     FROM logins LEFT JOIN snapshots USING (session)";
 
 /// What is known of one login.
@@ -39,9 +47,20 @@ pub(crate) struct Login {
 pub(super) type Session = [u8; 32];
 
 impl Store {
+    /// While the database fails, this process's own memory of the login counts.
     pub(crate) async fn login(&self, session: Uuid) -> Result<Option<Login>, StoreError> {
+        let (session, remembered) = (hashed(session), &self.0.memory.logins);
+        if let Some(login) = self.fault().and_then(|_| remembered.get(&session)) {
+            return Ok(Some(login));
+        }
         let sql = format!("{SELECT_LOGIN} WHERE session = ? AND avatar IS NOT NULL");
-        self.0.lookups.glance(move |db| db.first(&sql, [hashed(session)], read_login)).await
+        let found = self.0.lookups.glance(move |db| db.first(&sql, [session], read_login)).await;
+        match &found {
+            Ok(Some(login)) => remembered.insert(session, login.clone()),
+            Ok(None) => {}
+            Err(_) => return remembered.get(&session).map_or(found, |login| Ok(Some(login))),
+        }
+        found
     }
 
     /// The most recently seen comes first. The others may have ended without our hearing of it.
@@ -55,6 +74,20 @@ impl Store {
         let sql = format!("{SELECT_LOGIN} WHERE avatar = ? ORDER BY seen DESC, session LIMIT 1");
         let latest = self.0.lookups.glance(move |db| db.first(&sql, [avatar], read_login)).await?;
         Ok(latest.filter(|login| login.abroad_at.is_some()))
+    }
+
+    /// The same as yes or no, for calls that come by the hundred. Another process's write counts within a moment.
+    pub(crate) async fn is_abroad(&self, avatar: Uuid) -> Result<bool, StoreError> {
+        let (now, generation) = (Instant::now(), self.0.writer.state.generation.load(Relaxed));
+        match self.0.lately_abroad.get(&avatar) {
+            Some((read_in, at, is_abroad)) if read_in == generation && now < at + FRESH => {
+                return Ok(is_abroad);
+            }
+            _ => {}
+        }
+        let is_abroad = self.abroad(avatar).await?.is_some();
+        self.0.lately_abroad.insert(avatar, (generation, now, is_abroad));
+        Ok(is_abroad)
     }
 
     /// The avatars whose latest login is abroad, the last to leave first.
@@ -92,6 +125,16 @@ impl Store {
             .read(move |db| db.first(sql, [key], |row| row.get::<Vec<u8>>(0).map(Bytes::from)))
             .await
     }
+}
+
+pub(super) fn remember_abroad(db: &Transaction, memory: &Memory) -> Result<(), StoreError> {
+    let sql = format!(
+        "{SELECT_LOGIN} WHERE abroad_at IS NOT NULL AND avatar IS NOT NULL ORDER BY seen DESC LIMIT ?"
+    );
+    db.each(&sql, [MAX_LOGINS as i64], |row| {
+        memory.logins.insert(row.get(5)?, read_login(row)?);
+        Ok(())
+    })
 }
 
 pub(super) fn learn(

@@ -99,7 +99,7 @@ impl Store {
         self.report(last_seq).await
     }
 
-    /// Among the next records past `seq`, those that may be refusals or suspicious, each with its
+    /// Among the next records past `seq`, those that may be refusals, suspicious or for a region to wake, each with its
     /// trip; and the last record that was looked at.
     pub(crate) async fn alarms_after(
         &self,
@@ -110,7 +110,8 @@ impl Store {
             let find = db.either("instr", "strpos");
             let sql = format!(
                 r#"SELECT seq, at, entry FROM records WHERE seq > ? AND seq <= ?
-                   AND {find}(entry, '"kind":"refusal"') + {find}(entry, '"verdict":"suspicious"') > 0 ORDER BY seq"#
+                   AND {find}(entry, '"kind":"refusal"') + {find}(entry, '"verdict":"suspicious"')
+                       + {find}(entry, '"step":"wake"') > 0 ORDER BY seq"#
             );
             let events = db.all(&sql, [seq, end], log::read_event)?;
             let with_trip = |event: Event| {

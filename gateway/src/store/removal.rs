@@ -115,6 +115,7 @@ impl Plan {
 
 /// Takes the content out of a record, and counts it unless that was done before.
 pub(super) fn empty(db: &Transaction, seq: i64) -> Result<usize, StoreError> {
+    db.execute("DELETE FROM mentions WHERE seq = ? AND avatar != ?", (seq, Uuid::nil()))?;
     let sql = "UPDATE records SET trip = NULL, salt = NULL, entry = NULL WHERE seq = ? AND entry IS NOT NULL";
     db.execute(sql, [seq])
 }

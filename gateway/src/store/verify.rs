@@ -19,7 +19,8 @@ use super::{
 impl Store {
     /// Checks the log against its own checkpoints, and any that `verifier` has been given from
     /// somewhere safer. Damage is a fault in the result, not an error.
-    pub(crate) async fn verify(&self, verifier: Verifier) -> Result<Verification, StoreError> {
+    pub(crate) async fn verify(&self, mut verifier: Verifier) -> Result<Verification, StoreError> {
+        self.loss().await.ok().flatten().into_iter().for_each(|loss| verifier.fault(storage(loss)));
         self.report(move |db| verify(db, verifier)).await
     }
 }

@@ -1,6 +1,6 @@
 //! What one record says.
 
-use std::{fmt, str::FromStr};
+use std::{collections::BTreeSet, fmt, str::FromStr};
 
 use gridward_wire::Malformed;
 use serde::{
@@ -8,7 +8,7 @@ use serde::{
     de::value::{Error, StrDeserializer},
 };
 use serde_json::{Value, json};
-use uuid::Uuid;
+use uuid::{Uuid, fmt::Hyphenated};
 
 use super::{Timestamp, export::json_line};
 
@@ -146,6 +146,26 @@ pub enum Outcome {
 }
 
 impl Entry {
+    /// The ids in it that may be people's, but for that of its trip's own traveller. The lists of what
+    /// someone wears name only things.
+    pub fn mentions(&self) -> BTreeSet<Uuid> {
+        let detail = match (&self.detail, self.kind) {
+            (_, Kind::Lookup | Kind::Snapshot | Kind::Manifest) => Vec::new(),
+            (Value::Object(parts), _) => {
+                parts.iter().filter(|(key, _)| *key != "worn").map(|it| it.1).collect()
+            }
+            (other, _) => vec![other],
+        };
+        let texts = [&self.name, &self.region, &self.rule, &self.reason].into_iter().flatten().cloned();
+        let mut ids = BTreeSet::from_iter(self.avatar);
+        for text in texts.chain(detail.into_iter().map(Value::to_string)) {
+            let windows = text.as_bytes().windows(Hyphenated::LENGTH);
+            ids.extend(windows.filter_map(|window| Uuid::try_parse_ascii(window).ok()));
+        }
+        ids.retain(|id| !id.is_nil() && (self.trip.is_none() || self.avatar != Some(*id)));
+        ids
+    }
+
     /// A copy of a list of changes, without the lines that name `avatar`. `first` says which record
     /// it stands in for. `None` if this is no such list, or names the avatar elsewhere too.
     pub fn without(mut self, avatar: Uuid, first: (u64, Timestamp)) -> Option<Self> {

@@ -39,3 +39,12 @@ CREATE TABLE erased (
     key UUID PRIMARY KEY,
     at  BIGINT NOT NULL
 );
+
+CREATE TABLE mentions (
+    avatar UUID NOT NULL,
+    seq    BIGINT NOT NULL REFERENCES records ON DELETE CASCADE,
+    PRIMARY KEY (avatar, seq)
+);
+CREATE INDEX mentions_by_record ON mentions (seq);
+
+INSERT INTO mentions SELECT '00000000-0000-0000-0000-000000000000', seq FROM records ORDER BY seq DESC LIMIT 1;

@@ -46,3 +46,14 @@ CREATE TABLE erased (
     key BLOB PRIMARY KEY,
     at  INTEGER NOT NULL
 ) STRICT, WITHOUT ROWID;
+
+-- Where an id occurs outside that avatar's own trips, so that an erasure need not read the whole log.
+CREATE TABLE mentions (
+    avatar BLOB NOT NULL,
+    seq    INTEGER NOT NULL REFERENCES records ON DELETE CASCADE,
+    PRIMARY KEY (avatar, seq)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX mentions_by_record ON mentions (seq);
+
+-- The id of all zeros marks the last record from before this table.
+INSERT INTO mentions SELECT zeroblob(16), seq FROM records ORDER BY seq DESC LIMIT 1;

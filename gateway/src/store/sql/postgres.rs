@@ -25,11 +25,13 @@ const TAKE_TURN: &str = "SELECT pg_advisory_xact_lock(x'6772696477617264'::bigin
 pub(in crate::store) struct Connection {
     server: Arc<Server>,
     session: Option<Session>,
+    /// The writer's connection tries a server that has just been silent, and no other does.
+    insists: bool,
 }
 
 /// Connects, and brings the schema up to date.
 pub(super) fn open(server: &Arc<Server>) -> Result<Connection, StoreError> {
-    let mut db = Connection::to(server);
+    let mut db = Connection { insists: true, ..Connection::to(server) };
     if pending(&db.read()?)?.is_empty() {
         return Ok(db);
     }
@@ -49,7 +51,7 @@ pub(super) fn open(server: &Arc<Server>) -> Result<Connection, StoreError> {
 
 impl Connection {
     pub(super) fn to(server: &Arc<Server>) -> Self {
-        Self { server: server.clone(), session: None }
+        Self { server: server.clone(), session: None, insists: false }
     }
 
     pub(super) fn read(&mut self) -> Result<Transaction<'_>, StoreError> {
@@ -73,10 +75,14 @@ impl Connection {
 
     /// Nothing has been done yet, so this is the one place where trying again is safe.
     fn begin(&mut self, sql: &str) -> Result<&Session, StoreError> {
+        if !self.insists && self.server.was_silent() {
+            return Err(session::silent());
+        }
         let session = match self.session.take().filter(|session| session.begin(sql).is_ok()) {
             Some(session) => session,
             None => Session::connect(&self.server).and_then(|fresh| fresh.begin(sql).map(|()| fresh))?,
         };
+        self.server.note_silence(false);
         Ok(self.session.insert(session))
     }
 }

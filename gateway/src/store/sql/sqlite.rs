@@ -2,6 +2,7 @@
 
 use std::{fs::OpenOptions, io, path::Path, thread, time::Duration};
 
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use rusqlite::{
     Connection, ErrorCode, OpenFlags, ToSql, ffi, params_from_iter,
     types::{Assign, ValueRef},
@@ -78,6 +79,13 @@ pub(in crate::store) fn connect(path: &Path) -> Result<Connection, StoreError> {
          PRAGMA cache_size = -512;",
     )?;
     Ok(db)
+}
+
+/// Reads a file beside which there is no room for a write-ahead log. Nothing may write to it meanwhile.
+pub(in crate::store) fn peek(path: &Path) -> Result<Connection, StoreError> {
+    let name = std::path::absolute(path)?.display().to_string().replace('\\', "/");
+    let uri = format!("file:{}?immutable=1", utf8_percent_encode(&name, NON_ALPHANUMERIC));
+    Ok(Connection::open_with_flags(uri, OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI)?)
 }
 
 pub(in crate::store) fn migrate(db: &Connection) -> Result<(), StoreError> {
@@ -184,6 +192,7 @@ impl From<rusqlite::Error> for StoreError {
                 ErrorCode::DiskFull => Self::DiskFull,
                 // SQLite's word for having no room to grow the index of its write-ahead log.
                 _ if failure.extended_code.get() == ffi::SQLITE_IOERR_SHMSIZE => Self::DiskFull,
+                ErrorCode::SystemIoFailure => Self::Unavailable(error.to_string()),
                 ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked => Self::Busy,
                 ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase => Self::Damaged(error.to_string()),
                 _ => Self::Other(format!("database: {error}")),

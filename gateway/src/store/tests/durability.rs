@@ -172,13 +172,13 @@ async fn a_full_disk_is_named_loses_nothing_acknowledged_and_passes() {
 
     store.note(day(0), Entry { detail: "x".repeat(1 << 20).into(), ..Entry::default() });
     store.flush().await.unwrap();
-    assert_eq!(store.lost_notes(), 1);
+    assert_eq!((store.lost_notes(), store.fault()), (0, Some(StoreError::DiskFull)));
     assert!(store.is_spent(id(1)).await.unwrap());
 
     limit_pages(&store, 10_000).await;
     store.apply([huge]).await;
     let found = store.check().await;
-    assert_eq!((found.intact, found.records), (true, 6));
+    assert_eq!((found.intact, found.records, store.fault()), (true, 7, None));
 }
 
 #[tokio::test]

@@ -40,7 +40,8 @@ async fn a_restart_between_two_calls_fails_neither() {
 #[ignore = "needs PostgreSQL in GRIDWARD_TEST_POSTGRES"]
 async fn a_server_that_is_down_or_silent_is_named_and_service_resumes_with_it() {
     let (store, relay, _site) = behind_relay().await;
-    for (lost, weather) in [(1, Weather::Down), (2, Weather::Silent)] {
+    let before = store.last_seq().await.unwrap();
+    for (notes, weather) in [(1, Weather::Down), (2, Weather::Silent)] {
         relay.set(weather);
         store.note(day(0), Entry::default());
         let (write, read) = tokio::join!(store.commit(day(0), departure(id(2))), store.is_spent(id(1)));
@@ -48,7 +49,6 @@ async fn a_server_that_is_down_or_silent_is_named_and_service_resumes_with_it() 
             (&write, &read),
             (Err(StoreError::Unavailable(_)), Err(StoreError::Unavailable(_)))
         ));
-        assert_eq!(store.lost_notes(), lost);
 
         relay.set(Weather::Fair);
         let back = async {
@@ -57,6 +57,7 @@ async fn a_server_that_is_down_or_silent_is_named_and_service_resumes_with_it() 
             }
         };
         tokio::time::timeout(Duration::from_secs(30), back).await.unwrap();
+        assert_eq!((store.lost_notes(), store.last_seq().await.unwrap() - before), (0, notes));
     }
     store.commit(day(0), departure(id(2))).await.unwrap();
 }

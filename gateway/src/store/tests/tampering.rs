@@ -113,7 +113,10 @@ async fn an_imitation_of_erasure_is_found_even_after_a_real_one(engine: Engine) 
 
 async fn getting_a_trip_erased_with_someone_else_leaves_a_fault(engine: Engine) {
     for sql in [
-        format!("UPDATE records SET entry = replace(entry, '{BEN}', '{ADA}') WHERE seq = 4"),
+        format!(
+            "UPDATE records SET entry = replace(entry, '{BEN}', '{ADA}') WHERE seq = 4;
+                 INSERT INTO mentions SELECT avatar, 4 FROM trips WHERE number = 1"
+        ),
         "UPDATE records SET trip = (SELECT trip FROM records WHERE seq = 1) WHERE seq = 5".into(),
     ] {
         let store = three_visits(engine).await;

@@ -18,7 +18,7 @@ const KEPT_FOR_COMMITS: usize = MAX_QUEUED / 4;
 /// Places beyond those of commits, so that a full queue can still be flushed.
 const KEPT_FOR_OTHER_WORK: usize = 1024;
 /// Commits that share one sync. More would only make the first of them wait longer.
-const MAX_GROUP: usize = 256;
+pub(super) const MAX_GROUP: usize = 256;
 
 #[derive(Default)]
 pub(super) struct Queue {
@@ -60,16 +60,17 @@ impl Queue {
         Ok(())
     }
 
-    /// Waits for a group that is due, and adds it to `jobs`. False once closed and empty.
-    pub(super) fn take(&self, jobs: &mut Vec<Job>) -> bool {
+    /// Waits for a group that is due, and adds it to `jobs`. With `patience` it may add none. False
+    /// once closed and empty.
+    pub(super) fn take(&self, jobs: &mut Vec<Job>, patience: Option<Duration>) -> bool {
         let mut state = self.state.lock();
         // After one group, more is likely. A note that comes before this alarm is due only after it.
-        let alarm = Instant::now() + MAX_NOTE_DELAY;
+        let alarm = Instant::now() + patience.unwrap_or(MAX_NOTE_DELAY);
         while !state.is_pressing() {
             let until = state.jobs.front().and_then(Job::due).unwrap_or(alarm);
             if Instant::now() < until {
                 self.wake.wait_until(&mut state, until);
-            } else if state.jobs.is_empty() {
+            } else if state.jobs.is_empty() && patience.is_none() {
                 state.is_asleep = true;
                 self.wake.wait(&mut state);
                 state.is_asleep = false;
@@ -80,7 +81,7 @@ impl Queue {
         let count = state.jobs.len().min(MAX_GROUP);
         let State { jobs: queued, awaited, .. } = &mut *state;
         jobs.extend(queued.drain(..count).inspect(|job| *awaited -= usize::from(job.due().is_none())));
-        count > 0
+        count > 0 || !state.is_closed
     }
 
     pub(super) fn is_empty(&self) -> bool {

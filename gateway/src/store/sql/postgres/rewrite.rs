@@ -31,10 +31,10 @@ const IMPERSONAL: [&str; 8] =
 /// One process does a step at a time. The number spells "gw-scrub".
 const LOCK_REWRITE: &str = "SELECT pg_advisory_xact_lock(x'67772d7363727562'::bigint)";
 /// A step copies as many rows as fit in about this time, and no more than the bound.
-const COPY_TIME: Duration = Duration::from_millis(4);
-const MAX_ROWS_AT_ONCE: i64 = 1024;
+const COPY_TIME: Duration = Duration::from_millis(20);
+const MAX_ROWS_AT_ONCE: i64 = 4096;
 /// Even on a slow server, the copy must gain on a table that grows.
-const MIN_ROWS_AT_ONCE: i64 = 8;
+const MIN_ROWS_AT_ONCE: i64 = 32;
 /// How long a step waits for a table's readers. Trips queue behind it meanwhile.
 const MAX_TABLE_WAIT: Duration = Duration::from_millis(10);
 
@@ -82,7 +82,6 @@ fn advance(session: &Session, tx: &Transaction) -> Result<Progress, StoreError> 
         "mirrored" => {
             // A step that a crash loses is done again, so trips need not wait for its sync.
             session.batch("SET LOCAL synchronous_commit = off")?;
-            tx.execute(TAKE_TURN, ())?;
             let began = Instant::now();
             call("copy_rows")?;
             let batch = if began.elapsed() < COPY_TIME { batch + batch / 4 + 1 } else { batch / 2 };

@@ -52,6 +52,7 @@ BEGIN
 END $$;
 
 -- Copies the next rows in the order of their keys. The trigger may have copied some of them already.
+-- Only a write to one of these very rows waits for the step, and the step waits for no write.
 CREATE FUNCTION gridward_rewrite.copy_rows(source TEXT) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     key     TEXT[] := gridward_rewrite.key_of(source);
@@ -60,7 +61,7 @@ DECLARE
     reached TEXT[];
 BEGIN
     EXECUTE format(
-        'WITH batch AS (SELECT * FROM %1$I WHERE %2$s ORDER BY %3$s LIMIT %4$s),
+        'WITH batch AS (SELECT * FROM %1$I WHERE %2$s ORDER BY %3$s LIMIT %4$s FOR SHARE NOWAIT),
               copied AS (INSERT INTO gridward_rewrite.%1$I SELECT * FROM batch ON CONFLICT DO NOTHING)
          SELECT ARRAY[quote_literal(%5$s)] FROM (SELECT %3$s FROM batch ORDER BY %3$s OFFSET %4$s - 1) AS last',
         source, coalesce('(' || columns || ') > (' || array_to_string(task.last_key, ', ') || ')', 'true'),

@@ -13,7 +13,7 @@ use std::{
 use futures_util::TryStreamExt;
 use tokio::{runtime, time::timeout};
 use tokio_postgres::{
-    Client, Error, Statement,
+    Client, Config, Error, Statement,
     binary_copy::BinaryCopyInWriter,
     error::{Severity, SqlState},
 };
@@ -24,7 +24,7 @@ use crate::store::{
     sql::{MAX_WAIT, Row, Value, Visitor},
 };
 
-/// Finding the server, TLS and logging in, together.
+/// Finding one host, TLS and logging in, together.
 const MAX_CONNECT: Duration = Duration::from_secs(4);
 /// How long the server has to say something that takes it no work.
 const MAX_SILENCE: Duration = Duration::from_secs(2);
@@ -59,13 +59,20 @@ enum State {
 struct Runtime(Option<runtime::Runtime>);
 
 impl Session {
+    /// Tries each host in turn.
     pub(super) fn connect(server: &Server) -> Result<Self, StoreError> {
-        if server.was_silent() {
-            return Err(silent());
+        let mut result = Err(silent());
+        for host in &server.hosts {
+            result = result.or_else(|_| Self::connect_to(host, server));
         }
+        server.note_silence(result.as_ref().is_err_and(|error| *error == silent()));
+        result
+    }
+
+    fn connect_to(host: &Config, server: &Server) -> Result<Self, StoreError> {
         let runtime = Runtime(Some(runtime::Builder::new_current_thread().enable_all().build()?));
         let connecting = async {
-            let (client, connection) = server.config.connect(server.tls.clone()).await?;
+            let (client, connection) = host.connect(server.tls.clone()).await?;
             tokio::spawn(connection);
             let [wait, pause] = [MAX_WAIT, MAX_PAUSE].map(|bound| bound.as_millis());
             // Whatever the server's default, a commit is on disk before it is acknowledged.
@@ -79,10 +86,7 @@ impl Session {
             let encoding: String = client.query_one("SHOW server_encoding", &[]).await?.try_get(0)?;
             Ok((client, encoding))
         };
-        let Some(connected) = runtime.run(MAX_CONNECT, connecting) else {
-            server.note_silence();
-            return Err(silent());
-        };
+        let connected = runtime.run(MAX_CONNECT, connecting).ok_or_else(silent)?;
         let (client, encoding) = connected.map_err(|error| StoreError::Unavailable(describe(&error)))?;
         if encoding != "UTF8" {
             let advice = "create it with `createdb --encoding UTF8 --template template0`";
@@ -252,7 +256,7 @@ fn describe(error: &Error) -> String {
     }
 }
 
-fn silent() -> StoreError {
+pub(super) fn silent() -> StoreError {
     StoreError::Unavailable("the server does not answer".into())
 }
 

@@ -1,0 +1,138 @@
+//! Notices that the database is full, damaged or gone.
+//!
+//! A new log would verify, so the end of the log is also noted in a file outside the database.
+
+use std::{fs, io, path::PathBuf, sync::atomic::Ordering::Relaxed, time::Duration};
+
+use super::{
+    Store, StoreError,
+    log::Log,
+    schema,
+    sql::{Place, Transaction},
+};
+use crate::datadir::files;
+
+/// Holds the number and hash of a recent record.
+pub(crate) const HEAD_FILE: &str = "audit-head";
+/// Less than one snapshot of a full outfit may need.
+const MIN_FREE_BYTES: u64 = 4 << 20;
+/// While records are being written, the head is noted this often.
+const NOTE_HEAD_EVERY: Duration = Duration::from_secs(5);
+const ACCEPT: &str = "Restore a backup, or accept the loss with `gridward audit accept-loss`.";
+
+impl Store {
+    /// Whether a trip could be recorded now.
+    pub(crate) async fn check_writable(&self) -> Result<(), StoreError> {
+        if matches!(self.0.place, Place::Sqlite(_))
+            && fs4::available_space(&self.0.dir).is_ok_and(|free| free < MIN_FREE_BYTES)
+        {
+            return Err(StoreError::DiskFull);
+        }
+        self.fault().map_or(Ok(()), Err)?;
+        self.is_spent(uuid::Uuid::nil()).await.map(drop)
+    }
+
+    /// What needs the operator's attention, in sentences.
+    pub(crate) async fn problems(&self) -> Vec<String> {
+        let gone = match &self.0.place {
+            Place::Sqlite(file) => fs::metadata(file).map_or(true, |file| file.len() == 0),
+            Place::Postgres(_) => false,
+        };
+        if gone && self.fault().is_none() {
+            let text = "its file was deleted or emptied while the gateway served".into();
+            self.0.damage.lock().get_or_insert(StoreError::Damaged(text));
+        }
+        let damage = self.0.damage.lock().clone();
+        let lost = self.lost_notes();
+        let problems = [
+            self.check_writable().await.err().map(|error| {
+                format!("Only logins and homecomings work, and their records wait in memory: {error}.")
+            }),
+            damage.map(|error| format!("Stop the gateway and restore a backup: {error}.")),
+            self.loss().await.ok().flatten(),
+            (lost > 0).then(|| format!("{lost} audit records could not be written; see the log.")),
+        ];
+        problems.into_iter().flatten().collect()
+    }
+
+    /// Commits that wait in memory for the database.
+    pub(crate) fn waiting_commits(&self) -> u64 {
+        self.0.writer.state.waiting.load(Relaxed)
+    }
+
+    /// Says so if the log lacks a record that it once had.
+    pub(crate) async fn loss(&self) -> Result<Option<String>, StoreError> {
+        let file = self.head_file();
+        self.0.lookups.read(move |db| loss(db, file)).await
+    }
+
+    /// Takes the log as it now stands for the whole of it.
+    pub(crate) fn forget_head(&self) -> Result<(), StoreError> {
+        Ok(fs::remove_file(self.head_file())?)
+    }
+
+    /// Keeps the head file up to date. Only the gateway that serves does this.
+    pub(crate) async fn follow_head(self) {
+        loop {
+            if self.note_head().await {
+                tokio::time::sleep(NOTE_HEAD_EVERY).await;
+            }
+            self.0.writer.state.written.notified().await;
+        }
+    }
+
+    /// Whether it was noted. It stays as it is while it shows a loss.
+    pub(crate) async fn note_head(&self) -> bool {
+        let file = self.head_file();
+        let note = move |db: &Transaction| {
+            let head = Log::open(db)?.head();
+            let text = format!("{} {}\n", head.seq, hex::encode(head.hash));
+            Ok(head.seq > 0
+                && loss(db, file.clone())?.is_none()
+                && files::write_private(&file, text.as_bytes()).is_ok())
+        };
+        self.0.chores.read(note).await == Ok(true)
+    }
+
+    /// Reads every page of SQLite's file, a table at a time. PostgreSQL checks its own as it reads them.
+    pub(crate) async fn look_for_damage(&self) {
+        let Place::Sqlite(_) = self.0.place else { return };
+        for schema::Table { name, .. } in schema::tables().unwrap_or_default() {
+            let check = move |db: &Transaction| {
+                let finding: String = db.one(&format!("PRAGMA quick_check({name})"), (), |row| row.get(0))?;
+                if finding == "ok" {
+                    Ok(())
+                } else {
+                    Err(StoreError::Damaged(format!("in the table {name}")))
+                }
+            };
+            if let Err(error @ StoreError::Damaged(_)) = self.read_step(check).await {
+                *self.0.damage.lock() = Some(error);
+            }
+        }
+    }
+
+    fn head_file(&self) -> PathBuf {
+        self.0.dir.join(HEAD_FILE)
+    }
+}
+
+fn loss(db: &Transaction, file: PathBuf) -> Result<Option<String>, StoreError> {
+    let text = match fs::read_to_string(file) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        text => text?,
+    };
+    let Some((Ok(seq), hash)) = text.trim().split_once(' ').map(|(seq, hash)| (seq.parse::<i64>(), hash))
+    else {
+        return Ok(None);
+    };
+    // Retention leaves no record at or before this one.
+    let sql = "SELECT seq, hash FROM records WHERE seq <= ? ORDER BY seq DESC LIMIT 1";
+    let is_there = match db.first(sql, [seq], |row| Ok((row.get::<i64>(0)?, row.get::<Vec<u8>>(1)?)))? {
+        Some(found) => (found.0, &*hex::encode(found.1)) == (seq, hash),
+        None => db.exists("SELECT 1 FROM records LIMIT 1", ())?,
+    };
+    Ok((!is_there).then(|| {
+        format!("The audit log once reached record {seq}, and has lost it: the database was deleted, emptied or replaced. {ACCEPT}")
+    }))
+}

@@ -1,0 +1,44 @@
+//! The commits that wait in memory, in order, until the database can be written again.
+
+use super::{Change, Commit};
+
+/// Some 30,000 logins, or a few days of a small grid.
+const MAX_BYTES: usize = 64 << 20;
+/// What single records may take of that, so that they never crowd out a login or a homecoming.
+const MAX_NOTE_BYTES: usize = MAX_BYTES / 4 * 3;
+/// Of a change, apart from what it carries.
+const CHANGE_BYTES: usize = 1 << 10;
+
+#[derive(Default)]
+pub(super) struct Backlog {
+    commits: Vec<Commit>,
+    bytes: usize,
+}
+
+impl Backlog {
+    pub(super) fn len(&self) -> usize {
+        self.commits.len()
+    }
+
+    /// False if there is no room for it.
+    pub(super) fn keep(&mut self, commit: Commit) -> bool {
+        let carried = |change: &Change| match change {
+            Change::Record(entry) => entry.detail.to_string().len(),
+            Change::Quarantine { object, .. } => object.len(),
+            _ => 0,
+        };
+        let bytes =
+            self.bytes + commit.changes.iter().map(|change| CHANGE_BYTES + carried(change)).sum::<usize>();
+        let fits = bytes
+            <= if matches!(commit.changes[..], [Change::Record(_)]) { MAX_NOTE_BYTES } else { MAX_BYTES };
+        if fits {
+            self.commits.push(commit);
+            self.bytes = bytes;
+        }
+        fits
+    }
+
+    pub(super) fn take(&mut self) -> impl ExactSizeIterator<Item = Commit> + use<> {
+        std::mem::take(self).commits.into_iter()
+    }
+}
