@@ -17,6 +17,7 @@ pub(crate) mod proxy;
 mod ranges;
 pub(crate) mod reply;
 pub(crate) mod spool;
+pub(crate) mod udp;
 
 use std::{error::Error, io};
 

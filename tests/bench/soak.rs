@@ -15,6 +15,8 @@ use crate::{
 };
 
 const SAMPLES: u32 = 12;
+/// Between two rounds of each kind of work, which is then still far more than a large grid has.
+const PAUSE: Duration = Duration::from_millis(250);
 const FILL_BYTES: usize = 128 << 10;
 
 pub(crate) async fn run() {
@@ -28,10 +30,13 @@ pub(crate) async fn run() {
 
     let began = Instant::now();
     let [trips, failures, lookups, broken] = [const { Cell::new(0_u64) }; 4];
-    let goes_on = || began.elapsed() < length;
+    let goes_on = async || {
+        tokio::time::sleep(PAUSE).await;
+        began.elapsed() < length
+    };
     // A new login each time, so that whatever is kept for one would pile up.
     let residents = async || {
-        while goes_on() {
+        while goes_on().await {
             let mut resident = traveller(&site.grid).await;
             resident.teleport(&away).await.unwrap();
             resident.teleport_home().await.unwrap();
@@ -40,7 +45,7 @@ pub(crate) async fn run() {
         }
     };
     let visitors = async || {
-        while goes_on() {
+        while goes_on().await {
             let mut visitor = traveller(far).await;
             visitor.teleport(&site.grid.address("Docks")).await.unwrap();
             visitor.teleport(&away).await.unwrap();
@@ -49,7 +54,7 @@ pub(crate) async fn run() {
         }
     };
     let unlucky = async || {
-        while goes_on() {
+        while goes_on().await {
             let mut resident = traveller(&site.grid).await;
             resident.teleport(&closed).await.unwrap_err();
             resident.teleport(&dead_end).await.unwrap();
@@ -58,7 +63,7 @@ pub(crate) async fn run() {
         }
     };
     let strangers = async {
-        while goes_on() {
+        while goes_on().await {
             let url = site.url(&format!("sim/Docks?agent={0}&home=http://{0}.test/", Uuid::new_v4()));
             assert_eq!(request("GET", &url).send().await.status, 200);
             lookups.update(|count| count + 1);
@@ -68,14 +73,25 @@ pub(crate) async fn run() {
         let routes = routes::all();
         let cases =
             damage::ALL.iter().flat_map(|(_, damage)| routes.iter().map(move |route| (damage, route)));
-        for (damage, route) in
-            cases.filter(|(damage, route)| damage.applies_to(route)).cycle().take_while(|_| goes_on())
-        {
+        for (damage, route) in cases.filter(|(damage, route)| damage.applies_to(route)).cycle() {
+            if !goes_on().await {
+                break;
+            }
             let (call, _visitor) = range.aim(route).await;
             let reply = damage.inflict(call, route, FILL_BYTES).send().await;
             assert!((400..500).contains(&reply.status), "{route}: {reply:?}");
             [&range.wired.robust, &range.wired.simulator].into_iter().for_each(|cable| cable.forget());
             broken.update(|count| count + 1);
+        }
+    };
+    // A policy reload, and an erasure with its scrub.
+    let operator = async {
+        while goes_on().await {
+            let mut resident = traveller(&site.grid).await;
+            resident.logout().await.unwrap();
+            site.trust(&format!("\n[[rules]]\navatar = \"{}\"\nlevel = \"blocked\"\n", Uuid::new_v4())).await;
+            assert_eq!(site.run(&["audit", "erase", &resident.avatar().to_string()]).0, 0);
+            tokio::time::sleep(PAUSE * 80).await;
         }
     };
     let report = |when: &str| {
@@ -92,7 +108,17 @@ pub(crate) async fn run() {
             report(&format!("{} s", began.elapsed().as_secs()));
         }
     };
-    tokio::join!(residents(), residents(), visitors(), unlucky(), unlucky(), strangers, vandal, sampler);
+    tokio::join!(
+        residents(),
+        residents(),
+        visitors(),
+        unlucky(),
+        unlucky(),
+        strangers,
+        vandal,
+        operator,
+        sampler
+    );
     site.settled().await;
     report("at rest");
     assert_eq!(site.run(&["audit", "verify"]).0, 0);

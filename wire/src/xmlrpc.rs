@@ -1,5 +1,7 @@
 //! XML-RPC as OpenSimulator speaks it: one struct in, one struct out, nearly every value a string.
 
+pub mod plain;
+
 use std::{collections::HashSet, str::FromStr};
 
 use uuid::Uuid;

@@ -85,11 +85,12 @@ impl Client {
     /// The whole reply, whatever its status.
     pub(crate) async fn exchange(&self, call: Call) -> Result<http::Response<Bytes>, CallError> {
         let request = call.request.body(full(call.body)).map_err(Malformed::new)?;
+        // Boxed, since the futures of all who call grids would each hold a copy.
         let exchange = async {
             let (head, body) = self.send(request).await?.into_parts();
             Ok(http::Response::from_parts(head, read_reply(body, call.limit).await?))
         };
-        tokio::time::timeout(call.wait, exchange).await.unwrap_or(Err(CallError::Timeout))
+        tokio::time::timeout(call.wait, Box::pin(exchange)).await.unwrap_or(Err(CallError::Timeout))
     }
 
     /// The head of the reply, with its body still to be streamed. The caller bounds the wait.

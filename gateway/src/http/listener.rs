@@ -2,10 +2,13 @@
 
 mod deferred;
 mod limit;
+mod peeked;
 mod requests;
 
 use std::{
+    borrow::Cow,
     error::Error,
+    future::ready,
     io,
     net::IpAddr,
     sync::{Arc, Once},
@@ -14,7 +17,8 @@ use std::{
 
 use arc_swap::ArcSwap;
 use gridward_certs::{Pin, ServerTls};
-use http::{StatusCode, Uri};
+use gridward_wire::http::heads::Head;
+use http::StatusCode;
 use hyper::body::Body;
 use rustls::server::Acceptor;
 use tokio::{
@@ -28,7 +32,8 @@ use tokio_rustls::LazyConfigAcceptor;
 pub(crate) use self::{deferred::Deferred, limit::ConnectionLimit};
 use self::{
     limit::{Owner, Permit},
-    requests::serve_requests,
+    peeked::Peeked,
+    requests::{FIRST_BYTES, serve_requests},
 };
 use super::{Ranges, Request, Response, proxy::Upstream, reply};
 use crate::metrics::Metrics;
@@ -69,9 +74,15 @@ pub(crate) trait Handler: Clone + Send + Sync + 'static {
 
     fn handle(self, peer: Peer, request: Request) -> impl Future<Output = http::Response<Self::Body>> + Send;
 
-    /// Where a `GET` of `uri` goes, if [`Self::handle`] would pass it on whatever its headers say.
-    fn passes_on(&self, _: Peer, _uri: &Uri) -> Option<&Upstream> {
-        None
+    /// Where a request goes and with what body, if [`Self::handle`] would pass it on whatever its headers
+    /// say, and if the grid may see it twice.
+    fn passes_on<'a>(
+        &self,
+        _: Peer,
+        _: &Head,
+        _body: &'a [u8],
+    ) -> impl Future<Output = Option<(&Upstream, Cow<'a, [u8]>)>> + Send {
+        ready(None)
     }
 
     /// The answer to a request that the express lane took, and that the grid did not answer.
@@ -134,16 +145,14 @@ async fn connect(
     mut address: IpAddr,
     handler: impl Handler,
 ) -> io::Result<()> {
-    stream.set_nodelay(true)?;
     if listener.balancers.contains(address) {
         address = Box::pin(behind_balancer(listener, &mut stream, permit)).await?;
     }
-    let mut first = [0];
-    timeout(HEAD_WAIT, stream.peek(&mut first)).await??;
     let mut stream = TimeoutStream::new(stream);
     stream.set_write_timeout(Some(WRITE_WAIT));
-    let stream = Box::pin(stream);
-    if first != [TLS_HANDSHAKE] {
+    let mut stream = Peeked { ahead: Vec::new(), stream: Box::pin(stream) };
+    timeout(HEAD_WAIT, stream.peek_more(FIRST_BYTES)).await??;
+    if stream.ahead.first() != Some(&TLS_HANDSHAKE) {
         return Box::pin(serve_requests(stream, Peer { address, tls: false, key: None }, permit, handler))
             .await;
     }
@@ -160,7 +169,7 @@ async fn connect(
     if handler.vouches_for(peer) {
         permit.pass_to(Owner::Own);
     }
-    Box::pin(serve_requests(stream, peer, permit, handler)).await
+    Box::pin(serve_requests(Peeked { ahead: Vec::new(), stream }, peer, permit, handler)).await
 }
 
 /// The caller's address, from the PROXY header. The balancer's own must never stand in for it.

@@ -10,6 +10,10 @@ use serde::{Deserialize, Deserializer};
 pub(crate) struct Ranges(pub(crate) Vec<IpNet>);
 
 impl Ranges {
+    pub(crate) fn parse_one(text: &str) -> Option<IpNet> {
+        text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from)).ok()
+    }
+
     pub(crate) fn contains(&self, address: IpAddr) -> bool {
         self.0.iter().any(|range| range.contains(&address.to_canonical()))
     }
@@ -18,8 +22,7 @@ impl Ranges {
 impl<'de> Deserialize<'de> for Ranges {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let range = |text: &String| {
-            let range = text.trim().parse().or_else(|_| text.trim().parse::<IpAddr>().map(IpNet::from));
-            range.map_err(|_| {
+            Self::parse_one(text.trim()).ok_or_else(|| {
                 serde::de::Error::custom(format!("{text:?} is not an IP address or a range like 10.0.0.0/24"))
             })
         };

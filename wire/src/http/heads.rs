@@ -11,14 +11,37 @@ pub const FORWARDED_FOR: &str = "x-forwarded-for";
 /// A simulator sends 4, and a viewer or a browser up to 20.
 const MAX_HEADERS: usize = 32;
 
-/// A whole `GET` with no body.
-pub struct Get {
+/// The head of a `GET`, or of a `POST` with a plain body of known length.
+pub struct Head {
     /// What is asked for.
     pub uri: Uri,
     /// Whether the caller wants the connection closed afterwards.
     pub is_last: bool,
+    /// Of the head as it came.
+    pub length: usize,
+    /// The type and length of a `POST`'s body.
+    pub body: Option<(Media, usize)>,
     /// The head to send on, but for the headers that the gateway adds.
     head: Vec<u8>,
+}
+
+/// The two types of body that Hypergrid services take.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Media {
+    /// `text/xml`.
+    XmlRpc,
+    /// `application/x-www-form-urlencoded`.
+    Form,
+}
+
+impl Media {
+    /// The name without parameters.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::XmlRpc => "text/xml",
+            Self::Form => "application/x-www-form-urlencoded",
+        }
+    }
 }
 
 /// A reply of known length, as far as it has come.
@@ -49,35 +72,53 @@ pub fn is_withheld(name: &[u8], value: &[u8]) -> bool {
     is_hop_by_hop(name) || is_forwarding || value.is_empty() || name == b"host"
 }
 
-impl Get {
-    /// `None` unless `bytes` are just such a request.
+impl Head {
+    /// `None` unless `bytes` begin with the whole of such a head.
     pub fn read(bytes: &[u8]) -> Option<Self> {
-        if !bytes.starts_with(b"GET /") {
-            return None;
-        }
+        let method = [&b"GET /"[..], b"POST /"]
+            .into_iter()
+            .find(|start| bytes.starts_with(start))?
+            .strip_suffix(b"/")?;
         let (mut request, mut room) = (httparse::Request::new(&mut []), [MaybeUninit::uninit(); MAX_HEADERS]);
         let parsed = request.parse_with_uninit_headers(bytes, &mut room);
-        if parsed != Ok(Status::Complete(bytes.len())) || request.version != Some(1) {
-            return None;
-        }
-        let (uri, mut is_last) = (request.path?.parse::<Uri>().ok()?, false);
+        let (Ok(Status::Complete(length)), Some(1)) = (parsed, request.version) else { return None };
+        let (uri, is_post) = (request.path?.parse::<Uri>().ok()?, method == b"POST ");
+        let (mut is_last, mut media, mut size) = (false, None, None);
         let mut head = Vec::with_capacity(bytes.len() + 256);
-        append(&mut head, [b"GET ", uri.path_and_query()?.as_str().as_bytes(), b" HTTP/1.1\r\n"]);
+        append(&mut head, [method, uri.path_and_query()?.as_str().as_bytes(), b" HTTP/1.1\r\n"]);
         copy_headers(request.headers, &mut head, |name, value| {
             match name {
+                b"content-length" if is_post && size.is_none() => size = Some(number(value)?),
+                b"content-type" if is_post => {
+                    let named = value.split(|byte| *byte == b';').next()?.trim_ascii();
+                    let known =
+                        [Media::XmlRpc, Media::Form].into_iter().find(|it| it.name().as_bytes() == named);
+                    media = Some(known.filter(|_| media.is_none())?);
+                }
                 b"content-length" | b"transfer-encoding" | b"expect" | b"upgrade" => return None,
+                b"content-encoding" | b"x-content-encoding" if is_post => return None,
                 b"connection" => is_last |= closes(value)?,
-                _ => {}
+                _ => return Some(!is_withheld(name, value)),
             }
-            Some(!is_withheld(name, value))
+            Some(false)
         })?;
-        Some(Self { uri, is_last, head })
+        let body = if is_post { Some((media?, size?.try_into().ok()?)) } else { None };
+        Some(Self { uri, is_last, length, body, head })
     }
 
-    /// The head to send to the grid, which knows itself as `host`.
-    pub fn into_head(mut self, caller: &str, host: &[u8]) -> Vec<u8> {
-        append(&mut self.head, [FORWARDED_FOR.as_bytes(), b": ", caller.as_bytes()]);
-        append(&mut self.head, [b"\r\nhost: ", host, b"\r\n\r\n"]);
+    /// The request to send to the grid, which knows itself as `host`. A `GET` takes no `body`.
+    pub fn into_request(mut self, caller: &str, host: &[u8], body: &[u8]) -> Vec<u8> {
+        append(&mut self.head, [FORWARDED_FOR.as_bytes(), b": ", caller.as_bytes(), b"\r\nhost: ", host]);
+        match self.body {
+            Some((media, _)) => {
+                append(
+                    &mut self.head,
+                    [b"\r\ncontent-type: ", media.name().as_bytes(), b"\r\ncontent-length: "],
+                );
+                append(&mut self.head, [body.len().to_string().as_bytes(), b"\r\n\r\n", body]);
+            }
+            None => append(&mut self.head, [b"\r\n\r\n"]),
+        }
         self.head
     }
 }
@@ -98,9 +139,7 @@ impl Start {
         append(&mut piece, [b"HTTP/1.1 ", status, b"\r\n"]);
         copy_headers(reply.headers, &mut piece, |name, value| {
             match name {
-                b"content-length" if length.is_none() && value.iter().all(u8::is_ascii_digit) => {
-                    length = Some(str::from_utf8(value).ok()?.parse::<u64>().ok()?);
-                }
+                b"content-length" if length.is_none() => length = Some(number(value)?),
                 b"content-length" | b"transfer-encoding" => return None,
                 b"connection" => is_last |= closes(value)?,
                 _ => {}
@@ -130,6 +169,10 @@ fn copy_headers(
         }
     }
     Some(())
+}
+
+fn number(digits: &[u8]) -> Option<u64> {
+    str::from_utf8(digits).ok().filter(|_| digits.iter().all(u8::is_ascii_digit))?.parse().ok()
 }
 
 fn append<const N: usize>(head: &mut Vec<u8>, parts: [&[u8]; N]) {

@@ -1,7 +1,8 @@
 //! The limit on open connections.
 //!
 //! Refusing new ones would let anyone with a few addresses lock the grid. So at the limit, strangers'
-//! connections are closed, idle ones first. The grid's own hosts' are never closed or refused.
+//! connections are closed, idle ones first. The grid's own hosts' are never refused, and closed only
+//! when they take half of the room and stand idle.
 
 use std::{
     collections::{HashMap, hash_map::Entry},
@@ -90,15 +91,23 @@ impl ConnectionLimit {
         self.table.lock().insert(owner, &tracked, self.share()).then(|| Permit(tracked))
     }
 
-    /// Closes the strangers' connections that will be missed least, and says how many.
+    /// Closes the connections that will be missed least, and says how many.
     pub(super) fn shed(&self) -> usize {
         let mut table = self.table.lock();
         // A new connection has had no time to send, and must outlast requests that are dragged out.
         let recent = self.arrivals.load(Relaxed).saturating_sub(self.capacity as u64 / 4);
-        let strangers = table.connections.values().filter(|(owner, _)| *owner != Owner::Own);
-        let mut ranked = Vec::from_iter(strangers.map(|(_, tracked)| {
+        let own = table.connections.values().filter(|(owner, _)| *owner == Owner::Own).count();
+        let mut ranked = Vec::from_iter(table.connections.values().filter_map(|(owner, tracked)| {
             let activity = tracked.activity.load(Relaxed);
-            (activity >> 1 >= recent, activity & 1 == 1, activity, tracked.number)
+            let (is_recent, is_busy, is_own) =
+                (activity >> 1 >= recent, activity & 1 == 1, *owner == Owner::Own);
+            (!is_own || own > self.capacity / 2 && !is_recent && !is_busy).then_some((
+                is_recent,
+                is_busy,
+                is_own,
+                activity,
+                tracked.number,
+            ))
         }));
         ranked.sort_unstable();
         ranked.truncate(self.capacity / SHED_ONE_IN + 1);
@@ -197,14 +206,15 @@ mod tests {
         limit.take(Owner::Stranger([192, 0, 2, number].into())).unwrap()
     }
 
-    fn is_seated(permit: &Permit) -> bool {
+    fn is_open(permit: &Permit) -> bool {
         permit.0.limit.table.lock().connections.contains_key(&permit.0.number)
     }
 
     #[test]
-    fn the_idle_go_first_then_the_slow_then_newcomers_and_our_own_never() {
+    fn the_idle_go_first_then_the_slow_then_newcomers_and_our_own_busy_ones_never() {
         let limit = ConnectionLimit::with_capacity(5);
         let own = limit.take(Owner::Own).unwrap();
+        let _call = own.busy();
         let [slow, spoke, silent] = [1, 2, 3].map(|number| stranger(&limit, number));
         let _request = slow.busy();
         drop(spoke.busy());
@@ -212,9 +222,17 @@ mod tests {
         let newcomer = stranger(&limit, 5);
         assert!(limit.is_full());
         for next in [&silent, &spoke, &slow, &newcomer] {
-            assert_eq!((is_seated(next), limit.shed(), is_seated(next)), (true, 1, false));
+            assert_eq!((is_open(next), limit.shed(), is_open(next)), (true, 1, false));
         }
-        assert_eq!((limit.shed(), is_seated(&own)), (0, true));
+        assert_eq!((limit.shed(), is_open(&own)), (0, true));
+    }
+
+    #[test]
+    fn our_own_idle_connections_make_room_for_a_newcomer() {
+        let limit = ConnectionLimit::with_capacity(8);
+        let own = [(); 7].map(|()| limit.take(Owner::Own).unwrap());
+        let newcomer = stranger(&limit, 1);
+        assert_eq!((limit.shed(), is_open(&own[0]), is_open(&newcomer)), (1, false, true));
     }
 
     #[test]

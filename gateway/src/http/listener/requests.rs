@@ -8,39 +8,47 @@ use std::{
     time::Duration,
 };
 
-use gridward_wire::http::heads::Get;
+use gridward_wire::http::heads::Head;
 use http_body_util::BodyExt;
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::{
-    io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader},
+    io::{AsyncRead, AsyncWrite, AsyncWriteExt},
     time::{Instant, Sleep, sleep, timeout},
 };
 
-use super::{Deferred, HEAD_WAIT, Handler, Peer, deferred::hang_up, limit::Permit};
-use crate::http::proxy::{Miss, REPLY_WAIT, forwarded_for};
+use super::{Deferred, HEAD_WAIT, Handler, Peer, deferred::hang_up, limit::Permit, peeked::Peeked};
+use crate::http::{
+    budget::{Reservation, Share},
+    proxy::{Miss, REPLY_WAIT, forwarded_for},
+};
 
 /// For a refused client to finish sending. Closing before then would reset it, with the reason unread.
 const LINGER: Duration = Duration::from_secs(5);
 /// Bounds a request's head, and what one connection holds of a streamed body.
 const MAX_BUFFER_BYTES: usize = 64 << 10;
-/// The longest head that the express lane takes. A simulator's is under 200 bytes.
-const EXPRESS_HEAD_BYTES: usize = 1 << 10;
+/// What is read of a request at first. A simulator's head is under 200 bytes, and most calls under 1,000.
+pub(super) const FIRST_BYTES: usize = 2 << 10;
+/// The longest body that the express lane takes, which is a status call for 500 friends.
+const EXPRESS_BODY_BYTES: usize = 64 << 10;
+/// A body that takes longer is left to hyper.
+const EXPRESS_BODY_WAIT: Duration = Duration::from_secs(1);
 
 /// Each part is boxed, so that it takes memory only while it runs.
 pub(super) async fn serve_requests(
-    stream: impl AsyncRead + AsyncWrite + Unpin,
+    mut stream: Peeked<impl AsyncRead + AsyncWrite + Unpin>,
     peer: Peer,
     permit: &Permit,
     handler: impl Handler,
 ) -> io::Result<()> {
-    let mut stream = BufReader::with_capacity(EXPRESS_HEAD_BYTES, stream);
     let deferred = match Box::pin(express(&mut stream, peer, permit, &handler)).await? {
+        // Only TLS has a word to say before it closes.
+        Next::Close if !peer.tls => return Ok(()),
         Next::Close => Ok(None),
         Next::GiveUp => Ok(Some(Deferred::new(ready(handler.timed_out())))),
         Next::InFull => Box::pin(in_full(&mut stream, peer, permit, handler)).await,
     };
-    let mut stream = stream.into_inner();
+    let mut stream = stream.stream;
     if let Ok(Some(deferred)) = &deferred {
         let _busy = permit.busy();
         deferred.clone().answer(&mut stream).await?;
@@ -62,7 +70,7 @@ enum Next {
 }
 
 async fn express(
-    stream: &mut BufReader<impl AsyncRead + AsyncWrite + Unpin>,
+    stream: &mut Peeked<impl AsyncRead + AsyncWrite + Unpin>,
     peer: Peer,
     permit: &Permit,
     handler: &impl Handler,
@@ -70,14 +78,35 @@ async fn express(
     // One timer, pushed back, costs less than a new one for each wait.
     let (mut alarm, mut caller) = (pin!(sleep(HEAD_WAIT)), None);
     loop {
-        let head = in_time(alarm.as_mut(), stream.fill_buf()).await.ok_or(io::ErrorKind::TimedOut)??;
-        if head.is_empty() {
-            return Ok(Next::Close);
+        if stream.ahead.is_empty() {
+            stream.ahead.shrink_to(FIRST_BYTES);
+            if !in_time(alarm.as_mut(), stream.peek_more(FIRST_BYTES))
+                .await
+                .ok_or(io::ErrorKind::TimedOut)??
+            {
+                return Ok(Next::Close);
+            }
         }
-        let Some(get) = Get::read(head) else { return Ok(Next::InFull) };
-        let Some(upstream) = handler.passes_on(peer, &get.uri) else { return Ok(Next::InFull) };
-        let (length, is_last, _busy) = (head.len(), get.is_last, permit.busy());
-        let mut fetch = pin!(upstream.fetch(caller.get_or_insert_with(|| forwarded_for(peer.address)), get));
+        let Some(head) = Head::read(&stream.ahead) else { return Ok(Next::InFull) };
+        let (size, is_last, _busy) = (head.body.map_or(0, |(_, size)| size), head.is_last, permit.busy());
+        let (length, mut room) = (head.length.saturating_add(size), None);
+        if length > stream.ahead.len() {
+            let room = room.insert(Reservation::new(Share::Anyone));
+            if size > EXPRESS_BODY_BYTES
+                || room.fit_sent(2 * length).is_err()
+                || !has_come(stream, length).await?
+            {
+                return Ok(Next::InFull);
+            }
+        }
+        let body = stream.ahead.get(head.length..).filter(|body| body.len() == size);
+        let Some(body) = body else { return Ok(Next::InFull) };
+        let Some((upstream, body)) = handler.passes_on(peer, &head, body).await else {
+            return Ok(Next::InFull);
+        };
+        let request =
+            upstream.request(caller.get_or_insert_with(|| forwarded_for(peer.address)), head, &body);
+        let mut fetch = pin!(upstream.fetch(request, is_last));
         let fetched = match in_time(alarm.as_mut(), &mut fetch).await {
             Some(fetched) => fetched,
             // Only with a slow grid is it worth watching whether the caller gives up.
@@ -87,17 +116,27 @@ async fn express(
                     Err(Miss::Unanswered) => return Ok(Next::GiveUp),
                     fetched => fetched,
                 },
-                () = hang_up(stream.get_mut()) => return Ok(Next::Close),
+                () = hang_up(&mut stream.stream) => return Ok(Next::Close),
                 () = Box::pin(sleep(REPLY_WAIT - HEAD_WAIT)) => return Ok(Next::GiveUp),
             },
         };
         let Ok(reply) = fetched else { return Ok(Next::InFull) };
-        stream.consume(length);
+        stream.ahead.clear();
+        drop(room);
         reply.pass_to(stream).await?;
         if is_last {
             return Ok(Next::Close);
         }
     }
+}
+
+/// Whether `length` bytes are there soon.
+async fn has_come(stream: &mut Peeked<impl AsyncRead + Unpin>, length: usize) -> io::Result<bool> {
+    let rest = async {
+        while stream.ahead.len() < length && stream.peek_more(length).await? {}
+        Ok(true)
+    };
+    timeout(EXPRESS_BODY_WAIT, rest).await.unwrap_or(Ok(false))
 }
 
 async fn in_time<T>(mut alarm: Pin<&mut Sleep>, work: impl Future<Output = T>) -> Option<T> {

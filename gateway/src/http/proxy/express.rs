@@ -1,9 +1,9 @@
-//! The express lane: a plain `GET` and its reply, copied between two sockets.
+//! The express lane: a plain request and its reply, copied between two sockets.
 //!
-//! Most of a grid's traffic is asset fetches, and making a request and a response of each takes
+//! Most of a grid's traffic is asset fetches and small reads, and making a request and a response of each takes
 //! as long as the kernel takes to carry it. The lane has no rules of its own. At
 //! anything unusual it stops before the caller has been sent a byte, and hyper serves the same
-//! request and the rest of the connection. So the grid may see one `GET` twice.
+//! request and the rest of the connection. So the grid may see one read twice.
 
 use std::{
     io,
@@ -11,7 +11,7 @@ use std::{
     task::{Context, Waker},
 };
 
-use gridward_wire::http::heads::{Get, Start};
+use gridward_wire::http::heads::{Head, Start};
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf},
     time::timeout,
@@ -39,9 +39,13 @@ pub(crate) enum Miss {
 
 impl Upstream {
     /// `caller` is as [`super::forwarded_for`] spells it.
-    pub(crate) async fn fetch(&self, caller: &str, get: Get) -> Result<Fetched<'_>, Miss> {
-        let (is_last, head) = (get.is_last, get.into_head(caller, self.host.as_bytes()));
-        let (connection, reply) = self.ask(&head).await.ok_or(Miss::Unanswered)?;
+    pub(crate) fn request(&self, caller: &str, head: Head, body: &[u8]) -> Vec<u8> {
+        head.into_request(caller, self.host.as_bytes(), body)
+    }
+
+    /// `is_last` says that the caller wants its connection closed afterwards.
+    pub(crate) async fn fetch(&self, request: Vec<u8>, is_last: bool) -> Result<Fetched<'_>, Miss> {
+        let (connection, reply) = self.ask(&request).await.ok_or(Miss::Unanswered)?;
         Ok(Fetched { upstream: self, connection, start: Start::read(&reply, is_last).ok_or(Miss::Unusual)? })
     }
 
