@@ -118,3 +118,49 @@ fn from_ini(prepare: impl FnOnce(&Path)) -> (TempDir, Value) {
     assert_eq!(status, 0, "{said}");
     (folder, said)
 }
+
+const RUNTIME_CONFIG: &str = r#"{"runtimeOptions": {"configProperties": {"System.GC.Server": false}}}"#;
+
+#[test]
+fn applied_changes_are_undone_byte_for_byte_and_later_edits_are_kept() {
+    let folder = TempDir::new().unwrap();
+    let [dir, ini, runtime] =
+        ["gateway", "Robust.HG.ini", "Robust.runtimeconfig.json"].map(|name| folder.path().join(name));
+    let read = |path: &Path| fs::read_to_string(path).unwrap();
+    fs::write(&ini, ROBUST).and_then(|()| fs::write(&runtime, RUNTIME_CONFIG)).unwrap();
+    for later in ["", "; a later note\r\n"] {
+        let apply = || gridward(&dir, &["init", "--from", ini.to_str().unwrap(), "--apply"]).0;
+        assert_eq!((apply(), apply()), (0, 2));
+        assert!(read(&ini).contains("Gate = \"18002/H.dll:GatekeeperServiceInConnector\"\r\n"));
+        let named: Value = serde_json::from_str(&read(&runtime)).unwrap();
+        let hook = Path::new(named["runtimeOptions"]["configProperties"]["STARTUP_HOOKS"].as_str().unwrap());
+        assert!(hook.is_file());
+
+        fs::write(&ini, format!("{later}{}", read(&ini))).unwrap();
+        assert_eq!(gridward(&dir, &["init", "--undo"]).0, 0);
+        assert_eq!(
+            (read(&ini), read(&runtime), hook.exists()),
+            (format!("{later}{ROBUST}"), RUNTIME_CONFIG.into(), false)
+        );
+    }
+    assert_eq!(gridward(&dir, &["init", "--undo"]).0, 2);
+}
+
+#[test]
+fn a_host_from_the_environment_is_read_and_an_unset_one_is_named() {
+    let folder = TempDir::new().unwrap();
+    let ini = folder.path().join("Robust.HG.ini");
+    let text =
+        ROBUST.replace("grid.test", "${Environment|HILLS_HOST}") + "[Environment]\nHILLS_HOST = \"\"\n";
+    fs::write(&ini, text).unwrap();
+    let mut init = support::command(
+        &folder.path().join("gateway"),
+        &["init", "--json", "--from", ini.to_str().unwrap()],
+    );
+    assert!(
+        String::from_utf8(init.output().unwrap().stdout).unwrap().contains("variable HILLS_HOST is not set")
+    );
+    let said: Value =
+        serde_json::from_slice(&init.env("HILLS_HOST", "hills.example").output().unwrap().stdout).unwrap();
+    assert_eq!(said["public_url"], "http://hills.example:8002/");
+}

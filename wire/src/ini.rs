@@ -2,10 +2,13 @@
 //!
 //! They hold database passwords, so no error and no `Debug` output shows a line or a value.
 
+pub mod edit;
+
 use std::{collections::HashMap, fmt};
 
 use crate::{Malformed, text::printable};
 
+const ENVIRONMENT: &str = "Environment";
 /// Ends a circle of `${…}` references. Real values need a handful.
 const MAX_EXPANSIONS: usize = 100;
 /// The longest that expansion may make a value.
@@ -85,6 +88,13 @@ impl Ini {
         self.settings.extend(later.settings);
     }
 
+    /// Gives each key of `[Environment]` its variable's value, as `Util.MergeEnvironmentToConfig` does.
+    pub fn fill_environment(&mut self, variable: impl Fn(&str) -> Option<String>) {
+        for setting in self.settings.iter_mut().filter(|setting| setting.section == ENVIRONMENT) {
+            setting.value = variable(&setting.key).unwrap_or_default();
+        }
+    }
+
     /// Whether any file has this heading.
     pub fn has_section(&self, section: &str) -> bool {
         self.sections.contains_key(section)
@@ -130,6 +140,9 @@ impl Ini {
             let (section, key) = name.split_once('|').unwrap_or((&setting.section, name));
             let target =
                 self.get(section, key).ok_or_else(|| format!("${{{name}}} is set in no file read"))?;
+            if section == ENVIRONMENT && target.value.is_empty() {
+                return Err(format!("the environment variable {} is not set here", printable(key)));
+            }
             expanded.push_str(before);
             expanded.push_str(&self.expand_within(target, budget)?);
             if expanded.len() > MAX_VALUE_BYTES {

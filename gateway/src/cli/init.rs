@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context, ensure};
 use gridward_trust::policy;
-use gridward_wire::GridUrl;
+use gridward_wire::{GridUrl, text::printable};
 use serde_json::json;
 
 use crate::{
@@ -18,14 +18,26 @@ use crate::{
         files, keys,
         policy_file::PolicyFile,
     },
-    ops::{hook, setup, setup::Installation},
+    ops::{
+        hook, setup,
+        setup::{
+            Installation,
+            apply::{self, Applied},
+        },
+    },
 };
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// Read it all from a Robust.HG.ini or a standalone's OpenSim.ini, which is left as it is
+    /// Read it all from a Robust.HG.ini or a standalone's OpenSim.ini, which only --apply changes
     #[arg(long, value_name = "INI", conflicts_with_all = ["public_url", "upstream", "private_url"])]
     from: Option<PathBuf>,
+    /// Change those ini files, and have OpenSimulator load the hook
+    #[arg(long, requires = "from")]
+    apply: bool,
+    /// Take back all that --apply changed
+    #[arg(long, conflicts_with_all = ["from", "public_url", "upstream", "private_url"])]
+    undo: bool,
     /// The grid's GatekeeperURI, whose port the gateway takes over
     #[arg(long, value_name = "URL", requires = "upstream")]
     public_url: Option<GridUrl>,
@@ -38,7 +50,14 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args, dir: &Path, json: bool) -> anyhow::Result<ExitCode> {
+    if args.undo {
+        return undo(dir, json);
+    }
+    let ini_to_change = args.from.clone().filter(|_| args.apply);
     if dir.join(config::FILE_NAME).exists() {
+        if let Some(ini) = ini_to_change {
+            return apply_later(&ini, dir, json);
+        }
         return renew_hook(&args, dir, json);
     }
     let had_policy = PolicyFile::in_dir(dir).path().exists();
@@ -59,6 +78,10 @@ pub(super) fn run(args: Args, dir: &Path, json: bool) -> anyhow::Result<ExitCode
         files::write_private(&keys::path(dir, keys::PRIVATE_LOGIN), format!("{login}\n").as_bytes())?;
     }
     let hook = hook::install(dir, &config)?;
+    let applied = ini_to_change
+        .zip(stock.as_ref())
+        .map(|(ini, stock)| apply::apply(dir, &ini, stock, &config))
+        .transpose()?;
     let key = keys::identity(dir)?.pin().to_string();
 
     let mut lines = vec![
@@ -69,15 +92,47 @@ pub(super) fn run(args: Args, dir: &Path, json: bool) -> anyhow::Result<ExitCode
         lines.extend(imported.iter().cloned());
         lines.extend(warnings.iter().map(|warning| format!("note: {warning}")));
     }
-    lines.push(next_steps(dir, &config, &hook, stock.as_ref()));
-    let value = json!({ "dir": dir, "key": key, "public_url": config.public_url, "listen": config.listen, "stock": stock, "hook": hook });
+    lines.push(next_steps(dir, &config, &hook, stock.as_ref(), applied.as_ref()));
+    let value = json!({ "dir": dir, "key": key, "public_url": config.public_url, "listen": config.listen, "stock": stock, "hook": hook, "applied": applied });
     super::print(json, &value, lines.join("\n"))?;
     Ok(ExitCode::SUCCESS)
 }
 
+/// For an operator who has first read what `init --from` would change.
+fn apply_later(ini: &Path, dir: &Path, json: bool) -> anyhow::Result<ExitCode> {
+    let (config, stock) = (Config::load(dir)?, setup::read(ini, SystemTime::now())?);
+    ensure!(
+        config.public_url == stock.public_url && config.upstream.port() == stock.upstream.port(),
+        "{} was written for another grid or another inner port; remove it to start again with the same keys",
+        dir.join(config::FILE_NAME).display()
+    );
+    let (hook, applied) = (hook::install(dir, &config)?, apply::apply(dir, ini, &stock, &config)?);
+    let text = next_steps(dir, &config, &hook, Some(&stock), Some(&applied));
+    super::print(json, &json!({ "dir": dir, "hook": hook, "applied": applied }), text.trim_start())?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn undo(dir: &Path, json: bool) -> anyhow::Result<ExitCode> {
+    let undone = apply::undo(dir)?;
+    let text = format!(
+        "Put back {}.\n\nNext:\n  1. Stop the gateway. Its policy then bans nobody any more.\n  2. Restart OpenSimulator.\n\
+         The keys, policy and records stay in {}.",
+        names(&undone),
+        dir.display()
+    );
+    super::print(json, &json!({ "dir": dir, "undone": undone }), text)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn names(applied: &Applied) -> String {
+    Vec::from_iter(applied.files.iter().map(|file| printable(&file.path.display().to_string()))).join(", ")
+}
+
 /// The hook follows the binary and the config, and is all that a second `init` writes.
 fn renew_hook(args: &Args, dir: &Path, json: bool) -> anyhow::Result<ExitCode> {
-    let hook = hook::install(dir, &Config::load(dir)?)?;
+    let config = Config::load(dir)?;
+    let hook = hook::install(dir, &config)?;
+    apply::load(dir)?.map(|applied| hook::install_in(&applied.hook, &config)).transpose()?;
     ensure!(
         args.from.is_none() && args.public_url.is_none() && args.private_url.is_none(),
         "{} exists already; edit it, or remove it to start again with the same keys. Only the hook was written",
@@ -106,10 +161,22 @@ fn draft(args: Args, stock: Option<&Installation>) -> anyhow::Result<Draft> {
     })
 }
 
-fn next_steps(dir: &Path, config: &Config, hook: &hook::Installed, stock: Option<&Installation>) -> String {
+fn next_steps(
+    dir: &Path,
+    config: &Config,
+    hook: &hook::Installed,
+    stock: Option<&Installation>,
+    applied: Option<&Applied>,
+) -> String {
     let public = config.listen.public.port();
     let udp: Vec<_> = config.listen.transit.iter().map(|address| address.port().to_string()).collect();
     let first = match stock.map(|stock| stock.changes.as_slice()) {
+        _ if let Some(applied) = applied => {
+            format!(
+                "Restart OpenSimulator. Changed: {}.\n     `gridward init --undo` takes that back.",
+                names(applied)
+            )
+        }
         None => format!("Move OpenSimulator from port {public} to {}.", config.upstream.port()),
         Some([]) => format!("Leave port {public} free; OpenSimulator's files need no change."),
         Some(changes) => {
@@ -117,6 +184,13 @@ fn next_steps(dir: &Path, config: &Config, hook: &hook::Installed, stock: Option
                 format!("{text}\n     {}", change.to_string().replace('\n', "\n     "))
             })
         }
+    };
+    let hook = match applied.filter(|applied| applied.loads_hook) {
+        Some(applied) => format!(
+            "What starts from that folder loads the hook in {}. Any other simulator needs it too: `gridward init` gives the line.",
+            applied.hook.display()
+        ),
+        None => hook.to_string(),
     };
     format!(
         "\nNext:\n  1. {first}\n  2. {hook}\n  3. Open UDP ports {udp} beside TCP port {public}.\n  \

@@ -11,6 +11,7 @@ use serde::Serialize;
 
 use crate::datadir::{config::Config, files};
 
+pub(crate) const FILE_NAME: &str = "GridwardHook.dll";
 const ASSEMBLY: &[u8] = include_bytes!("../../hook/GridwardHook.dll");
 const LOCAL_NETWORKS: &str = "127.0.0.0/8 ::1 10.0.0.0/8 172.16.0.0/12 192.168.0.0/16";
 const VARIABLE: &str = "DOTNET_STARTUP_HOOKS";
@@ -26,11 +27,16 @@ pub(crate) struct Installed {
 
 /// Writes the hook and its settings into `dir`'s folder `hook`. Neither holds a secret.
 pub(crate) fn install(dir: &Path, config: &Config) -> anyhow::Result<Installed> {
+    install_in(&dir.join("hook"), config)
+}
+
+/// The same into `folder`, which goes to the owner of the folder above it.
+pub(crate) fn install_in(folder: &Path, config: &Config) -> anyhow::Result<Installed> {
     // .NET takes only an absolute path.
-    let folder = std::path::absolute(dir.join("hook"))?;
+    let folder = std::path::absolute(folder)?;
     fs::create_dir_all(&folder).with_context(|| format!("cannot write {}", folder.display()))?;
-    files::hand_over(&folder, dir);
-    let path = folder.join("GridwardHook.dll");
+    folder.parent().into_iter().for_each(|above| files::hand_over(&folder, above));
+    let path = folder.join(FILE_NAME);
     // Windows lets nobody replace an assembly that is loaded.
     if fs::read(&path).ok().as_deref() != Some(ASSEMBLY) {
         files::write_public(&path, ASSEMBLY)?;
@@ -52,24 +58,28 @@ pub(crate) fn install(dir: &Path, config: &Config) -> anyhow::Result<Installed> 
 /// Whether `dir` holds what [`install`] would write.
 pub(crate) fn is_current(dir: &Path, config: &Config) -> bool {
     let read = |name| fs::read(dir.join("hook").join(name)).unwrap_or_default();
-    read("GridwardHook.dll") == ASSEMBLY && read("GridwardHook.conf") == settings(config).as_bytes()
+    read(FILE_NAME) == ASSEMBLY && read("GridwardHook.conf") == settings(config).as_bytes()
 }
 
 fn settings(config: &Config) -> String {
     // A home router makes calls to the grid's public name come from its own address. Those ranges
     // are left out where the operator lists the own hosts, or where other grids may be in them.
     let usual = if config.allow_private.0.is_empty() { LOCAL_NETWORKS } else { "127.0.0.1 ::1" };
+    let ports = [&config.services.inventory, &config.services.assets]
+        .into_iter()
+        .flatten()
+        .map(|it| it.upstream.port());
     format!(
         "# Written by `gridward init`. OpenSimulator reads it when it starts.\n\
          departures = {}\n\
          # The grid's own hosts, besides this machine and those that the gateway names.\n{}\n\
          # The port that Robust keeps for them.\nrobust_port = {}\n",
         config.departures_url(),
-        config
-            .own_addresses
-            .as_ref()
-            .map_or(format!("own = {usual}"), |listed| own_line(listed.0.iter().copied())),
-        config.upstream.port(),
+        match &config.own_addresses {
+            Some(own) if !own.has_default => own_line(own.ranges.0.iter().copied()),
+            own => format!("{} {usual}", own_line(own.iter().flat_map(|own| own.ranges.0.iter().copied()))),
+        },
+        ports.fold(config.upstream.port().to_string(), |all, port| format!("{all} {port}")),
     )
 }
 

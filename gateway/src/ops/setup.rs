@@ -1,5 +1,6 @@
-//! Reads an OpenSimulator installation, to say how a gateway goes in front of it. Nothing is written.
+//! Reads an OpenSimulator installation, to say how a gateway goes in front of it.
 
+pub(crate) mod apply;
 mod files;
 mod pages;
 #[cfg(test)]

@@ -13,7 +13,7 @@ use crate::datadir::files::read_bytes;
 pub(super) const DEFAULTS: &str = "OpenSimDefaults.ini";
 
 /// The largest example file is a fiftieth of this.
-const MAX_INI_BYTES: usize = 8 << 20;
+pub(super) const MAX_INI_BYTES: usize = 8 << 20;
 /// A simulator reads about ten.
 const MAX_FILES: usize = 500;
 
@@ -39,11 +39,7 @@ pub(crate) fn read_ini(path: &Path) -> Result<(Ini, Vec<String>)> {
         loader.enqueue(find(folder, "config/*.ini"))?;
         loader.drain()?;
     }
-    if loader.ini.settings().any(|setting| setting.section == "Environment") {
-        loader
-            .warnings
-            .push("[Environment] takes values from the grid's environment, which is not read".to_owned());
-    }
+    loader.ini.fill_environment(|name| std::env::var(name).ok());
     Ok((loader.ini, loader.warnings))
 }
 

@@ -15,6 +15,16 @@ const CONNECTORS: [(&str, &str); 3] = [
 /// What a viewer calls below the `economy` URL.
 const HELPER_PAGES: [&str; 2] = ["currency.php", "landtool.php"];
 const HELPER_METHODS: [&str; 4] = ["getCurrencyQuote", "buyCurrency", "preflightBuyLandPrep", "buyLandPrep"];
+/// What a simulator calls at the search URL.
+const SEARCH_METHODS: [&str; 7] = [
+    "dir_places_query",
+    "dir_popular_query",
+    "dir_land_query",
+    "dir_events_query",
+    "dir_classified_query",
+    "event_info_query",
+    "classifieds_info_query",
+];
 
 /// `services` are the `[ServiceList]` entries on the public port. Also warns of services elsewhere.
 pub(super) fn find(ini: &Ini, names: &[GridUrl], services: &[String], warnings: &mut Vec<String>) -> Extras {
@@ -34,19 +44,26 @@ pub(super) fn find(ini: &Ini, names: &[GridUrl], services: &[String], warnings: 
         match (names.contains(&server), setting.key.as_str()) {
             (false, "SRV_InventoryServerURI" | "SRV_AssetServerURI") => warnings.push(format!(
                 "{setting}: other grids call {server} past the gateway, so no rule applies there and nothing written there is vetted; \
-                 serve it on the public port"
+                 put the gateway in front of it under [services.{}] in gridward.toml",
+                if setting.key.contains("Asset") { "assets" } else { "inventory" },
             )),
             (false, _) => {}
             (true, "economy") if first.is_empty() => {
                 extras.routes.extend(HELPER_PAGES.map(|page| format!("/{page}")));
-                extras.methods = HELPER_METHODS.map(str::to_owned).into();
+                extras.methods.extend(HELPER_METHODS.map(str::to_owned));
+            }
+            (true, "search" | "SearchURL") if first.is_empty() => {
+                extras.routes.push("/".into());
+                extras.methods.extend(SEARCH_METHODS.map(str::to_owned));
             }
             (true, _) if first.is_empty() && path.contains('?') => extras.routes.push("/".into()),
             (true, _) if first.is_empty() || is_private(first) => {}
             (true, _) => extras.routes.push(format!("/{first}")),
         }
     }
-    extras.routes.sort();
-    extras.routes.dedup();
+    for list in [&mut extras.routes, &mut extras.methods] {
+        list.sort();
+        list.dedup();
+    }
     extras
 }
