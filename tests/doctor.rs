@@ -33,7 +33,10 @@ impl Diagnosis {
     fn finds(&self, verdict: &str, words: &str) -> &Self {
         let step = self.steps().iter().find(|step| summary(step) == verdict);
         let step = step.unwrap_or_else(|| panic!("no `{verdict}` in {:#}", self.0));
-        assert!(format!("{} {}", step["text"], step["mend"].as_str().unwrap()).contains(words), "{step:#}");
+        assert!(
+            format!("{} {}", step["text"], step["mend"].as_str().unwrap_or("")).contains(words),
+            "{step:#}"
+        );
         self
     }
 

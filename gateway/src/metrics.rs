@@ -40,9 +40,11 @@ struct Counters {
 }
 
 impl Metrics {
-    pub(crate) fn new() -> Self {
+    /// `codes` are those of refusals.
+    pub(crate) fn new(codes: &[&'static str]) -> Self {
         let counters = Counters::default();
         // Prometheus sees no increase in a series that first appears at 1.
+        codes.iter().for_each(|code| drop(counters.refusals.get_or_create(&[("code", code)])));
         for verdict in [Verdict::Clean, Verdict::Suspicious, Verdict::NoBaseline] {
             drop(counters.vettings.get_or_create(&[("verdict", verdict.as_str())]));
         }
@@ -119,6 +121,9 @@ pub(crate) struct Gauges {
     pub(crate) trips_under_way: usize,
     pub(crate) is_policy_in_force: bool,
     pub(crate) records_lost: u64,
+    pub(crate) is_grid_up: bool,
+    pub(crate) is_store_up: bool,
+    pub(crate) commits_waiting: u64,
 }
 
 pub(crate) fn render(metrics: &Metrics, gauges: &Gauges) -> Result<String, std::fmt::Error> {
@@ -135,6 +140,18 @@ pub(crate) fn render(metrics: &Metrics, gauges: &Gauges) -> Result<String, std::
     registry.register("objects_held", "Objects put in quarantine", held.clone());
     registry.register("policy_in_force", "Whether the policy on disk is the one in force", in_force);
     registry.register("records_lost", "Audit records that could not be written", lost);
+    registry.register(
+        "grid_up",
+        "Whether OpenSimulator answers",
+        ConstGauge::new(i64::from(gauges.is_grid_up)),
+    );
+    registry.register(
+        "store_up",
+        "Whether the database can be written",
+        ConstGauge::new(i64::from(gauges.is_store_up)),
+    );
+    let waiting = ConstGauge::new(gauges.commits_waiting.cast_signed());
+    registry.register("commits_waiting", "Changes that wait in memory for the database", waiting);
     registry.register("webhook_failures", "Alerts that could not be delivered", webhook_failures.clone());
     let mut page = String::new();
     text::encode(&mut page, &registry).map(|()| page)

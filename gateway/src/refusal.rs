@@ -1,6 +1,7 @@
 //! Every way in which the gateway says no. One value gives the traveller's message, the audit
 //! record and the HTTP status.
 
+mod codes;
 mod journal;
 mod ogp;
 
@@ -12,6 +13,7 @@ use gridward_trust::{
 use gridward_wire::{GridUrl, Malformed, text::printable};
 use http::StatusCode;
 
+pub(crate) use self::codes::CODES;
 pub(crate) use self::{journal::Journal, ogp::Fault};
 use crate::{
     http::{HttpError, client::CallError},
@@ -29,6 +31,8 @@ pub(crate) enum Refusal {
     TooManyArrivals,
     #[error(transparent)]
     Cookie(#[from] Rejection),
+    #[error("Please teleport again. This grid now knows which way suits your viewer.")]
+    NeedsDirectWay,
     #[error("This arrival belongs to no teleport that this grid knows of. Please try again.")]
     NoTrip,
     #[error("Your home grid has no record of this login. Please log out and log in again.")]
@@ -108,6 +112,22 @@ pub(crate) enum Refusal {
 }
 
 impl Refusal {
+    /// Whether a region that gave this is not running, or is still starting.
+    pub(crate) fn means_asleep(&self) -> bool {
+        /// What OpenSimulator says, in turn, while a region starts.
+        const STARTING: [&str; 4] = [
+            "Communications failure",
+            "Error authorizing agent",
+            "Destination region not found",
+            "Logins to this region are disabled",
+        ];
+        match self {
+            Self::Unreachable(..) => true,
+            Self::Target(reason) => STARTING.iter().any(|start| reason.starts_with(start)),
+            _ => false,
+        }
+    }
+
     /// A stable code for records and metrics.
     pub(crate) fn code(&self) -> &'static str {
         self.sort().0
@@ -145,6 +165,7 @@ impl Refusal {
             Self::Consent(..) => forbidden("consent-needed"),
             Self::TooManyArrivals => ("arrival-rate", StatusCode::TOO_MANY_REQUESTS),
             Self::Cookie(rejection) => forbidden(rejection.code()),
+            Self::NeedsDirectWay => ("needs-direct-way", StatusCode::CONFLICT),
             Self::NoTrip => ("no-trip", StatusCode::NOT_FOUND),
             Self::UnknownLogin => forbidden("unknown-login"),
             Self::NotAbroad => forbidden("not-abroad"),

@@ -5,13 +5,13 @@ pub(crate) mod gateway;
 pub(crate) mod reload;
 mod webhook;
 
-use std::{net::SocketAddr, path::Path, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, net::SocketAddr, path::Path, sync::Arc, time::Duration};
 
 use anyhow::Context;
 use arc_swap::ArcSwap;
 use tokio::sync::Notify;
 use tokio::{
-    net::{TcpListener, TcpSocket, UdpSocket},
+    net::{TcpListener, TcpSocket},
     task::JoinSet,
 };
 
@@ -19,12 +19,13 @@ use self::gateway::Gateway;
 use crate::{
     admin::AdminPort,
     cluster::{Message, shared},
-    datadir::config::{Config, Listen},
+    datadir::config::{Config, Listen, Split},
     grids::hosts,
     http::{
         Ranges, listener,
         listener::{ConnectionLimit, Listener},
         proxy::Upstream,
+        udp,
     },
     partners::sync,
     routes::{departures::Departures, nodes::NodePort, sealed::Sealed, transit},
@@ -39,7 +40,7 @@ const DRAIN_WAIT: Duration = Duration::from_secs(75);
 pub(crate) struct Sockets {
     public: TcpListener,
     departures: TcpListener,
-    transit: Vec<UdpSocket>,
+    transit: Vec<udp::Socket>,
     admin: TcpListener,
 }
 
@@ -56,7 +57,9 @@ impl Sockets {
         let mut transit = Vec::new();
         for address in &listen.transit {
             transit.push(
-                UdpSocket::bind(address).await.with_context(|| cannot_listen("listen.transit", *address))?,
+                udp::Socket::bind(*address)
+                    .await
+                    .with_context(|| cannot_listen("listen.transit", *address))?,
             );
         }
         Ok(Self {
@@ -72,7 +75,7 @@ impl Sockets {
         Ok(Listen {
             public: self.public.local_addr()?,
             departures: self.departures.local_addr()?,
-            transit: self.transit.iter().map(UdpSocket::local_addr).collect::<Result<_, _>>()?,
+            transit: self.transit.iter().map(udp::Socket::local_addr).collect::<Result<_, _>>()?,
             admin: self.admin.local_addr()?,
         })
     }
@@ -117,6 +120,12 @@ impl Running {
                 sealed,
             ));
         }
+        let Split { inventory, assets } = &config.services;
+        let ports =
+            BTreeSet::from_iter([inventory, assets].into_iter().flatten().map(|service| service.listen));
+        for port in ports.into_iter().filter(|port| *port != config.listen.public) {
+            tasks.spawn(listener::serve(outside.clone(), bind("services.listen", port)?, public.clone()));
+        }
         tasks.spawn(listener::serve(inside, sockets.admin, AdminPort::new(gateway.admin())?));
         tasks.spawn(listener::serve(outside.clone(), sockets.departures, Departures(public.clone())));
         tasks.spawn(listener::serve(outside, sockets.public, public));
@@ -126,9 +135,12 @@ impl Running {
         let reload = Arc::new(Notify::new());
         tasks.spawn(reloads.follow(gateway.clone(), reload.clone()));
         tasks.spawn(hosts::follow(gateway.hosts.clone(), config.clone(), gateway.policy.clone()));
-        tasks.spawn(webhook::start(gateway.clone()).await?);
+        tasks.spawn(webhook::start(gateway.clone()).await);
         tasks.spawn(sync::run(gateway.partners.clone()));
         tasks.spawn(chores::run(gateway.clone()));
+        tasks.spawn(chores::log_problems(gateway.monitor()));
+        tasks.spawn(chores::look_for_damage(store.clone()));
+        tasks.spawn(store.clone().follow_head());
         tasks.spawn(chores::sweep(gateway.clone()));
         tasks.spawn(crate::directory::watch(grids.clone(), store.clone(), cluster.clone()));
         Ok(Self { gateway, tasks, reload })
@@ -158,6 +170,7 @@ impl Running {
             nodes.roster.leave().await;
         }
         chores::sign_log(&self.gateway).await;
+        self.gateway.store.note_head().await;
     }
 }
 
@@ -166,6 +179,8 @@ fn bind(key: &str, address: SocketAddr) -> anyhow::Result<TcpListener> {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         // On Windows this flag would let another program take the port over.
         socket.set_reuseaddr(cfg!(unix))?;
+        // Each connection inherits this.
+        socket.set_nodelay(true)?;
         socket.bind(address)?;
         socket.listen(BACKLOG)
     };

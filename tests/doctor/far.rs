@@ -135,6 +135,7 @@ async fn a_partner_tests_the_way_back() {
          way-back way-back-ports way-back-private way-back-address"
     );
     assert_eq!(diagnosis.troubles(), [""; 0]);
+    Diagnosis::of(&site, &[]).finds("partners ok ", "partner");
     let private = partner.grid.private_url().unwrap().port().to_string();
     Diagnosis::of(&partner, &["partner"]).finds("way-back-private warning private-port-open", &private);
 }

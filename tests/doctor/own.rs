@@ -159,12 +159,12 @@ async fn ports_that_listen_on_another_address_are_found_closed() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_transit_port_that_answers_from_another_address_is_found_closed() {
+async fn a_transit_port_on_every_address_answers_from_the_one_that_was_called() {
     let mut site = Site::start(Kind::Standalone).await;
     let (ip, free) = (site.ip, UdpSocket::bind("0.0.0.0:0").unwrap().local_addr().unwrap());
     configure(&site, |text| text.replace(&format!("{ip}:8005"), &free.to_string()));
     site.restart().await;
-    Diagnosis::of(&site, &[]).finds("transit failed transit-closed", "in place of 0.0.0.0");
+    Diagnosis::of(&site, &[]).finds("transit ok ", &free.port().to_string());
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -80,7 +80,11 @@ async fn ready(user: User) -> Result<&'static str, Problem> {
 
 async fn metrics(user: User) -> Result<impl IntoResponse, Problem> {
     let admin = &user.admin;
+    let (grid, store) = tokio::join!(admin.monitor.check_grid(), admin.store.check_writable());
     let gauges = Gauges {
+        is_grid_up: grid.is_ok(),
+        is_store_up: store.is_ok(),
+        commits_waiting: admin.store.waiting_commits(),
         trips_under_way: admin.monitor.travel.trips.len(),
         is_policy_in_force: admin.policy.fault.load().is_none(),
         records_lost: admin.store.lost_notes(),

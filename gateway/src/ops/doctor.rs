@@ -27,10 +27,11 @@ pub(crate) struct Doctor<'a> {
 }
 
 impl Doctor<'_> {
-    /// Checks our own set-up. It calls none but our own hosts.
+    /// Checks our own set-up. It calls none but our own hosts and our partners.
     pub(crate) async fn own(&self) -> Report {
         let mut report = Report::default();
         Box::pin(own::examine(self, &mut report)).await;
+        Box::pin(far::partners(self, &mut report)).await;
         report
     }
 

@@ -6,13 +6,16 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use gridward_wire::{GridUrl, xmlrpc::Struct};
+use gridward_wire::{
+    GridUrl,
+    xmlrpc::{self, Struct},
+};
 use http::Method;
 use serde::{Deserialize, Serialize};
 
 use crate::{
     cluster::Survey,
-    datadir::{config::Config, keys},
+    datadir::{certificates::operators_certificate, config::Config, keys},
     grids::{Clients, Hosts},
     http::client::{Call, CallError, local_url},
     refusal::Refusal,
@@ -63,21 +66,24 @@ pub(crate) struct Monitor {
 }
 
 impl Monitor {
-    pub(crate) async fn status(&self) -> Status {
-        let lost = self.travel.store.lost_notes();
+    /// What needs the operator's attention on this node, apart from the grid, which is not called.
+    pub(crate) async fn problems(&self) -> Vec<String> {
+        let Travel { dir, config, policy, store, trips, .. } = &*self.travel;
         let problems = [
-            self.ready().await.err().map(|refusal| refusal.to_string()),
-            self.travel
-                .policy
-                .fault
-                .load_full()
-                .map(|fault| format!("The policy on disk is not in force: {fault}")),
-            keys::check(&self.travel.dir)
+            trips.is_closing().then(|| Refusal::ShuttingDown.to_string()),
+            policy.fault.load_full().map(|fault| format!("The policy on disk is not in force: {fault}")),
+            keys::check(dir).err().map(|error| format!("The gateway could not start again: {error:#}")),
+            operators_certificate(dir, config)
                 .err()
-                .map(|error| format!("The gateway could not start again: {error:#}")),
-            self.hosts.names.outage(&self.travel.config),
-            (lost > 0).then(|| format!("{lost} audit records could not be written; see the log.")),
+                .map(|error| format!("The certificate on disk is not in use: {error:#}")),
+            self.hosts.names.outage(config),
         ];
+        problems.into_iter().flatten().chain(store.problems().await).collect()
+    }
+
+    pub(crate) async fn status(&self) -> Status {
+        let (grid, problems) = tokio::join!(self.check_grid(), self.problems());
+        let problems = grid.err().map(|refusal| refusal.to_string()).into_iter().chain(problems);
         let nodes = match self.travel.cluster.nodes() {
             Some(nodes) => Some(nodes.survey(&self.travel.dir).await),
             None => None,
@@ -86,11 +92,7 @@ impl Monitor {
             version: env!("CARGO_PKG_VERSION").into(),
             public_url: self.travel.config.public_url.clone(),
             trips_under_way: self.travel.trips.len(),
-            problems: problems
-                .into_iter()
-                .flatten()
-                .chain(nodes.iter().flat_map(|nodes| nodes.problems.clone()))
-                .collect(),
+            problems: problems.chain(nodes.iter().flat_map(|nodes| nodes.problems.clone())).collect(),
             // A store that cannot be read is among the problems.
             snapshots: self
                 .travel
@@ -108,12 +110,21 @@ impl Monitor {
         if self.travel.trips.is_closing() {
             return Err(Refusal::ShuttingDown);
         }
-        self.travel.store.is_spent(uuid::Uuid::nil()).await?;
+        self.travel.store.check_writable().await?;
+        self.check_grid().await
+    }
+
+    /// By a call that leaves no line in OpenSimulator's log. A grid without that service answers with a fault.
+    pub(crate) async fn check_grid(&self) -> Result<(), Refusal> {
         let grid = self.travel.grids.own();
-        let asked = tokio::time::timeout(
-            GRID_WAIT,
-            grid.rpc("link_region", Struct::default().with("region_name", "")),
-        );
-        asked.await.unwrap_or(Err(Refusal::GridDown(CallError::Timeout))).map(drop)
+        let call = Call::new(Method::POST, &grid.url).wait(GRID_WAIT);
+        let asked = grid
+            .client
+            .fetch(call.body("text/xml", xmlrpc::Call::new("get_grid_info", Struct::default()).to_xml()));
+        asked
+            .await
+            .map(drop)
+            .map_err(Refusal::GridDown)
+            .inspect_err(|refusal| self.travel.journal.warn(refusal))
     }
 }

@@ -1,5 +1,6 @@
 //! Records refusals without letting a flood fill the disk.
 
+use std::time::Instant;
 use std::{collections::HashMap, net::IpAddr, sync::Arc, time::SystemTime};
 
 use gridward_trust::audit::{Entry, Kind, Outcome};
@@ -18,6 +19,8 @@ const MAX_RECORDS_PER_ADDRESS: u32 = 20;
 const MAX_RECORDS: u32 = 200;
 /// The same for each of our own simulators and partners, which are no strangers but can loop.
 const MAX_RECORDS_PER_KNOWN_ADDRESS: u32 = 600;
+
+const WARN_EVERY: std::time::Duration = std::time::Duration::from_mins(1);
 
 #[derive(Clone)]
 pub(crate) struct Journal {
@@ -69,9 +72,22 @@ impl Journal {
         self.metrics.count(code);
     }
 
+    /// Says in the log, now and then, that the grid behind the gateway fails.
+    pub(crate) fn warn(&self, refusal: &Refusal) {
+        static WARNED: Mutex<Option<Instant>> = Mutex::new(None);
+        if let Refusal::GridDown(_) = refusal
+            && let mut warned = WARNED.lock()
+            && warned.is_none_or(|at| at.elapsed() > WARN_EVERY)
+        {
+            *warned = Some(Instant::now());
+            tracing::warn!("{refusal}");
+        }
+    }
+
     /// The one exit for refusals that have not been answered in their protocol's own form.
     pub(crate) fn refuse(&self, refusal: &Refusal) -> Response {
         self.count(refusal.code());
+        self.warn(refusal);
         reply::text(refusal.status(), format_args!("{refusal}\n"))
     }
 

@@ -11,11 +11,14 @@ use super::gateway::Gateway;
 use crate::{
     cluster::{Nodes, roster, shared},
     datadir::keys,
+    ops::status::Monitor,
+    store::Store,
     trip::Travel,
 };
 
 const ROUND: Duration = Duration::from_secs(60);
-const COOKIE_KEY_LIFETIME: Duration = Duration::from_secs(24 * 3600);
+const LOOK_EVERY: Duration = Duration::from_secs(10);
+const DAY: Duration = Duration::from_hours(24);
 
 pub(super) async fn run(gateway: Arc<Gateway>) {
     loop {
@@ -24,6 +27,28 @@ pub(super) async fn run(gateway: Arc<Gateway>) {
         }
         tokio::time::sleep(ROUND).await;
         sign_log(&gateway).await;
+    }
+}
+
+/// Puts each problem in the log when it begins, and when it ends.
+pub(super) async fn log_problems(monitor: Monitor) {
+    let mut known = Vec::new();
+    loop {
+        let problems = monitor.problems().await;
+        problems.iter().filter(|it| !known.contains(*it)).for_each(|problem| tracing::warn!("{problem}"));
+        known
+            .iter()
+            .filter(|it| !problems.contains(it))
+            .for_each(|past| tracing::info!("no longer so: {past}"));
+        known = problems;
+        tokio::time::sleep(LOOK_EVERY).await;
+    }
+}
+
+pub(super) async fn look_for_damage(store: Store) {
+    loop {
+        store.look_for_damage().await;
+        tokio::time::sleep(DAY).await;
     }
 }
 
@@ -59,7 +84,7 @@ pub(super) async fn sweep(gateway: Arc<Gateway>) {
 async fn rotate_cookie_key(gateway: &Gateway) {
     let dir = gateway.dir.clone();
     let written = keys::path(&dir, keys::COOKIES).metadata().and_then(|file| file.modified());
-    if written.is_ok_and(|written| written.elapsed().is_ok_and(|age| age > COOKIE_KEY_LIFETIME))
+    if written.is_ok_and(|written| written.elapsed().is_ok_and(|age| age > DAY))
         && let Ok(Err(error)) =
             tokio::task::spawn_blocking(move || shared::together(&dir, || keys::rotate_cookies(&dir))).await
     {

@@ -9,19 +9,23 @@ use anyhow::Context;
 use arc_swap::ArcSwap;
 use gridward_certs::ServerTls;
 use gridward_trust::cookie::Keyring;
-use tokio::net::UdpSocket;
 
 use crate::{
     admin::Admin,
     cluster::{Cluster, Nodes},
-    datadir::{certificates::server_tls, config::Config, keys, policy_file::LivePolicy},
+    datadir::{
+        certificates::server_tls,
+        config::{Config, Fronted},
+        keys,
+        policy_file::LivePolicy,
+    },
     grids::{Grids, Hosts},
-    http::proxy::Upstream,
+    http::{proxy::Upstream, udp},
     metrics::Metrics,
     ogp::Ogp,
     ops::status::Monitor,
     partners::Partners,
-    refusal::Journal,
+    refusal::{self, Journal},
     routes::{public::Public, services::Services},
     store,
     store::Store,
@@ -46,12 +50,14 @@ pub(crate) struct Gateway {
 }
 
 impl Gateway {
-    pub(crate) async fn open(dir: &Path, config: Config, transit: Vec<UdpSocket>) -> anyhow::Result<Self> {
+    pub(crate) async fn open(dir: &Path, config: Config, transit: Vec<udp::Socket>) -> anyhow::Result<Self> {
         let (config, policy) = (Arc::new(config), LivePolicy::open_or_last_good(dir)?);
         let grids = Arc::new(Grids::new(dir, config.clone(), policy.clone())?);
         let database = config.database.as_ref();
-        let store = Store::open(dir, database).with_context(|| store::cannot_open(dir, database))?;
-        let journal = Journal::new(store.clone(), Metrics::new());
+        // A node needs the database to join the others, which serve meanwhile.
+        let open = if config.node.is_some() { Store::open } else { Store::open_or_keep_trying };
+        let store = open(dir, database).with_context(|| store::cannot_open(dir, database))?;
+        let journal = Journal::new(store.clone(), Metrics::new(refusal::CODES));
         let cookies = Arc::new(ArcSwap::from_pointee(keys::cookies(dir)?));
         let tls = Arc::new(ArcSwap::from_pointee(server_tls(dir, &config)?));
         let cluster = Cluster(match &config.node {
@@ -60,7 +66,7 @@ impl Gateway {
         });
         let records = (store.clone(), journal.clone());
         let travel = Arc::new(
-            Travel::new(dir, cookies.clone(), grids.clone(), records, cluster.clone(), transit).await?,
+            Travel::new(dir, cookies.clone(), grids.clone(), records, cluster.clone(), transit).await,
         );
         let partners = Arc::new(Partners {
             dir: dir.to_owned(),
@@ -90,6 +96,12 @@ impl Gateway {
     }
 
     pub(crate) fn public(&self) -> anyhow::Result<Public> {
+        let Config { upstream, public_url, services: split, .. } = &*self.config;
+        let to = |service: &Option<Fronted>| {
+            let (server, name) =
+                service.as_ref().map_or((upstream, public_url), |it| (&it.upstream, &it.url));
+            Upstream::new(self.grids.own().client, server, name)
+        };
         let services = Services {
             dir: self.dir.clone(),
             config: self.config.clone(),
@@ -99,7 +111,9 @@ impl Gateway {
             store: self.store.clone(),
             journal: self.journal.clone(),
             cluster: self.cluster.clone(),
-            upstream: Upstream::new(self.grids.own().client, &self.config.upstream, &self.config.public_url)?,
+            upstream: to(&None)?,
+            inventory: to(&split.inventory)?,
+            assets: to(&split.assets)?,
             deliveries: Default::default(),
         };
         Ok(Public {
@@ -110,6 +124,10 @@ impl Gateway {
         })
     }
 
+    pub(crate) fn monitor(&self) -> Monitor {
+        Monitor { travel: self.travel.clone(), hosts: self.hosts.clone() }
+    }
+
     pub(crate) fn admin(&self) -> Admin {
         Admin {
             dir: self.dir.clone(),
@@ -118,7 +136,7 @@ impl Gateway {
             grids: self.grids.clone(),
             store: self.store.clone(),
             journal: self.journal.clone(),
-            monitor: Monitor { travel: self.travel.clone(), hosts: self.hosts.clone() },
+            monitor: self.monitor(),
         }
     }
 }

@@ -1,9 +1,10 @@
 //! Takes up changed files while serving. One that cannot be used leaves the last good one in force.
 
 use std::{
+    io,
     path::{Path, PathBuf},
     sync::Arc,
-    time::{Duration, SystemTime},
+    time::{Duration, Instant, SystemTime},
 };
 
 use gridward_trust::audit::{Entry, Kind};
@@ -23,6 +24,8 @@ use crate::{
 
 /// Many times what a new cookie key takes to reach every node.
 const KEY_SPREADS: Duration = Duration::from_secs(5);
+/// For a file that could not be read.
+const RETRY_EVERY: Duration = Duration::from_mins(1);
 
 pub(super) struct Reloads(Vec<Watched>);
 
@@ -31,6 +34,7 @@ struct Watched {
     paths: Vec<PathBuf>,
     load: Load,
     watch: Watch<Stamps>,
+    retry_at: Option<Instant>,
 }
 
 type Load = fn(&Arc<Gateway>) -> anyhow::Result<()>;
@@ -42,6 +46,7 @@ impl Reloads {
             watch: Watch::new(Some(stamps(&paths))),
             paths,
             load,
+            retry_at: None,
         };
         let certificates = config.tls.iter().flat_map(|tls| [dir.join(&tls.certificate), dir.join(&tls.key)]);
         Self(vec![
@@ -64,11 +69,17 @@ impl Reloads {
             if tokio::time::timeout(POLL, asked.notified()).await.is_ok() {
                 self.0.iter_mut().for_each(|watched| watched.watch.retry());
             }
-            for Watched { what, paths, load, watch } in &mut self.0 {
+            for Watched { what, paths, load, watch, retry_at } in &mut self.0 {
+                retry_at.take_if(|at| *at <= Instant::now()).inspect(|_| watch.retry());
                 if watch.has_changed(stamps(paths)) {
                     let (gateway, load) = (gateway.clone(), *load);
                     match tokio::task::spawn_blocking(move || load(&gateway)).await {
-                        Ok(Err(error)) => tracing::error!("keeping {what} as it was: {error:#}"),
+                        Ok(Err(error)) => {
+                            tracing::error!("keeping {what} as it was: {error:#}");
+                            // A folder above the file may be what the operator mends.
+                            *retry_at =
+                                error.downcast_ref::<io::Error>().map(|_| Instant::now() + RETRY_EVERY);
+                        }
                         _ => tracing::info!("reloaded {what}"),
                     }
                 }

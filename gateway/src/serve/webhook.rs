@@ -1,4 +1,4 @@
-//! Tells the operator's own service of suspicious findings and repeated refusals.
+//! Tells the operator's own service of suspicious findings, repeated refusals and regions to wake.
 //!
 //! It follows the audit log, so a slow receiver holds up no trip and fills no queue.
 
@@ -6,10 +6,11 @@ mod alerts;
 
 use std::{
     sync::{Arc, atomic::Ordering::Relaxed},
-    time::Duration,
+    time::{Duration, Instant, SystemTime},
 };
 
-use http::Method;
+use bytes::Bytes;
+use http::{Method, Response, StatusCode, header};
 use ring::hmac;
 use serde_json::Value;
 
@@ -23,12 +24,21 @@ use crate::{
 const POLL: Duration = Duration::from_secs(1);
 /// Before the second attempt and the third.
 const PAUSES: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(20)];
+/// For one alert that the receiver puts off. The later ones wait in the log.
+const MAX_THROTTLED: Duration = Duration::from_hours(1);
 
 /// Notes where the log ends, and gives the task that follows it from there.
-pub(crate) async fn start(gateway: Arc<Gateway>) -> anyhow::Result<impl Future<Output = ()>> {
-    let mut seen = gateway.store.last_seq().await?;
-    Ok(async move {
+pub(crate) async fn start(gateway: Arc<Gateway>) -> impl Future<Output = ()> {
+    let mut end = gateway.store.last_seq().await;
+    async move {
         let Some(webhook) = &gateway.config.webhook else { return std::future::pending().await };
+        let mut seen = loop {
+            match end {
+                Ok(seq) => break seq,
+                Err(_) => tokio::time::sleep(POLL).await,
+            }
+            end = gateway.store.last_seq().await;
+        };
         let mut alerts = Alerts::new(gateway.config.public_url.clone(), webhook.refusals);
         loop {
             // Whichever node leads carries on where the last one stopped.
@@ -53,13 +63,19 @@ pub(crate) async fn start(gateway: Arc<Gateway>) -> anyhow::Result<impl Future<O
                 tokio::time::sleep(POLL).await;
             }
         }
-    })
+    }
 }
 
 async fn deliver(webhook: &Webhook, gateway: &Gateway, alert: &Value) {
-    let mut pauses = PAUSES.into_iter();
-    while let Err(error) = post(webhook, gateway, alert.to_string()).await {
-        let Some(pause) = pauses.next() else {
+    let (mut pauses, began) = (PAUSES.into_iter(), Instant::now());
+    loop {
+        let (error, asked) = match post(webhook, gateway, alert.to_string()).await {
+            Ok(reply) if reply.status().is_success() => return,
+            Ok(reply) => (CallError::Status(reply.status()), asked_pause(&reply)),
+            Err(error) => (error, None),
+        };
+        let asked = asked.filter(|pause| began.elapsed().saturating_add(*pause) < MAX_THROTTLED);
+        let Some(pause) = asked.or_else(|| pauses.next()) else {
             gateway.journal.metrics.webhook_failed();
             return tracing::warn!("an alert is lost: the webhook at {} {error}", webhook.url.0.authority());
         };
@@ -67,7 +83,18 @@ async fn deliver(webhook: &Webhook, gateway: &Gateway, alert: &Value) {
     }
 }
 
-async fn post(webhook: &Webhook, gateway: &Gateway, body: String) -> Result<(), CallError> {
+/// How long a receiver that limits its rate wants to be left alone. Discord gives fractions of a second.
+fn asked_pause(reply: &Response<Bytes>) -> Option<Duration> {
+    let named = reply.headers().get(header::RETRY_AFTER).and_then(|value| {
+        let text = value.to_str().ok()?;
+        let until = || httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok();
+        text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).or_else(until)
+    });
+    let pause = named.or((reply.status() == StatusCode::TOO_MANY_REQUESTS).then_some(POLL))?;
+    Some(pause.max(POLL))
+}
+
+async fn post(webhook: &Webhook, gateway: &Gateway, body: String) -> Result<Response<Bytes>, CallError> {
     let (server, url) = &webhook.url;
     let mut call = Call::new(Method::POST, url).header("user-agent", "Gridward");
     if let Some(secret) = &webhook.secret {
@@ -75,5 +102,5 @@ async fn post(webhook: &Webhook, gateway: &Gateway, body: String) -> Result<(), 
         call = call.header("gridward-signature", &format!("sha256={}", hex::encode(tag)));
     }
     let client = if server.tls() { gateway.grids.checking_client() } else { gateway.grids.own().client };
-    client.fetch(call.body("application/json", body)).await.map(drop)
+    client.exchange(call.body("application/json", body)).await
 }

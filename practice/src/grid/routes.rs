@@ -23,7 +23,7 @@ impl Shared {
         self.keep(listener, &request);
         // As much of the hook's seal as the gateway's doctor tries.
         if self.hook(true).is_some()
-            && self.is_simulator(listener)
+            && listener != Listener::Private
             && request.segments() == ["region"]
             && request.header("via") == "1.1 gridward"
         {

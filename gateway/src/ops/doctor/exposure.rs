@@ -86,7 +86,7 @@ async fn own_addresses(config: &Config, target: Option<&Target>) -> Finding {
         );
         return Err(warning("behind-forwarder", text, format!("{LIST_THEM} {ASK_A_PARTNER}.")));
     }
-    if let Some(simulator) = target.map(|target| &target.region.udp)
+    if let Some(simulator) = target.map(|target| &target.region.udp).filter(|_| config.private_url.is_none())
         && let Ok(addresses) = guard::resolve(simulator, None).await
         && !addresses.iter().any(|at| own.contains(at.ip()))
     {
@@ -157,7 +157,7 @@ async fn departures(doctor @ Doctor { dir, config, .. }: &Doctor<'_>) -> Finding
         return Err(failure(
             "simulator-shut-out",
             format!("With the hook, nobody can leave from the simulators at {}.", listed(shut_out)),
-            "Put their addresses into own_addresses, give listen.departures an address that they reach, and run `gridward init`.",
+            "Give listen.departures an address that they reach, and run `gridward init`.",
         ));
     }
     if !hook::is_current(dir, config) {
@@ -185,15 +185,14 @@ async fn departures(doctor @ Doctor { dir, config, .. }: &Doctor<'_>) -> Finding
 /// The registered simulators on other machines that cannot use the departures listener.
 async fn shut_out(Doctor { config, grids, .. }: &Doctor<'_>) -> Vec<String> {
     let Some(robust) = grids.robust() else { return Vec::new() };
-    let (names, mut hosts) = (Names::default(), Vec::new());
-    let own = names.own_addresses(config).await;
+    let mut hosts = Vec::new();
     let ours = guard::resolve(&config.public_url, None).await.unwrap_or_default();
     for simulator in robust.simulators().await.unwrap_or_default() {
         let addresses = guard::resolve(&simulator, None).await.unwrap_or_default();
         let may_call = |address: &SocketAddr| {
             let is_here = ours.iter().any(|it| it.ip() == address.ip())
                 || std::net::UdpSocket::bind((address.ip(), 0)).is_ok();
-            is_here || own.contains(address.ip()) && !config.listen.departures.ip().is_loopback()
+            is_here || !config.listen.departures.ip().is_loopback()
         };
         hosts.extend(
             (!addresses.is_empty() && !addresses.iter().any(may_call)).then(|| simulator.authority()),
@@ -231,8 +230,7 @@ async fn transit(config: &Config, host: Option<IpAddr>) -> Finding {
         false => Err(failure(
             "transit-closed",
             format!("No answer on UDP {}, so viewers would hang in transit.", listed(silent)),
-            "Open those ports under the same numbers. On a machine with several addresses, put the one that viewers \
-             reach into listen.transit, in place of 0.0.0.0.",
+            "Open those ports under the same numbers.",
         )),
     }
 }
@@ -258,6 +256,11 @@ async fn private_ports(doctor: &Doctor<'_>, host: IpAddr, target: Option<&Target
     }
     match open.is_empty() {
         true => Ok("No inner port of the grid's answers at its public address.".into()),
+        false if open.iter().any(|address| address.port() == doctor.config.upstream.port()) => Err(failure(
+            "private-port-open",
+            format!("An outsider's call got through at {}, past the gateway.", listed(open)),
+            "Start Robust with the line that `gridward init` gives, or close that port in the firewall.",
+        )),
         false => Err(warning(
             "private-port-open",
             format!(

@@ -5,6 +5,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use futures_util::future::join_all;
 use gridward_trust::{
     audit::Timestamp,
     policy::{Crossing, Way},
@@ -13,6 +14,7 @@ use gridward_wire::{
     Address, GridUrl,
     region::{CELL, Hyperlink, Region},
 };
+use tokio::time::timeout;
 
 use super::{
     Doctor, Report,
@@ -27,6 +29,7 @@ use crate::{
     refusal::Refusal,
 };
 
+const PARTNER_WAIT: Duration = Duration::from_secs(5);
 /// More than a slow answer and a clock read to the second can account for.
 const NOTABLE_SKEW: Duration = Duration::from_secs(60);
 
@@ -89,6 +92,36 @@ pub(super) async fn walk(doctor: &Doctor<'_>, address: &Address, report: &mut Re
         way_back::ask(doctor, &grid, &addresses, report).await;
     }
     Some(())
+}
+
+/// Whether each partner still has us as one. One that is down is no fault of ours.
+pub(super) async fn partners(doctor: &Doctor<'_>, report: &mut Report) {
+    let grids = doctor
+        .policy
+        .grids()
+        .iter()
+        .filter_map(|grid| Some((grid.nickname(), doctor.grids.at(grid.url()).ok()?)));
+    let asked = grids.filter(|(_, grid)| grid.relation == Relation::Partner).map(async |(nickname, grid)| {
+        let is_mutual =
+            timeout(PARTNER_WAIT, Hello::of(&grid)).await.ok().and_then(|hello| Some(hello.ok()?.partner));
+        (nickname, is_mutual)
+    });
+    let answers = join_all(Vec::from_iter(asked)).await;
+    let those =
+        |wanted| listed(answers.iter().filter(|(_, answer)| *answer == wanted).map(|(nickname, _)| nickname));
+    let (one_sided, silent) = (those(Some(false)), those(None));
+    let mend = "`gridward doctor NICKNAME` says more.";
+    let finding = match (one_sided.is_empty(), silent.is_empty()) {
+        _ if answers.is_empty() => return,
+        (false, _) => {
+            Err(warning("not-their-partner", format!("No longer has us as a partner: {one_sided}."), mend))
+        }
+        (_, false) => {
+            Err(warning("partner-silent", format!("No answer under the pinned key from: {silent}."), mend))
+        }
+        _ => Ok(format!("Each has pinned our key too: {}.", those(Some(true)))),
+    };
+    report.note("partners", finding);
 }
 
 fn policy(doctor: &Doctor, way: Way, url: &GridUrl, region: Option<&str>) -> Finding {

@@ -1,13 +1,22 @@
 //! Our own set-up: the gateway, the grid behind it, and whether the two agree.
 
 use std::{
-    net::{IpAddr, Ipv4Addr},
-    time::SystemTime,
+    net::{IpAddr, Ipv4Addr, SocketAddr},
+    sync::Arc,
+    time::{Duration, SystemTime},
 };
 
+use futures_util::FutureExt;
+use gridward_certs::Certificate;
 use gridward_wire::{json, region::Hyperlink};
 use http::Method;
+use rustls::pki_types::{CertificateDer, ServerName};
 use serde_json::json;
+use tokio::{
+    net::TcpStream,
+    time::{sleep, timeout},
+};
+use tokio_rustls::TlsConnector;
 use uuid::Uuid;
 
 use super::{
@@ -17,9 +26,9 @@ use super::{
 };
 use crate::{
     cluster::Survey,
-    datadir::{certificates, policy_file::PolicyFile},
+    datadir::{certificates, config::Config, policy_file::PolicyFile},
     grids::Target,
-    http::client::{Call, CallError},
+    http::client::{Call, CallError, local_url},
     ops::status::Status,
     partners::Hello,
     refusal::Refusal,
@@ -29,14 +38,19 @@ use crate::{
 const MADE_UP_CALLER: IpAddr = IpAddr::V4(Ipv4Addr::new(192, 0, 2, 123));
 /// Certificate tools renew 30 days ahead, so by now one has failed several times.
 const RENEWAL_DAYS: u64 = 14;
+const RELOAD_TIME: Duration = Duration::from_secs(1);
+const TLS_WAIT: Duration = Duration::from_secs(3);
 
 pub(super) async fn examine(doctor: &Doctor<'_>, report: &mut Report) {
     let serving = report.take("gateway", serving(doctor).await).is_some();
     if doctor.config.node.is_some() && serving {
         report.note("nodes", nodes(doctor).await);
     }
+    if serving && let Ok(Ok(status)) = Status::ask(doctor.dir, doctor.config).await {
+        health(&status, report);
+    }
     report.note("policy", policy(doctor).await);
-    report.note("certificate", certificate(doctor));
+    report.note("certificate", certificate(doctor, serving).await);
     let found = report.take("upstream", upstream(doctor).await);
     if let Some((link, _)) = &found {
         report.note("urls", urls(doctor, link).await);
@@ -83,6 +97,33 @@ async fn nodes(Doctor { dir, config, .. }: &Doctor<'_>) -> Finding {
     }
 }
 
+/// What the running gateway has to say, if anything.
+fn health(Status { problems, unrouted, .. }: &Status, report: &mut Report) {
+    if !problems.is_empty() {
+        let mend = "`gridward status` shows when that has passed.";
+        report.note("health", Err(warning("problems", problems.join(" "), mend)));
+    }
+    // Scanners cause these too, so they are no warning.
+    if !unrouted.is_empty() {
+        report.note("refused-calls", Ok(unrouted.join(" ")));
+    }
+}
+
+/// Whether the listener shows another certificate, even after the time that a reload takes.
+async fn shows_another(config: &Config, certificate: &Certificate) -> bool {
+    let differs = async || matches!(timeout(TLS_WAIT, served(config)).await, Ok(Some(shown)) if !certificate.is(&shown));
+    differs().await && sleep(RELOAD_TIME).then(|()| differs()).await
+}
+
+/// The certificate that the public listener shows.
+async fn served(config: &Config) -> Option<CertificateDer<'static>> {
+    let tls = TlsConnector::from(Arc::new(gridward_certs::stranger_client(false).ok()?));
+    let address = SocketAddr::new(local_url(config.listen.public).ok()?.ip()?, config.listen.public.port());
+    let name = ServerName::from(address.ip());
+    let stream = tls.connect(name, TcpStream::connect(address).await.ok()?).await.ok()?;
+    stream.get_ref().1.peer_certificates()?.first().cloned()
+}
+
 async fn policy(doctor: &Doctor<'_>) -> Finding {
     let file = PolicyFile::in_dir(doctor.dir);
     let loaded = tokio::task::spawn_blocking(move || file.load(SystemTime::now())).await;
@@ -99,7 +140,7 @@ async fn policy(doctor: &Doctor<'_>) -> Finding {
     }
 }
 
-fn certificate(Doctor { dir, config, .. }: &Doctor<'_>) -> Finding {
+async fn certificate(Doctor { dir, config, .. }: &Doctor<'_>, serving: bool) -> Finding {
     const RENEW: &str = "Renew it. The gateway takes the new file up by itself.";
     let certificate = certificates::operators_certificate(dir, config).map_err(|error| {
         failure(
@@ -118,6 +159,13 @@ fn certificate(Doctor { dir, config, .. }: &Doctor<'_>) -> Finding {
             false => Ok("Self-signed, which is all that partners need.".into()),
         };
     };
+    if serving && shows_another(config, &certificate).await {
+        return Err(failure(
+            "certificate-not-served",
+            "The gateway still shows another certificate than the one on disk.",
+            "See that its user can read both files under [tls]. Its log says why it has not taken them up.",
+        ));
+    }
     let left = certificate.expires().and_then(|expires| expires.duration_since(SystemTime::now()).ok());
     match left.map(|left| left.as_secs() / (24 * 3600)) {
         None => Err(failure("certificate-expired", "The certificate has expired.", RENEW)),

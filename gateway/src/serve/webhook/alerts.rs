@@ -44,6 +44,11 @@ impl Alerts {
         if event.at.minus(WINDOW) >= self.window.began {
             self.window = Window { began: event.at, ..Window::default() };
         }
+        if let Some(id) = event.entry.detail.get("region_id").filter(|_| event.entry.kind == Kind::Step) {
+            let text = format!("A traveller wants the region {id}, which does not answer.");
+            let fields = json!({ "region": event.entry.region, "region_id": id });
+            return Some(self.alert("wake", event, None, &text, fields));
+        }
         let mut trip = trip.cloned().unwrap_or_default();
         trip.fold(event.at, &event.entry);
         let grid = trip.far_grid().and_then(|url| url.parse::<GridUrl>().ok());
