@@ -49,6 +49,7 @@ internal sealed class Departures : IObserver<DiagnosticListener>, IObserver<KeyV
                 request.Headers.Add("X-Forwarded-Proto", target.Scheme);
                 request.Headers.Add("Gridward-Hook", OpenSim.TakesAnyCertificate() ? "any-certificate" : "checked");
                 request.RequestUri = new Uri(gateway.GetLeftPart(UriPartial.Authority) + target.PathAndQuery);
+                TellSource(request);
             }
         }
         catch (Exception error)
@@ -71,6 +72,24 @@ internal sealed class Departures : IObserver<DiagnosticListener>, IObserver<KeyV
         catch (Exception)
         {
             return false;
+        }
+    }
+
+    /// <summary>With it, the gateway can tell whether the two regions' coordinates collide.</summary>
+    private static void TellSource(HttpRequestMessage request)
+    {
+        try
+        {
+            if (request.Content is ByteArrayContent { Headers.ContentType.MediaType: "text/xml" } content
+                && Traveller.Match(content.ReadAsStringAsync().GetAwaiter().GetResult()) is { Success: true } traveller
+                && OpenSim.PlaceOf(traveller.Groups[1].Value) is { } place)
+            {
+                request.Headers.Add("Gridward-Source", place);
+            }
+        }
+        catch (Exception)
+        {
+            // The gateway then goes by what is likely.
         }
     }
 

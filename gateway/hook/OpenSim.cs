@@ -1,3 +1,4 @@
+using System.Collections;
 using System.Net.Security;
 using System.Reflection;
 
@@ -20,6 +21,20 @@ internal static class OpenSim
         return handler?.SslOptions.RemoteCertificateValidationCallback?.Invoke(handler, null, null, Faults) ?? false;
     }
 
+    /// <summary>What the simulator tells viewers that it is, once it has a region.</summary>
+    public static string? Version() => Member(Scenes().FirstOrDefault(), "m_simulatorVersion") as string;
+
+    /// <summary>The place and size of the region in which an avatar stands, in metres.</summary>
+    public static string? PlaceOf(string avatar)
+    {
+        bool IsRoot(object presence) => $"{Member(presence, "UUID")}" == avatar && Member(presence, "IsChildAgent") is false;
+        var scene = Scenes().FirstOrDefault(found =>
+            Each(found.GetType().GetMethod("GetScenePresences", Type.EmptyTypes)?.Invoke(found, null)).Any(IsRoot));
+        return Member(scene, "RegionInfo") is { } region
+            ? string.Join(' ', new[] { "WorldLocX", "WorldLocY", "RegionSizeX", "RegionSizeY" }.Select(name => Member(region, name)))
+            : null;
+    }
+
     /// <summary>A field or property of any visibility, or null.</summary>
     public static object? Member(object? owner, string name) => owner is null ? null : Read(owner.GetType(), owner, name);
 
@@ -33,6 +48,11 @@ internal static class OpenSim
         var loaded = AppDomain.CurrentDomain.GetAssemblies().FirstOrDefault(found => found.GetName().Name == assembly);
         return loaded?.GetType($"{assembly}.{type}") is { } owner ? Read(owner, null, name) : null;
     }
+
+    private static IEnumerable<object> Scenes() =>
+        Each(Member(Static("OpenSim.Region.Framework", "Scenes.SceneManager", "Instance"), "Scenes"));
+
+    private static IEnumerable<object> Each(object? list) => (list as IEnumerable)?.Cast<object>() ?? Array.Empty<object>();
 
     private static object? Read(Type type, object? owner, string name) =>
         type.GetField(name, Any)?.GetValue(owner) ?? type.GetProperty(name, Any)?.GetValue(owner);

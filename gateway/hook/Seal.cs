@@ -32,10 +32,11 @@ internal static class Seal
                 {
                     foreach (DictionaryEntry server in servers)
                     {
-                        // Of Robust's ports, only the one behind the gateway is for nobody outside.
-                        if (!OpenSim.IsRobust || $"{server.Key}" == settings.RobustPort)
+                        var isUpstream = settings.RobustPort.Split(' ').Contains($"{server.Key}");
+                        // Of Robust's ports, only those behind the gateway are for nobody outside.
+                        if (!OpenSim.IsRobust || isUpstream)
                         {
-                            isSealed |= Guard(server, own);
+                            isSealed |= Guard(server, own, isUpstream);
                         }
                     }
                 }
@@ -53,7 +54,7 @@ internal static class Seal
     }
 
     /// <summary>Puts a gate in front of a server's request handler, once it has one.</summary>
-    private static bool Guard(DictionaryEntry server, OwnHosts own)
+    private static bool Guard(DictionaryEntry server, OwnHosts own, bool isUpstream)
     {
         if (OpenSim.Required(server.Value!, "m_httpListener") is not { } listener || Sealed.TryGetValue(listener, out _))
         {
@@ -66,7 +67,7 @@ internal static class Seal
             return false;
         }
         var type = typeof(Gate<>).MakeGenericType(field.FieldType.GenericTypeArguments);
-        field.SetValue(listener, Delegate.CreateDelegate(field.FieldType, Activator.CreateInstance(type, handler, own)!, "OnRequest"));
+        field.SetValue(listener, Delegate.CreateDelegate(field.FieldType, Activator.CreateInstance(type, handler, own, isUpstream)!, "OnRequest"));
         Sealed.Add(listener, type);
         Console.WriteLine($"[GRIDWARD]: Port {server.Key} is sealed.");
         return true;
@@ -80,17 +81,19 @@ internal static class Seal
         private readonly EventHandler<TArgs> handler;
         private readonly OwnHosts own;
         private readonly bool isRobust = OpenSim.IsRobust;
+        /// <summary>On this port the gateway passes on other people's calls, once it has checked them.</summary>
+        private readonly bool isUpstream;
         private bool hasFailed;
 
-        public Gate(EventHandler<TArgs> handler, OwnHosts own) => (this.handler, this.own) = (handler, own);
+        public Gate(EventHandler<TArgs> handler, OwnHosts own, bool isUpstream) =>
+            (this.handler, this.own, this.isUpstream) = (handler, own, isUpstream);
 
         public void OnRequest(object? sender, TArgs args)
         {
             try
             {
-                if (OpenSim.Member(args, "Request") is { } request && !MayPass(request))
+                if (OpenSim.Member(args, "Request") is { } request && Answers(request))
                 {
-                    Refuse(request);
                     return;
                 }
             }
@@ -111,12 +114,25 @@ internal static class Seal
             handler(sender, args);
         }
 
-        private bool MayPass(object request)
+        /// <summary>Answers in OpenSimulator's place, where that is called for.</summary>
+        private bool Answers(object request)
         {
             T Get<T>(string name) => (T)OpenSim.Member(request, name)!;
-            var headers = Get<NameValueCollection>("Headers");
-            return !isRobust && Routes.IsOpen(Get<string>("Method"), Get<string>("UriPath"), headers, () => Get<Stream?>("Body"))
+            var (headers, path) = (Get<NameValueCollection>("Headers"), Get<string>("UriPath"));
+            var mayPass = !isRobust && Routes.IsOpen(Get<string>("Method"), path, headers, () => Get<Stream?>("Body"))
                 || IsOwn(Get<object>("Context"), headers);
+            if (!mayPass)
+            {
+                Answer(request, HttpStatusCode.Forbidden, Refusal);
+                return true;
+            }
+            // A transit region gives the same version, so that a viewer reports no change.
+            if (path == "/gridward/version" && OpenSim.Version() is { } version)
+            {
+                Answer(request, HttpStatusCode.OK, Encoding.UTF8.GetBytes(version));
+                return true;
+            }
+            return false;
         }
 
         private bool IsOwn(object context, NameValueCollection headers)
@@ -129,18 +145,22 @@ internal static class Seal
             // Calls that leave our own hosts on another's word: the gateway's for another grid, and a script's.
             var isBorrowed = (headers["via"]?.Contains("gridward") ?? false)
                 || headers["x-secondlife-shard"] is not null && !IPAddress.IsLoopback(from.Address);
-            return !isBorrowed && (from.Address.Equals(to.Address) || own.Contains(from.Address));
+            bool IsOwnHost(IPAddress address) => address.Equals(to.Address) || own.Contains(address);
+            // A proxy on one of our hosts names its caller last.
+            var caller = isUpstream ? null : (headers["x-forwarded-for"] ?? headers["x-real-ip"] ?? headers["forwarded"])?.Split(',')[^1].Trim();
+            return !isBorrowed && IsOwnHost(from.Address)
+                && (caller is null || IPAddress.TryParse(caller, out var named) && IsOwnHost(named));
         }
 
-        private static void Refuse(object request)
+        private static void Answer(object request, HttpStatusCode status, byte[] text)
         {
             try
             {
                 var type = request.GetType().Assembly.GetType("OSHttpServer.HttpResponse", throwOnError: true)!;
                 var response = Activator.CreateInstance(type, request);
-                type.GetProperty("Status")!.SetValue(response, HttpStatusCode.Forbidden);
-                type.GetProperty("RawBuffer")!.SetValue(response, Refusal);
-                type.GetProperty("RawBufferLen")!.SetValue(response, Refusal.Length);
+                type.GetProperty("Status")!.SetValue(response, status);
+                type.GetProperty("RawBuffer")!.SetValue(response, text);
+                type.GetProperty("RawBufferLen")!.SetValue(response, text.Length);
                 type.GetMethod("Send", Type.EmptyTypes)!.Invoke(response, null);
             }
             catch (Exception)

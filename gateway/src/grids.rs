@@ -29,7 +29,11 @@ pub(crate) use self::{
     simulator::Target,
 };
 use crate::{
-    datadir::{config::Config, keys, policy_file::LivePolicy},
+    datadir::{
+        config::{Config, Fronted},
+        keys,
+        policy_file::LivePolicy,
+    },
     http::client::{CallError, Client},
     refusal::Refusal,
 };
@@ -90,6 +94,12 @@ impl Grids {
             client: self.clients.load().own.clone(),
             relation: Relation::Own,
         }
+    }
+
+    /// Our own grid, at the URL of a `service` that may run apart from the rest.
+    pub(crate) fn own_service(&self, service: &Option<Fronted>) -> Grid {
+        let own = self.own();
+        Grid { url: service.as_ref().map_or(own.url, |service| service.url.clone()), ..own }
     }
 
     pub(crate) fn own_key(&self) -> Option<Pin> {

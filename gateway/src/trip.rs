@@ -2,11 +2,12 @@
 //!
 //! | Call | Module |
 //! |---|---|
-//! | `get_region`, `get_home_region`, `GET /sim/` | [`offer`] issues a cookie; [`outbound`] asks the far grid first |
+//! | `get_region`, `get_home_region`, `GET /sim/` | [`way`] chooses transit or not; [`offer`] issues a cookie; [`outbound`] asks the far grid first |
 //! | `QUERYACCESS` | [`access`] checks it and makes a plan |
 //! | `/homeagent/`, `/foreignagent/` | [`agents`] picks the plan; [`admission`] creates the agent |
 //! | seed, event queue, `PUT`, `DELETE`, UDP | the [`driver`] runs the state machine |
 //! | the avatar's data | [`rez`] stores or vets it; it waits as a [`payload`] |
+//! | a region that does not answer | [`waiting`] |
 //! | a failed second hop | [`rescue`] |
 //! | OGP's request and rez; its place | [`ogp_arrival`] plays the source simulator; [`ogp_move`] the home |
 //!
@@ -40,17 +41,22 @@ mod rescue;
 mod rez;
 pub(crate) mod table;
 pub(crate) mod untracked;
+mod waiting;
+pub(crate) mod way;
 
 use std::{
     path::{Path, PathBuf},
     sync::Arc,
+    time::SystemTime,
 };
 
 use arc_swap::ArcSwap;
-use gridward_trust::cookie::{Claims, Keyring};
+use gridward_trust::{
+    audit::Direction,
+    cookie::{Claims, Keyring, Rejection},
+};
 use gridward_wire::GridUrl;
 use quick_cache::sync::Cache;
-use tokio::net::UdpSocket;
 use uuid::Uuid;
 
 pub(crate) use self::cpu::work;
@@ -59,8 +65,9 @@ use crate::{
     cluster::{Cluster, roster::Load},
     datadir::{config::Config, policy_file::LivePolicy},
     grids::{Grids, Links, Target},
+    http::udp,
     refusal::{Journal, Refusal},
-    store::{Store, StoreError},
+    store::{Change, Store, StoreError},
 };
 
 /// Anyone can make a plan, so old ones make way. Losing one costs at most a second attempt.
@@ -68,8 +75,6 @@ const MAX_PLANS: usize = 32_768;
 /// Each is needed only until the same simulator's next call.
 const MAX_FAILED_LOOKUPS: usize = 1024;
 const MAX_ASKED: usize = 1024;
-/// Avatars whose last transit slot is remembered.
-const MAX_SLOT_MEMORIES: usize = 32_768;
 
 /// What trips work with.
 pub(crate) struct Travel {
@@ -84,13 +89,14 @@ pub(crate) struct Travel {
     pub(crate) links: Links,
     pub(crate) trips: Table,
     /// One for each transit slot.
-    pub(crate) sockets: Vec<UdpSocket>,
+    pub(crate) sockets: Vec<udp::Socket>,
     /// The names of those who were last asked for consent. A link has no room for one, and works without.
     pub(crate) asked: Cache<(Uuid, GridUrl), String>,
     plans: Cache<Uuid, Plan>,
     /// Why a departure has a cookie but no plan, by trip.
     failed_lookups: Cache<Uuid, Refusal>,
-    last_slots: Cache<Uuid, u8>,
+    pub(crate) history: way::History,
+    waiting_room: waiting::Room,
     home_calls: HomeCalls,
     ogp_moves: ogp_move::OgpMoves,
     arrivals: ArrivalRate,
@@ -102,6 +108,8 @@ pub(crate) struct Travel {
 pub(crate) struct Plan {
     pub(crate) claims: Claims,
     pub(crate) target: Target,
+    /// Whether the target did not answer, and the traveller is to wait for it.
+    pub(crate) is_asleep: bool,
 }
 
 impl Travel {
@@ -111,12 +119,12 @@ impl Travel {
         grids: Arc<Grids>,
         (store, journal): (Store, Journal),
         cluster: Cluster,
-        sockets: Vec<UdpSocket>,
-    ) -> Result<Self, StoreError> {
+        sockets: Vec<udp::Socket>,
+    ) -> Self {
         let config = grids.config.clone();
-        Ok(Self {
+        Self {
             dir: dir.to_owned(),
-            links: Links::load(store.clone(), config.public_url.clone()).await?.shared(config.node.is_some()),
+            links: Links::load(store.clone(), config.public_url.clone()).await.shared(config.node.is_some()),
             policy: grids.policy.clone(),
             config,
             cookies,
@@ -129,12 +137,36 @@ impl Travel {
             asked: cache(MAX_ASKED),
             plans: cache(MAX_PLANS),
             failed_lookups: cache(MAX_FAILED_LOOKUPS),
-            last_slots: cache(MAX_SLOT_MEMORIES),
+            history: way::History::new(),
+            waiting_room: waiting::Room::new(),
             home_calls: HomeCalls::new(),
             ogp_moves: ogp_move::OgpMoves::default(),
             arrivals: ArrivalRate::default(),
             inquiries: Inquiries::new(),
-        })
+        }
+    }
+
+    /// Puts a step of a trip on record. Only a homecoming goes on while the database fails.
+    async fn record(&self, is_homecoming: bool, changes: Vec<Change>) -> Result<(), StoreError> {
+        if !is_homecoming {
+            return self.store.commit(SystemTime::now(), changes).await;
+        }
+        match self.store.commit_or_keep(SystemTime::now(), changes).await {
+            Err(error) if error != StoreError::AlreadySpent => {
+                tracing::error!(%error, "letting a resident come home unrecorded");
+                Ok(())
+            }
+            result => result,
+        }
+    }
+
+    /// Refuses a cookie that has been used. A database that cannot tell keeps no resident from home.
+    async fn check_unspent(&self, trip: Uuid, direction: Direction) -> Result<(), Refusal> {
+        match self.store.is_spent(trip).await {
+            Ok(true) => Err(Rejection::Replayed.into()),
+            Err(error) if direction != Direction::Homecoming => Err(error.into()),
+            _ => Ok(()),
+        }
     }
 
     /// What the other nodes are told of this one.

@@ -22,5 +22,7 @@ mod outages;
 mod outfits;
 mod partners;
 mod passing;
+mod storage;
 mod trips;
 mod upkeep;
+mod ways;

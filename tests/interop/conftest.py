@@ -25,7 +25,13 @@ def gateways():
 
 
 @pytest.fixture
-def grid(world, gateways):
+def settings():
+    """What each gateway's config has beyond `init`'s. A module may have a fixture of its own."""
+    return ""
+
+
+@pytest.fixture
+def grid(world, gateways, settings):
     """Gives a running grid by name, with its gateway if it has one."""
 
     def start(name, *, hooked=True):
@@ -35,6 +41,7 @@ def grid(world, gateways):
         grid.start()
         if grid in world.fronted and grid not in gateways:
             gateway = gateways[grid] = Gateway(grid)
+            gateway.settings = settings
             gateway.start(known=world.others(grid))
         return grid
 

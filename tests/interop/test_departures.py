@@ -2,7 +2,9 @@
 
 import asyncio
 import re
+from hashlib import md5
 from pathlib import Path
+from uuid import getnode
 
 import pytest
 
@@ -108,7 +110,17 @@ async def test_landmark_to_a_blocked_grid_ends_in_the_reason(grid, gateways, res
     assert "gamma" in trip.failure
 
 
-@pytest.mark.parametrize("rule", ['address = "127.0.0.1"', 'viewer_except = "Firestorm"'])
+CLIENT_RULES = {
+    "address": 'address = "127.0.0.1"',
+    "viewer": 'viewer_except = "Firestorm"',
+    "region": 'region = "Gamma Docks"',
+    # hippolyzer gives the same digest for both.
+    "mac": f'mac = "{md5(str(getnode()).encode()).hexdigest()}"',
+    "id0": f'id0 = "{md5(str(getnode()).encode()).hexdigest()}"',
+}
+
+
+@pytest.mark.parametrize("rule", CLIENT_RULES.values(), ids=CLIENT_RULES)
 async def test_rule_on_the_client_is_told_to_the_traveller(grid, gateways, resident, name, rule):
     home, gamma = grid(name), grid("gamma")
     traveller = await resident(home)

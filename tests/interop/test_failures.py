@@ -4,7 +4,14 @@ import asyncio
 
 import pytest
 
+from harness.gateway import ALWAYS_TRANSIT
+
 fronted = pytest.mark.parametrize("name", ["alpha", "beta"], ids=["robust", "standalone"])
+
+
+@pytest.fixture
+def settings():
+    return ALWAYS_TRANSIT
 
 
 @fronted

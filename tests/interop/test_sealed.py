@@ -6,9 +6,14 @@ from contextlib import ExitStack
 import pytest
 
 from harness import calls
-from harness.gateway import SEAL_OFFSET
+from harness.gateway import ALWAYS_TRANSIT, SEAL_OFFSET
 from harness.network import forwarded
 from harness.resident import WOUND_UP
+
+
+@pytest.fixture
+def settings():
+    return ALWAYS_TRANSIT
 
 
 @pytest.fixture(params=["alpha", "delta"], ids=["robust", "standalone"])

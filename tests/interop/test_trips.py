@@ -5,6 +5,7 @@ import re
 import pytest
 
 from harness.calls import launch_abroad
+from harness.gateway import ALWAYS_TRANSIT
 from harness.resident import WOUND_UP
 
 fronted = pytest.mark.parametrize("name", ["alpha", "beta"], ids=["robust", "standalone"])
@@ -12,6 +13,11 @@ fronted = pytest.mark.parametrize("name", ["alpha", "beta"], ids=["robust", "sta
 either_region = pytest.mark.parametrize(
     "place", ["Docks", "Plaza"], ids=["elsewhere", "same-coordinates"]
 )
+
+
+@pytest.fixture
+def settings():
+    return ALWAYS_TRANSIT
 
 
 @fronted
@@ -196,13 +202,18 @@ async def test_login_straight_to_a_fronted_region(grid, resident, name):
 
 
 @fronted
-async def test_login_from_another_grid_is_admitted(grid, resident, name):
+async def test_login_from_another_grid_is_admitted(grid, gateways, resident, name):
     """That is as far as such a login gets on a stock grid too; see test_stock.py."""
     gamma, far = grid("gamma"), grid(name)
     traveller = await resident(gamma, start=None)
     await launch_abroad(traveller, far, far.region("Docks"))
     log = far.simulator.process.log.read_text()
     assert re.search(f"{far.region('Docks').name} told of incoming .* {traveller.account.id}", log)
+    # A viewer asks its first region for things that a transit region lacks.
+    records = [
+        it for it in gateways[far].export_log().splitlines() if str(traveller.account.id) in it
+    ]
+    assert '"way":"direct"' in "".join(records).replace("\\", "")
 
 
 @fronted

@@ -109,7 +109,8 @@ async fn a_trip_stays_with_the_node_that_offered_it_though_every_later_call_reac
 
     // A link is known to the node that did not make it.
     let link = xmlrpc(&b.url(""), "link_region", &[("region_name", &"Docks")]).send().await.xmlrpc();
-    let asked: [(_, &dyn ToString); 2] = [("region_uuid", &link.id("uuid").unwrap()), ("agent_id", &AVATAR)];
+    let asked: [(_, &dyn ToString); 3] =
+        [("region_uuid", &link.id("uuid").unwrap()), ("agent_id", &AVATAR), ("agent_home_uri", far.url())];
     let region = xmlrpc(&a.url(""), "get_region", &asked).from(*ip).send().await.xmlrpc();
     assert_eq!(region.text("hostname"), Some(&*a.ip.to_string()));
 }

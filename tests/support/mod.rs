@@ -28,6 +28,8 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 pub(crate) const BOTH_KINDS: [Kind; 2] = [Kind::Robust, Kind::Standalone];
+/// The line by which a site sends every trip through transit. Most tests are about that way.
+pub(crate) const ALWAYS: &str = "transit.always = true";
 const PATIENCE: Duration = Duration::from_secs(60);
 
 /// A practice grid behind a gateway. Every grid has Plaza at 1000,1000, and Docks elsewhere.
@@ -57,7 +59,8 @@ pub(crate) async fn traveller_with(grid: &Grid, options: Options) -> Traveller {
 }
 
 pub(crate) fn route(hops: &[Hop]) -> Vec<&str> {
-    hops.iter().map(|hop| hop.region.as_str()).collect()
+    // A transit region takes the source's name, and stands in the rows that no real region has.
+    hops.iter().map(|hop| if hop.handle as u32 / 256 <= 16 { "Transit" } else { &hop.region }).collect()
 }
 
 /// A policy entry that names `grid`.
@@ -105,7 +108,7 @@ impl Site {
         let path = dir.path().join("gridward.toml");
         let text = fs::read_to_string(&path).unwrap().replace("0.0.0.0:", &format!("{ip}:"));
         let text = text.replace("= \"127.0.0.1:800", &format!("= \"{ip}:800"));
-        fs::write(path, config(format!("own_addresses = [\"{ip}\"]\n{text}"))).unwrap();
+        fs::write(path, config(format!("own_addresses = [\"{ip}\"]\n{ALWAYS}\n{text}"))).unwrap();
         assert_eq!(gridward(dir.path(), &["init"]).0, 0);
         let mut site = Self { grid: builder.start().unwrap(), ip, dir, inner, child: None };
         site.grid.set_hook(site.departures_url().parse().ok());

@@ -4,6 +4,7 @@ import asyncio
 import ipaddress
 import logging
 import socket
+from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -46,11 +47,12 @@ async def open_session(client: Any, login: dict[str, Any]) -> None:
     session.open_circuit(session.regions[0].circuit_addr)
 
 
-def delay_entry(region: Any, seconds: float) -> None:
+def delay_entry(region: Any, seconds: float, unless: asyncio.Event) -> None:
     """Leave a gap between a region's UseCircuitCode and its CompleteAgentMovement."""
 
     async def enter() -> None:
-        await asyncio.sleep(seconds)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(unless.wait(), seconds)
         await HippoClientRegion.complete_agent_movement(region)
 
     region.complete_agent_movement = enter

@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from uuid import UUID
 
 REGION_METRES = 256
-TRANSIT_ROWS = range(1, 17)
 
 
 @dataclass
@@ -15,8 +14,11 @@ class Circuit:
     handle: int
     seed: str
     name: str = ""
+    version: str = ""
     entered: bool = False
     closed: bool = False
+    # A transit region takes its source's name, but has no owner.
+    is_transit: bool = False
     # Objects go by ids local to the region: our avatar's, and each attachment's wearer and item.
     avatar: int | None = None
     attachments: dict[int, tuple[int, UUID]] = field(default_factory=dict)
@@ -25,10 +27,6 @@ class Circuit:
     def cell(self) -> tuple[int, int]:
         x, y = divmod(self.handle, 1 << 32)
         return x // REGION_METRES, y // REGION_METRES
-
-    @property
-    def is_transit(self) -> bool:
-        return self.cell[1] in TRANSIT_ROWS
 
 
 @dataclass(frozen=True)

@@ -51,6 +51,7 @@ class Traveller:
         self.instant_messages: list[InstantMessage] = []
         self.kicked: str | None = None
         # Called on each TeleportFinish, before the viewer sends anything to the new region.
+        self._in_transit = asyncio.Event()
         self.before_hop: Callable[[Circuit], None] = lambda _: None
         # Seconds to wait on a real region's doorstep, with the circuit open, before entering.
         self.entry_delay = 0.0
@@ -289,8 +290,9 @@ class Traveller:
                 address = (info["SimIP"], info["SimPort"])
                 hop = Circuit(address, info["RegionHandle"], str(info["SeedCapability"]))
                 self.circuits.append(hop)
-                delay = 0 if hop.is_transit else self.entry_delay
-                delay_entry(self.session.region_by_circuit_addr(address), delay)
+                self._in_transit = asyncio.Event()
+                region = self.session.region_by_circuit_addr(address)
+                delay_entry(region, self.entry_delay, unless=self._in_transit)
                 self.before_hop(hop)
             case "EnableSimulator" if self.sees_neighbours:
                 info = message["SimulatorInfo"]
@@ -301,8 +303,12 @@ class Traveller:
                 self._record_crossing(message["RegionData"])
             case "RegionHandshake":
                 circuit.name = str(message["RegionInfo"]["SimName"])
+                circuit.is_transit = not message["RegionInfo"]["SimOwner"].int
+                if circuit.is_transit:
+                    self._in_transit.set()
             case "AgentMovementComplete":
                 circuit.entered = True
+                circuit.version = str(message["SimData"]["ChannelVersion"])
             case "DisableSimulator":
                 for stay in stays:
                     stay.closed = True

@@ -8,6 +8,7 @@ use uuid::Uuid;
 /// A reply can be lost with its connection. A client that never acknowledges must not spin.
 const MAX_HANDOVERS: u8 = 3;
 const VIA_LOCATION: u32 = 0x10;
+const IS_FLYING: u32 = 1 << 13;
 const SIM_ACCESS: i32 = 13;
 const LOCATION_ID: u32 = 4;
 
@@ -28,11 +29,14 @@ pub(crate) struct EventQueue {
     id: i32,
     event: Option<Llsd>,
     handovers: u8,
+    /// A viewer lands its avatar unless it is told so.
+    pub(crate) is_flying: bool,
 }
 
 impl EventQueue {
     pub(crate) fn send_to(&mut self, avatar: Uuid, hop: &Hop) {
-        *self = Self { id: self.id + 1, event: Some(teleport_finish(avatar, hop)), handovers: 0 };
+        let flags = if self.is_flying { VIA_LOCATION | IS_FLYING } else { VIA_LOCATION };
+        (self.id, self.event, self.handovers) = (self.id + 1, Some(teleport_finish(avatar, hop, flags)), 0);
     }
 
     pub(crate) fn clear(&mut self) {
@@ -52,7 +56,7 @@ impl EventQueue {
     }
 }
 
-fn teleport_finish(avatar: Uuid, hop: &Hop) -> Llsd {
+fn teleport_finish(avatar: Uuid, hop: &Hop, flags: u32) -> Llsd {
     let binary = |number: u32| Llsd::Binary(number.to_be_bytes().into());
     let info = Llsd::map([
         ("AgentID", Llsd::Uuid(avatar)),
@@ -62,7 +66,7 @@ fn teleport_finish(avatar: Uuid, hop: &Hop) -> Llsd {
         ("RegionHandle", Llsd::Binary(hop.footprint.handle().to_be_bytes().into())),
         ("SeedCapability", Llsd::String(hop.seed.clone())),
         ("SimAccess", Llsd::Integer(SIM_ACCESS)),
-        ("TeleportFlags", binary(VIA_LOCATION)),
+        ("TeleportFlags", binary(flags)),
         ("RegionSizeX", binary(hop.footprint.size_x)),
         ("RegionSizeY", binary(hop.footprint.size_y)),
     ]);

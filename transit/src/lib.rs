@@ -11,5 +11,5 @@ mod trip;
 
 pub use event_queue::Hop;
 pub use phantom::Phantom;
-pub use placement::{MAX_SLOTS, place};
+pub use placement::{MAX_SLOTS, is_near, is_popular, needs_stopover, place};
 pub use trip::{Action, Failure, Origin, Outcome, Trip};

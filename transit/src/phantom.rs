@@ -24,6 +24,8 @@ pub struct Phantom {
     login: Login,
     id: Uuid,
     footprint: Footprint,
+    name: String,
+    version: String,
     /// One moment by both clocks.
     opened: (Instant, SystemTime),
     /// How long the viewer must stay before it can be sent on; `None` if it can go at any time.
@@ -37,14 +39,13 @@ pub struct Phantom {
 pub(crate) enum Wish {
     Enter,
     Cancel,
+    /// Says "cancel", or asks for another teleport. A viewer that waits shows no button for it.
+    StopWaiting,
     LogOut,
     Leave,
 }
 
 impl Phantom {
-    /// The name that the viewer shows in passing.
-    pub const NAME: &str = "Transit";
-
     /// A phantom with this region id and place, expecting `login` in the `viewer` of that name.
     pub fn new(
         now: (Instant, SystemTime),
@@ -57,6 +58,8 @@ impl Phantom {
             login,
             id,
             footprint,
+            name: "Transit".into(),
+            version: "OpenSim".into(),
             opened: now,
             least_stay: ONE_TELEPORT_AT_A_TIME
                 .iter()
@@ -66,6 +69,13 @@ impl Phantom {
             circuit: Circuit::default(),
             events: EventQueue::default(),
         }
+    }
+
+    /// Takes the source region's name and a real simulator's version, where they are known. A viewer
+    /// reports the region that each hop left, and every change of version.
+    #[must_use]
+    pub fn resembling(self, name: Option<String>, version: Option<String>) -> Self {
+        Self { name: name.unwrap_or(self.name), version: version.unwrap_or(self.version), ..self }
     }
 
     /// The login that a packet from an unknown address proves, if it proves one.
@@ -84,7 +94,7 @@ impl Phantom {
         let message = self.circuit.receive(packet);
         if !std::mem::replace(&mut self.greeted, true) {
             // Some clients ask for their seed only after the handshake.
-            self.send(now, Message::RegionHandshake { name: Self::NAME.into(), region: self.id });
+            self.send(now, Message::RegionHandshake { name: self.name.clone(), region: self.id });
         }
         let ours = (self.login.avatar, self.login.session);
         match message {
@@ -92,14 +102,23 @@ impl Phantom {
             Message::TeleportCancel { avatar, session } if (avatar, session) == ours => Some(Wish::Cancel),
             Message::LogoutRequest { avatar, session } if (avatar, session) == ours => Some(Wish::LogOut),
             Message::CloseCircuit => Some(Wish::Leave),
-            _ => None,
+            // A viewer asks only the first region of a login.
+            _ if message.asks_for_mute_list() => {
+                self.send(now, Message::use_cached_mute_list(self.login.avatar));
+                None
+            }
+            _ => {
+                let says_cancel =
+                    message.chat().is_some_and(|text| text.trim().eq_ignore_ascii_case("cancel"));
+                (says_cancel || message.asks_for_teleport()).then_some(Wish::StopWaiting)
+            }
         }
     }
 
     /// Makes this the viewer's current region. From here on the source cannot take it back.
     pub(crate) fn admit(&mut self, now: Instant) -> Option<u32> {
         let Login { avatar, session, .. } = self.login;
-        let (handle, version) = (self.footprint.handle(), "Gridward".into());
+        let (handle, version) = (self.footprint.handle(), self.version.clone());
         // Cool VL Viewer ignores an arrival that is stamped earlier than its last.
         let since_1970 = self.opened.1.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
         let timestamp = (since_1970 + now.duration_since(self.opened.0)).as_secs() as u32;

@@ -9,11 +9,49 @@ const ROWS: std::ops::RangeInclusive<u32> = 1..=16;
 /// Each slot has rows of its own, and at least two of them.
 pub const MAX_SLOTS: u8 = 8;
 
+/// In cells. After a longer jump Firestorm drops all that it knew of other regions, and what the
+/// avatar wears with it (`process_agent_movement_complete`).
+const LONGEST_JUMP: u32 = 2048;
+/// The longest that is planned, which leaves room for the rows and for a large region.
+const PLANNED_JUMP: u32 = 2000;
+/// In cells. A viewer holds the regions around its own, as far as it can see.
+const SIGHT: u32 = 4;
+/// In cells. OpenSimulator puts a new region at 1000,1000, and people choose other round numbers.
+const ROUND: u32 = 1000;
+
+/// Whether a viewer in `source` may hold a region where `target` stands.
+pub fn is_near(source: &Footprint, target: &Footprint) -> bool {
+    let margin = SIGHT * CELL;
+    let [x, y] = [source.x, source.y].map(|edge| edge.saturating_sub(margin));
+    let [size_x, size_y] = [source.size_x, source.size_y].map(|size| size.saturating_add(2 * margin));
+    Footprint { x, y, size_x, size_y }.overlaps(target)
+}
+
+/// Whether many grids have a region at this place, or beside it.
+pub fn is_popular(target: &Footprint) -> bool {
+    [target.x, target.y].iter().all(|metres| (metres / CELL + SIGHT) % ROUND <= 2 * SIGHT)
+}
+
+/// Whether the jump is too far for a viewer, and two halves of it are not.
+pub fn needs_stopover(source: &Footprint, target: &Footprint) -> bool {
+    let [east, north] = [source.x.abs_diff(target.x), source.y.abs_diff(target.y)].map(f64::from);
+    (f64::from(LONGEST_JUMP)..f64::from(2 * PLANNED_JUMP)).contains(&(east.hypot(north) / f64::from(CELL)))
+}
+
 /// A place for transit region `slot` of `slots`, clear of `target`, which may be a phantom too.
+///
+/// It is halfway from a `source` that needs a stopover. Otherwise it is in the rows that no region
+/// has, unless those are too far; then it is half a jump south of the target, where a region is unlikely.
 ///
 /// Different slots never share a place. `salt` varies the row, so that asking again gets round
 /// a phantom of another gateway.
-pub fn place(target: &Footprint, slot: u8, slots: u8, salt: u8) -> Footprint {
+pub fn place(source: Option<&Footprint>, target: &Footprint, slot: u8, slots: u8, salt: u8) -> Footprint {
+    let (x, south) = match (source.filter(|source| needs_stopover(source, target)), target.y / CELL) {
+        (Some(source), _) => (source.x.midpoint(target.x), source.y.midpoint(target.y) / CELL),
+        (None, ..=PLANNED_JUMP) => (target.x, 0),
+        (None, row) => (target.x, row - LONGEST_JUMP / 2),
+    };
+    let south = south - south % ROWS.end();
     let slots = slots.clamp(1, MAX_SLOTS);
     let rows = ROWS.skip(usize::from(slot % slots)).step_by(slots.into());
     let count = rows.clone().count();
@@ -21,11 +59,11 @@ pub fn place(target: &Footprint, slot: u8, slots: u8, salt: u8) -> Footprint {
 
     // The target's column keeps the second jump short. The others serve when a far grid claims
     // a region that covers every row.
-    let column = target.x - target.x % CELL;
+    let column = x - x % CELL;
     let beside = column.checked_sub(CELL).unwrap_or(target.size_x.saturating_add(2 * CELL) / CELL * CELL);
     [column, beside]
         .into_iter()
-        .flat_map(|x| rows.clone().map(move |row| Footprint::cell(x, row * CELL)))
+        .flat_map(|x| rows.clone().map(move |row| Footprint::cell(x, (south + row) * CELL)))
         .find(|place| !place.overlaps(target))
         .unwrap_or(Footprint::cell(beside, CELL))
 }
@@ -50,7 +88,18 @@ mod tests {
     #[test]
     fn a_phantom_stands_in_the_targets_column() {
         let target = Footprint::cell(256_000, 256_000);
-        assert_eq!(place(&target, 1, 2, 3), Footprint::cell(256_000, 8 * CELL));
+        assert_eq!(place(None, &target, 1, 2, 3), Footprint::cell(256_000, 8 * CELL));
+    }
+
+    #[test]
+    fn neither_hop_is_too_far_where_that_can_be_helped() {
+        let at = |x: u32, y: u32| Footprint::cell(x * CELL, y * CELL);
+        let jump =
+            |a: &Footprint, b: &Footprint| f64::from(a.x.abs_diff(b.x)).hypot(a.y.abs_diff(b.y).into());
+        for (source, target) in [(at(9000, 9000), at(9000, 9000)), (at(1000, 1000), at(3800, 3800))] {
+            let phantom = place(Some(&source), &target, 0, 2, 7);
+            assert!(jump(&source, &phantom).max(jump(&phantom, &target)) < f64::from(LONGEST_JUMP * CELL));
+        }
     }
 
     proptest! {
@@ -63,16 +112,16 @@ mod tests {
             source in region(17), target in region(0), same: bool, slot: u8, slots in 2..=MAX_SLOTS, salt: u8,
         ) {
             let target = if same { source } else { target };
-            let phantom = place(&target, slot, slots, salt);
+            let phantom = place(None, &target, slot, slots, salt);
             prop_assert!(!phantom.overlaps(&source) && !phantom.overlaps(&target));
-            prop_assert!(ROWS.contains(&(phantom.y / CELL)));
+            prop_assert!(ROWS.contains(&(phantom.y / CELL)) || target.y / CELL > PLANNED_JUMP);
         }
 
         #[test]
         fn the_next_slot_is_clear_of_this_one(
             first in region(0), second in region(0), slot in 0..MAX_SLOTS, slots in 2..=MAX_SLOTS, salts: (u8, u8),
         ) {
-            prop_assert!(!place(&first, slot, slots, salts.0).overlaps(&place(&second, slot + 1, slots, salts.1)));
+            prop_assert!(!place(None, &first, slot, slots, salts.0).overlaps(&place(None, &second, slot + 1, slots, salts.1)));
         }
     }
 }

@@ -1,9 +1,9 @@
 //! One trip, from the moment its agent exists in the target region until nothing is left open.
 //!
 //! ```text
-//! Boarding ─▶ Entering ─▶ (Pausing) ─▶ Sending ─▶ Delivering ─▶ Arriving ─▶ Closing ─▶ Done
-//!                                         ▲            │
-//!                                         └─ Rescuing ◀┘
+//! Boarding ─▶ Entering ─▶ (Pausing) ─▶ (Waiting) ─▶ Sending ─▶ Delivering ─▶ Arriving ─▶ Closing ─▶ Done
+//!                                                      ▲            │
+//!                                                      └─ Rescuing ◀┘
 //! ```
 //!
 //! Boarding is the only stage in which the source can keep the avatar, so the viewer is let into
@@ -38,6 +38,8 @@ const BOARDING_AT_LOGIN: Duration = Duration::from_secs(120);
 const RECEIVING: Duration = Duration::from_secs(120);
 /// For the viewer to acknowledge its arrival in the phantom.
 const ENTERING: Duration = Duration::from_secs(10);
+/// Between two notices to a traveller who waits for the target.
+const PROGRESS: Duration = Duration::from_secs(10);
 /// For the viewer to fetch the second `TeleportFinish`.
 const SENDING: Duration = Duration::from_secs(30);
 /// For it to confirm the event. A target that gets the avatar before the viewer looks for the
@@ -64,6 +66,8 @@ pub enum Origin {
 /// Work for the driver, to be started in this order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Action {
+    /// Create the agent as soon as the target answers, then call [`Trip::handle_wake`].
+    AwaitTarget,
     /// PUT the avatar to the current target, then call [`Trip::handle_delivery`].
     Deliver,
     /// Abandon any delivery and close the agent at the current target.
@@ -85,6 +89,7 @@ enum Stage {
     Boarding { viewer: bool, avatar: bool },
     Entering { packet: Option<u32> },
     Pausing,
+    Waiting { until: Instant },
     Sending { handed_over: bool },
     Delivering,
     Arriving,
@@ -106,7 +111,8 @@ pub struct Trip {
     /// Set once the source has been let go and the trip is a rescue.
     setback: Option<Failure>,
     has_left_source: bool,
-
+    /// The name of a target that does not answer yet, and how long to wait for it.
+    sleeper: Option<(String, Duration)>,
     /// The deadline for boarding, while a longer one runs for the avatar's data.
     suspended: Option<Instant>,
     actions: VecDeque<Action>,
@@ -121,10 +127,20 @@ impl Trip {
             phantom: through,
             setback: None,
             has_left_source: false,
-
+            sleeper: None,
             suspended: None,
             actions: VecDeque::new(),
         }
+    }
+
+    /// Has the traveller wait in the phantom, for up to `limit`, until the target `region` answers.
+    pub fn wait_for(&mut self, region: &str, limit: Duration) {
+        self.sleeper = Some((region.to_owned(), limit));
+    }
+
+    /// Has the traveller fly on in the next region.
+    pub fn keep_flying(&mut self) {
+        self.phantom.iter_mut().for_each(|(phantom, _)| phantom.events.is_flying = true);
     }
 
     /// A packet from the viewer's address.
@@ -140,6 +156,9 @@ impl Trip {
                 Stage::Entering { .. } | Stage::Pausing | Stage::Sending { handed_over: false },
             ) if self.setback.is_none() => {
                 self.rescue(now, Failure::Cancelled);
+            }
+            (Some(Wish::Cancel | Wish::StopWaiting), Stage::Waiting { .. }) => {
+                self.rescue(now, Failure::Cancelled)
             }
             (Some(Wish::LogOut), Stage::Boarding { .. }) => {
                 self.send(now, logout_reply);
@@ -167,10 +186,24 @@ impl Trip {
         }
     }
 
-    /// Gives the trip up, if the source can still keep the avatar.
+    /// Gives the trip up, if the source can still keep the avatar. A gateway that stops ends a wait too.
     pub fn handle_abort(&mut self, now: Instant, failure: Failure) {
-        if let Stage::Boarding { .. } = self.stage {
-            self.stay(now, failure);
+        match self.stage {
+            Stage::Boarding { .. } => self.stay(now, failure),
+            Stage::Waiting { .. } if failure == Failure::Stopping => self.rescue(now, failure),
+            _ => {}
+        }
+    }
+
+    /// The answer to [`Action::AwaitTarget`]: whether the target has taken the agent.
+    pub fn handle_wake(&mut self, now: Instant, is_created: bool) {
+        match self.stage {
+            Stage::Waiting { .. } if is_created => {
+                self.sleeper = None;
+                self.send_on(now);
+            }
+            Stage::Waiting { .. } => self.rescue(now, Failure::TargetFailed),
+            _ => {}
         }
     }
 
@@ -235,6 +268,8 @@ impl Trip {
             // The viewer may have entered and only its acknowledgements been lost. Going on is
             // right either way, since it takes a `TeleportFinish` in any state.
             Stage::Entering { .. } | Stage::Pausing => self.send_on(now),
+            Stage::Waiting { until } if now < until => self.wait(now, until),
+            Stage::Waiting { .. } => self.rescue(now, Failure::TargetAsleep),
             Stage::Sending { handed_over: true } => self.deliver(now),
             Stage::Sending { handed_over: false } => self.end_login(now, Failure::ViewerStuck),
             Stage::Delivering => self.handle_delivery(now, false),
@@ -245,7 +280,7 @@ impl Trip {
     }
 
     /// Whether the viewer has been let into the phantom. From then on [`Action::AnswerSource`] can
-    /// only be `true`, so a source may be told early.
+    /// only be `true`, so the source is best told at once: one that hangs up first keeps a copy.
     pub fn has_left_source(&self) -> bool {
         self.has_left_source
     }
@@ -301,7 +336,20 @@ impl Trip {
         }
     }
 
+    fn wait(&mut self, now: Instant, until: Instant) {
+        let (region, left) = (self.sleeper.as_ref().map_or("", |(name, _)| name), until - now);
+        let seconds = left.as_secs_f32().round();
+        let notice =
+            format!("{region} is starting. Waiting up to {seconds} seconds more. Say \"cancel\" to go back.");
+        self.tell(now, &notice);
+        self.enter(now, Stage::Waiting { until }, left.min(PROGRESS));
+    }
+
     fn send_on(&mut self, now: Instant) {
+        if let Some((_, limit)) = self.sleeper.as_ref().filter(|_| self.setback.is_none()) {
+            self.actions.push_back(Action::AwaitTarget);
+            return self.wait(now, now + *limit);
+        }
         if let Some((phantom, hop)) = &mut self.phantom {
             if let Stage::Entering { packet: Some(packet) } = self.stage {
                 phantom.circuit.withdraw(packet);

@@ -3,7 +3,10 @@
 use serde_json::{Map, Value, json};
 use uuid::Uuid;
 
-use crate::{GridUrl, Malformed, json, region::Region};
+use crate::{
+    GridUrl, Malformed, json,
+    region::{Footprint, Region},
+};
 
 /// The newest version of the simulator protocol, as .NET widens the `float` 0.8.
 const NEWEST_VERSION: f64 = 0.8_f32 as f64;
@@ -76,6 +79,20 @@ impl AccessQuery {
     pub fn to_json(&self) -> Vec<u8> {
         to_json(&self.0)
     }
+
+    /// The yes that a current simulator would give.
+    pub fn yes(&self) -> Vec<u8> {
+        let agreed =
+            |key| self.0.get(key).and_then(Value::as_f64).map_or(OLDEST_VERSION, |it| it.min(NEWEST_VERSION));
+        let answer = serde_json::json!({
+            "success": true,
+            "reason": "",
+            "version": "SIMULATION/0.3",
+            "negotiated_inbound_version": agreed("simulation_service_accepted_max"),
+            "negotiated_outbound_version": agreed("simulation_service_supported_max"),
+        });
+        answer.to_string().into()
+    }
 }
 
 /// The secrets by which a viewer opens a circuit. They last a whole login, on every grid.
@@ -114,6 +131,8 @@ pub struct Source {
     pub name: String,
     /// Its grid's gatekeeper.
     pub grid: Option<GridUrl>,
+    /// Its first cell on the map.
+    pub place: Option<Footprint>,
 }
 
 impl CircuitData {
@@ -210,7 +229,9 @@ impl CircuitData {
     pub fn source(&self) -> Option<Source> {
         let region = json::id(&self.members, "source_uuid").ok().filter(|id| !id.is_nil())?;
         let grid = grid(&self.members, "source_server_uri").ok().flatten();
-        Some(Source { region, name: self.text("source_name").to_owned(), grid })
+        let [x, y] = ["source_x", "source_y"].map(|key| self.text(key).parse().ok());
+        let place = x.zip(y).map(|(x, y)| Footprint::cell(x, y));
+        Some(Source { region, name: self.text("source_name").to_owned(), grid, place })
     }
 
     /// Where in the region the avatar wants to land.

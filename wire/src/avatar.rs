@@ -146,6 +146,13 @@ impl AvatarData {
         }
     }
 
+    /// Whether it was flying when it left.
+    pub fn is_flying(&self) -> bool {
+        const AGENT_CONTROL_FLY: u32 = 1 << 13;
+        let flags = self.members.get("control_flags").and_then(|flags| flags.as_str()?.parse::<u32>().ok());
+        flags.is_some_and(|flags| flags & AGENT_CONTROL_FLY != 0)
+    }
+
     /// The avatar that the sender names.
     pub fn agent(&self) -> Uuid {
         self.header.agent

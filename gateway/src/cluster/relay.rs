@@ -26,7 +26,7 @@ pub(crate) struct Holder {
 }
 
 /// Whether another node has passed this call on.
-pub(crate) fn is_relayed(extensions: &http::Extensions) -> bool {
+fn is_relayed(extensions: &http::Extensions) -> bool {
     extensions.get::<Relayed>().is_some()
 }
 

@@ -2,6 +2,7 @@
 
 pub(crate) mod database;
 mod draft;
+mod own_hosts;
 mod webhook;
 
 use std::{
@@ -19,6 +20,7 @@ use self::database::hide_passwords;
 pub(crate) use self::{
     database::DatabaseUrl,
     draft::{Draft, Extras},
+    own_hosts::OwnHosts,
     webhook::Webhook,
 };
 use super::files;
@@ -26,6 +28,8 @@ use crate::http::{Ranges, client::local_url, guard};
 
 pub(crate) const FILE_NAME: &str = "gridward.toml";
 const VERSION: u32 = 1;
+/// Well short of the time after which a trip with no record counts as abandoned.
+const MAX_WAIT_SECONDS: u64 = 300;
 
 /// Each key is described in `docs/configuration.md`.
 #[derive(Debug, Clone, Deserialize)]
@@ -38,7 +42,7 @@ pub(crate) struct Config {
     pub(crate) aliases: Vec<GridUrl>,
     pub(crate) upstream: GridUrl,
     pub(crate) private_url: Option<GridUrl>,
-    pub(crate) own_addresses: Option<Ranges>,
+    pub(crate) own_addresses: Option<OwnHosts>,
     #[serde(default)]
     pub(crate) allow_private: Ranges,
     #[serde(default)]
@@ -57,12 +61,16 @@ pub(crate) struct Config {
     #[serde(default)]
     pub(crate) balancers: Ranges,
     pub(crate) listen: Listen,
+    #[serde(default)]
+    pub(crate) transit: Transit,
     pub(crate) node: Option<Node>,
     #[serde(default)]
     pub(crate) connect: HashMap<GridUrl, GridUrl>,
     pub(crate) tls: Option<TlsFiles>,
     #[serde(default)]
-    pub(crate) simulators: Vec<Simulator>,
+    pub(crate) simulators: Vec<Fronted>,
+    #[serde(default)]
+    pub(crate) services: Split,
     #[serde(default)]
     pub(crate) audit: Retention,
     pub(crate) webhook: Option<Webhook>,
@@ -75,6 +83,25 @@ pub(crate) struct Listen {
     pub(crate) departures: SocketAddr,
     pub(crate) transit: Vec<SocketAddr>,
     pub(crate) admin: SocketAddr,
+}
+
+/// When trips pass through a transit region, and where viewers find it.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Transit {
+    pub(crate) always: bool,
+    pub(crate) direct_viewers: Vec<String>,
+    pub(crate) wait_seconds: u64,
+    #[serde(deserialize_with = "host")]
+    host: Option<GridUrl>,
+    #[serde(deserialize_with = "host")]
+    pub(crate) outside_host: Option<GridUrl>,
+}
+
+impl Default for Transit {
+    fn default() -> Self {
+        Self { always: false, direct_viewers: Vec::new(), wait_seconds: 90, host: None, outside_host: None }
+    }
 }
 
 /// What sets one of a grid's several gateways apart.
@@ -94,10 +121,18 @@ pub(crate) struct TlsFiles {
     pub(crate) key: PathBuf,
 }
 
-/// A simulator whose port the gateway has taken over.
+/// The services that a grid runs in other processes, under public URLs of their own.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Split {
+    pub(crate) inventory: Option<Fronted>,
+    pub(crate) assets: Option<Fronted>,
+}
+
+/// A simulator or a service whose port the gateway has taken over.
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Simulator {
+pub(crate) struct Fronted {
     pub(crate) url: GridUrl,
     pub(crate) listen: SocketAddr,
     pub(crate) upstream: GridUrl,
@@ -143,6 +178,11 @@ impl Config {
         Ok(part.with_context(|| path.display().to_string())?.database)
     }
 
+    /// The simulators and services, besides `upstream`, that the gateway stands in front of.
+    pub(crate) fn fronted(&self) -> impl Iterator<Item = &Fronted> {
+        self.simulators.iter().chain(&self.services.inventory).chain(&self.services.assets)
+    }
+
     /// Whether `url` is one of our own grid's names.
     pub(crate) fn is_us(&self, url: &GridUrl) -> bool {
         self.public_url == *url || self.aliases.contains(url)
@@ -159,7 +199,7 @@ impl Config {
     /// Where viewers find the transit region that listens on `port`.
     pub(crate) fn transit_url(&self, port: u16) -> GridUrl {
         let host = self.node.as_ref().and_then(|node| node.transit_host.as_ref());
-        host.unwrap_or(&self.public_url).at(port, false)
+        host.or(self.transit.host.as_ref()).unwrap_or(&self.public_url).at(port, false)
     }
 
     /// Whether `url` names the departures listener itself.
@@ -184,6 +224,10 @@ impl Config {
         ensure!(
             ![public.port(), self.public_url.port()].contains(&departures.port()),
             "listen.departures needs a port of its own"
+        );
+        ensure!(
+            self.transit.wait_seconds <= MAX_WAIT_SECONDS,
+            "transit.wait_seconds is at most {MAX_WAIT_SECONDS}"
         );
         let reaches_us = |url: &GridUrl| {
             let local = url.host() == "localhost" || url.ip().is_some_and(|ip| ip.is_loopback());

@@ -43,8 +43,7 @@ impl Clients {
 
         // Calls for our own grid go straight to what is behind the gateway.
         let mut own_detours: HashMap<_, _> = detours.clone();
-        own_detours
-            .extend(config.simulators.iter().map(|sealed| (sealed.url.clone(), sealed.upstream.clone())));
+        own_detours.extend(config.fronted().map(|fronted| (fronted.url.clone(), fronted.upstream.clone())));
         own_detours.insert(config.public_url.clone(), config.upstream.clone());
 
         let connector = |detours, allowed, tls: ClientConfig| Connector {

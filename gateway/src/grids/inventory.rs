@@ -43,7 +43,7 @@ pub(crate) enum Lookup {
 impl Grids {
     /// The service that other grids call.
     pub(crate) fn public_inventory(&self) -> Robust {
-        Robust::open(self.own())
+        Robust::open(self.own_service(&self.config.services.inventory))
     }
 
     /// Asks the private service, which shows everything. Some grids keep that in another process.
@@ -58,7 +58,9 @@ impl Grids {
 
     /// The XML of an object asset.
     pub(crate) async fn object(&self, asset: Uuid) -> Option<String> {
-        for service in self.robust().into_iter().chain([self.public_inventory()]) {
+        for service in
+            self.robust().into_iter().chain([Robust::open(self.own_service(&self.config.services.assets))])
+        {
             let call = service.request(Method::GET, &format!("assets/{asset}")).limit(MAX_OBJECT_BYTES);
             if let Ok(reply) = service.client.fetch(call).await {
                 let asset = Element::parse(&reply).ok()?;

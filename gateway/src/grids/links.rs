@@ -40,17 +40,19 @@ struct Known {
 }
 
 impl Links {
-    pub(crate) async fn load(store: Store, issuer: GridUrl) -> Result<Self, StoreError> {
-        let saved = store.links().await?;
+    /// If the database fails now, they are read when they are asked for.
+    pub(crate) async fn load(store: Store, issuer: GridUrl) -> Self {
+        let saved = store.links().await;
+        let (read_to, saved) = (saved.is_err().then(AtomicU32::default), saved.unwrap_or_default());
         let far = saved.iter().filter(|(_, link)| link.grid != issuer).map(|(number, _)| *number).collect();
         let numbers = saved.iter().map(|(number, link)| (link.id, *number)).collect();
         let known = RwLock::new(Known { numbers, links: saved.into_iter().collect() });
-        Ok(Self { store, issuer, known, far: Mutex::new(far), max_far: MAX_FAR_LINKS, read_to: None })
+        Self { store, issuer, known, far: Mutex::new(far), max_far: MAX_FAR_LINKS, read_to }
     }
 
     pub(crate) fn shared(self, is_shared: bool) -> Self {
         let highest = self.known.read().links.keys().max().copied().unwrap_or(0);
-        Self { read_to: is_shared.then(|| highest.into()), ..self }
+        Self { read_to: self.read_to.or(is_shared.then(|| highest.into())), ..self }
     }
 
     /// The id for one of our own regions.
@@ -147,7 +149,7 @@ mod tests {
     async fn the_oldest_far_link_makes_way_and_our_own_never_do() {
         let (dir, far) = (tempfile::tempdir().unwrap(), "far.example".parse().unwrap());
         let store = Store::open(dir.path(), None).unwrap();
-        let load = async || Links::load(store.clone(), "ours.example".parse().unwrap()).await.unwrap();
+        let load = async || Links::load(store.clone(), "ours.example".parse().unwrap()).await;
         let links = Links { max_far: 2, ..load().await };
         let mut ids = vec![links.to_own(Uuid::max()).await.unwrap()];
         for name in ["first", "second", "third"] {

@@ -2,14 +2,22 @@
 //!
 //! One trip asks for its region several times, and many travellers may ask for one region at once.
 
-use std::time::{Duration, Instant};
+use std::{
+    hash::Hash,
+    time::{Duration, Instant},
+};
 
-use gridward_wire::{region::Hyperlink, xmlrpc::Struct};
+use gridward_wire::{agent::AccessQuery, region::Hyperlink, xmlrpc::Struct};
+use http::Method;
 use quick_cache::sync::Cache;
+use tokio::time::timeout;
 use uuid::Uuid;
 
 use super::{Grids, Target};
-use crate::{http::client::CallError, refusal::Refusal};
+use crate::{
+    http::client::{Call, CallError},
+    refusal::Refusal,
+};
 
 /// Short enough that nobody notices a region having moved or gone.
 const FRESH: Duration = Duration::from_secs(2);
@@ -22,11 +30,21 @@ const MAX_NAME_BYTES: usize = 512;
 /// call with any of those is passed on every time.
 const STOCK_MEMBERS: [&str; 4] = ["region_name", "region_uuid", "agent_id", "agent_home_uri"];
 
-pub(crate) struct Recent(Cache<(&'static str, String), (Instant, Struct)>);
+/// A lookup waits for these questions to a simulator, and must not be held up by them.
+const SIMULATOR_WAIT: Duration = Duration::from_secs(2);
+/// A simulator's version changes only with an upgrade.
+const VERSION_FRESH: Duration = Duration::from_mins(10);
+const MAX_VERSION_BYTES: usize = 256;
+
+pub(crate) struct Recent {
+    answers: Cache<(&'static str, String), (Instant, Struct)>,
+    asleep: Cache<Uuid, (Instant, bool)>,
+    version: Cache<(), (Instant, Option<String>)>,
+}
 
 impl Recent {
     pub(super) fn new() -> Self {
-        Self(Cache::new(MAX_ANSWERS))
+        Self { answers: Cache::new(MAX_ANSWERS), asleep: Cache::new(MAX_ANSWERS), version: Cache::new(1) }
     }
 }
 
@@ -47,6 +65,30 @@ impl Grids {
         self.own().target(&self.own_answer(Struct::default().with("region_uuid", id)).await?)
     }
 
+    /// Whether one of our regions fails to say yes or no to `avatar`.
+    pub(crate) async fn is_asleep(&self, target: &Target, avatar: Uuid) -> bool {
+        let ask = async {
+            let query = AccessQuery::new(&self.config.public_url, [128.0; 3]);
+            let answer = timeout(SIMULATOR_WAIT, target.query_access(avatar, &query)).await;
+            Ok(answer.ok().is_none_or(|answer| answer.is_err_and(|refusal| refusal.means_asleep())))
+        };
+        shared(&self.recent.asleep, target.region.id, FRESH, ask).await.unwrap_or(true)
+    }
+
+    /// What the default region's simulator tells viewers that it is. Only the hook answers this.
+    pub(crate) async fn simulator_version(&self) -> Option<String> {
+        let ask = async {
+            let (_, link) = self.own_link(Struct::default().with("region_name", "")).await?;
+            let Target { grid, region } = self.own_region(link.id).await?;
+            let call = Call::new(Method::GET, region.url("gridward/version"));
+            match grid.client.fetch(call.wait(SIMULATOR_WAIT).limit(MAX_VERSION_BYTES)).await {
+                Err(CallError::Status(_)) => Ok(None),
+                reply => Ok(String::from_utf8(reply.map_err(Refusal::GridDown)?.into()).ok()),
+            }
+        };
+        shared(&self.recent.version, (), VERSION_FRESH, ask).await.ok()?
+    }
+
     async fn ask_own(&self, method: &'static str, subject: &str, params: Struct) -> Result<Struct, Refusal> {
         let key = (method, params.text(subject).unwrap_or("").to_owned());
         if key.1.len() > MAX_NAME_BYTES {
@@ -55,15 +97,23 @@ impl Grids {
         if !params.members().all(|(name, _)| STOCK_MEMBERS.contains(&name)) {
             return self.own().rpc(method, params).await;
         }
-        let Recent(cache) = &self.recent;
-        let is_stale = |(asked, _): &(Instant, Struct)| asked.elapsed() > FRESH;
-        match cache.get(&key) {
-            Some(kept) if !is_stale(&kept) => return Ok(kept.1),
-            _ => cache.remove_if(&key, is_stale),
-        };
-        // Whoever comes while this call is out waits for its answer.
-        let ask = async { Ok::<_, Refusal>((Instant::now(), self.own().rpc(method, params).await?)) };
-        let answer = tokio::time::timeout(BURST_WAIT, cache.get_or_insert_async(&key, ask)).await;
-        Ok(answer.unwrap_or(Err(Refusal::GridDown(CallError::Timeout)))?.1)
+        shared(&self.recent.answers, key, FRESH, async { self.own().rpc(method, params).await }).await
     }
+}
+
+/// The answer of `ask`, or one that is still `fresh`. Whoever comes while the call is out waits for it.
+async fn shared<K: Eq + Hash + Clone, V: Clone>(
+    cache: &Cache<K, (Instant, V)>,
+    key: K,
+    fresh: Duration,
+    ask: impl Future<Output = Result<V, Refusal>>,
+) -> Result<V, Refusal> {
+    let is_stale = |(asked, _): &(Instant, V)| asked.elapsed() > fresh;
+    match cache.get(&key) {
+        Some(kept) if !is_stale(&kept) => return Ok(kept.1),
+        _ => cache.remove_if(&key, is_stale),
+    };
+    let ask = async { Ok::<_, Refusal>((Instant::now(), ask.await?)) };
+    let answer = timeout(BURST_WAIT, cache.get_or_insert_async(&key, ask)).await;
+    Ok(answer.unwrap_or(Err(Refusal::GridDown(CallError::Timeout)))?.1)
 }

@@ -13,6 +13,8 @@ use crate::{
 
 /// A region takes 800 bytes in a list, and so does an inventory item.
 const MAX_REPLY_BYTES: usize = 16 << 20;
+/// An avatar has one, and a crash may leave another behind.
+const MAX_PRESENCES: usize = 8;
 
 /// A port of our own grid that takes forms and answers with a `ServerResponse`.
 #[derive(Clone)]
@@ -62,6 +64,21 @@ impl Robust {
         let mut urls: Vec<GridUrl> = regions.children.iter().filter_map(simulator).collect();
         urls.sort_by_cached_key(GridUrl::to_string);
         urls.dedup();
+        Ok(urls)
+    }
+
+    /// The simulators of the regions in which `avatar` is present.
+    pub(crate) async fn simulators_of(&self, avatar: Uuid) -> Result<Vec<GridUrl>, Refusal> {
+        let present =
+            self.call("presence", &[("METHOD", "getagents"), ("uuids[]", &avatar.to_string())]).await?;
+        let (scope, mut urls) = (Uuid::nil().to_string(), Vec::new());
+        for region in present.children.iter().filter_map(|it| it.child("RegionID")).take(MAX_PRESENCES) {
+            let fields = [("METHOD", "get_region_by_uuid"), ("SCOPEID", &scope), ("REGIONID", &region.text)];
+            let found = self.call("grid", &fields).await?;
+            urls.extend(
+                found.child("result").and_then(|it| it.child("serverURI")?.text.parse::<GridUrl>().ok()),
+            );
+        }
         Ok(urls)
     }
 

@@ -6,7 +6,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use gridward_trust::{audit::Direction, cookie::Attempt};
+use gridward_trust::cookie::Attempt;
 use gridward_wire::{
     Malformed,
     llsd::Llsd,
@@ -47,14 +47,7 @@ pub(super) async fn seed(domain: &Ogp, caller: &Caller, name: &str) -> Result<Ll
     // Before the grid is asked, so that a blocked caller learns nothing of its regions.
     access::may_come_in(&domain.travel, caller, None, None, Some(&*name).filter(|name| !name.is_empty()))?;
     let (_, link) = domain.travel.grids.own_link(Struct::default().with("region_name", &name)).await?;
-    let request = RegionRequest {
-        direction: Direction::Arrival,
-        avatar: None,
-        home: None,
-        asker: None,
-        link: 0,
-        by_transit: false,
-    };
+    let request = RegionRequest::direct(None, None);
     let cookie = offer::make(&domain.travel, request, &domain.travel.grids.own_region(link.id).await?).cookie;
     let request = Llsd::Uri(format!("{}ogp/request/{cookie}", domain.travel.config.public_url));
     Ok(Llsd::map([("capabilities", Llsd::map([(ogp::REQUEST, request)]))]))

@@ -1,7 +1,8 @@
 //! The departures listener: an HTTP forward proxy for the grid's own simulators.
 //!
 //! It answers a far gatekeeper's `link_region` and `get_region` itself. The second answer names
-//! the gateway as the region's server, which brings the rest of the trip here.
+//! the gateway as the region's server, which brings the rest of the trip here. A member's simulator
+//! may make only the calls of a departure.
 
 mod target;
 
@@ -12,6 +13,7 @@ use gridward_wire::{
     agent::CircuitData,
     http::routes::AgentRoute,
     json::parse_id,
+    region::Footprint,
     xmlrpc::{Call, Struct},
 };
 use http::{Method, StatusCode};
@@ -33,11 +35,13 @@ use crate::{
     },
     ops::hook,
     refusal::Refusal,
-    trip::{Travel, outbound, outbound::Lookup},
+    trip::{Travel, identity, outbound, outbound::Lookup},
 };
 
 /// Set by the start-up hook. It says whether the simulator itself would check a certificate.
 const HOOK: &str = "gridward-hook";
+/// Set by the hook too: the place and size of the traveller's region, in metres.
+const SOURCE: &str = "gridward-source";
 /// Messages being relayed at once.
 const MAX_RELAYS: usize = 32;
 
@@ -63,15 +67,14 @@ async fn dispatch(
     if request.headers().contains_key(FROM_SCRIPT) {
         return Err(Refusal::FromScript);
     }
-    let asks_for_hosts = request.uri() == "/hook";
-    if asks_for_hosts && services.is_simulator(&caller).await {
+    if !services.is_simulator(&caller).await {
+        return Err(Refusal::NotOurSimulator);
+    }
+    if request.uri() == "/hook" {
         let (own, simulators) =
             (services.hosts.own_addresses.load_full(), services.hosts.simulators(&services.grids).await);
         let ranges = own.0.iter().copied().chain(simulators.iter().copied().map(Into::into));
         return Ok(reply::text(StatusCode::OK, hook::own_line(ranges)));
-    }
-    if !caller.own {
-        return Err(Refusal::NotOurSimulator);
     }
     let server = target::take(&mut request)?;
     if services.config.is_us(&server) {
@@ -81,6 +84,7 @@ async fn dispatch(
     let lookup = Lookup {
         grid: Some(server).filter(|server| !services.config.is_departures(server)),
         is_hooked: hook.is_some(),
+        source: request.headers_mut().remove(SOURCE).and_then(|text| footprint(text.to_str().ok()?)),
         certificates: match hook {
             Some(says) if says == "any-certificate" => Certificates::Any,
             _ => Certificates::Checked,
@@ -94,11 +98,22 @@ async fn dispatch(
         _ if is_post && (may_be_a_lookup || lookup.grid.is_none()) => {
             call(public, &caller, &lookup, request).await
         }
+        _ if !caller.own => Err(Refusal::NotOurSimulator),
         _ => {
             let (head, incoming) = request.into_parts();
             pass_on(travel, &lookup, head, proxy::upload(incoming, proxy::MAX_UPLOAD_BYTES).await?).await
         }
     }
+}
+
+fn footprint(text: &str) -> Option<Footprint> {
+    let mut numbers = text.split(' ').map(|number| number.parse().ok());
+    Some(Footprint {
+        x: numbers.next()??,
+        y: numbers.next()??,
+        size_x: numbers.next()??,
+        size_y: numbers.next()??,
+    })
 }
 
 fn agent_route(path: &str) -> Option<AgentRoute> {
@@ -124,8 +139,11 @@ async fn create_agent(
         Ok(circuit) if crate::trip::agents::names_our_trip(travel, &circuit) => {
             agents::create(travel, caller, route, head, text, circuit).await
         }
-        Err(cause) if lookup.grid.is_none() => Err(cause.into()),
-        _ => {
+        Err(cause) if lookup.grid.is_none() || !caller.own => Err(cause.into()),
+        circuit => {
+            if let Ok(circuit) = circuit {
+                identity::may_send(travel, caller, circuit.login().avatar).await?;
+            }
             proxy::relabel(&mut head.headers, "application/json", text.len());
             pass_on(travel, lookup, head, full(text)).await
         }
@@ -143,6 +161,7 @@ async fn call(
     let answer = match Call::parse(&text) {
         Ok(call) if call.method == "link_region" => outbound::link_region(travel, lookup, &call.params).await,
         Ok(call) if call.method == "get_region" => outbound::get_region(travel, lookup, &call.params).await,
+        _ if !caller.own => return Err(Refusal::NotOurSimulator),
         Ok(call) if call.method == "grid_instant_message" && lookup.grid.is_none() => {
             relay(travel, call.params).await
         }

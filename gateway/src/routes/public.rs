@@ -4,10 +4,13 @@ mod logins;
 pub(crate) mod rpc;
 mod sim;
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
-use gridward_wire::http::routes::{self, Route};
-use http::{Method, StatusCode, Uri};
+use gridward_wire::http::{
+    heads::{Head, Media},
+    routes::{self, Route},
+};
+use http::{Method, StatusCode};
 
 use super::{
     agents, consent, directory, federation, sealed,
@@ -46,19 +49,35 @@ impl Handler for Public {
         self.dispatch(&caller, request).await.unwrap_or_else(|refusal| self.services.journal.refuse(&refusal))
     }
 
-    fn passes_on(&self, peer: Peer, uri: &Uri) -> Option<&Upstream> {
+    async fn passes_on<'a>(
+        &self,
+        peer: Peer,
+        head: &Head,
+        body: &'a [u8],
+    ) -> Option<(&Upstream, Cow<'a, [u8]>)> {
         let services = &self.services;
         if services.config.trusted_proxies.contains(peer.address) {
             return None;
         }
         // Only the headers could show that a call is really from one of our own hosts.
-        let is_open = match routes::find(&Method::GET, uri, &services.config.extra_routes)? {
-            Route::About => true,
-            Route::Read => services.is_admitted(&services.outsider(peer)),
-            Route::Asset => assets::may_fetch(services, &services.outsider(peer)),
+        let (caller, media) = (services.outsider(peer), head.body.map(|(media, _)| media));
+        let method = if media.is_some() { Method::POST } else { Method::GET };
+        let is_open = match (routes::find(&method, &head.uri, &services.config.extra_routes)?, media) {
+            (Route::About, None) => true,
+            (Route::Read, None) => services.is_admitted(&caller),
+            (Route::Asset, None) => {
+                return assets::may_fetch(services, &caller).then_some((&services.assets, body.into()));
+            }
+            (Route::Root, Some(Media::XmlRpc)) => head.uri == "/" && rpc::passes(services, &caller, body),
+            (Route::Inventory, Some(Media::Form)) => {
+                return Some((
+                    &services.inventory,
+                    inventory::passes(services, &caller, body).await?.into_bytes().into(),
+                ));
+            }
             _ => false,
         };
-        is_open.then_some(&services.upstream)
+        is_open.then_some((&services.upstream, body.into()))
     }
 
     fn timed_out(&self) -> Response {
@@ -69,16 +88,23 @@ impl Handler for Public {
 impl Public {
     async fn dispatch(&self, caller: &Caller, request: Request) -> Result<Response, Refusal> {
         let (Self { services, travel, ogp, partners }, uri) = (self, request.uri().clone());
-        let pass =
-            async |request, limit| Ok(services.upstream.stream(caller.address, request, limit).await?);
         // The routes that do real work are boxed, so that passing an asset on stays a small future.
         match routes::find(request.method(), &uri, &services.config.extra_routes) {
-            Some(Route::About) => pass(request, 0).await,
+            Some(Route::About) => Ok(services.upstream.stream(caller.address, request, 0).await?),
             Some(route @ (Route::Read | Route::Form)) => {
                 services.may_contact(caller, None, None)?;
-                pass(request, if route == Route::Form { MAX_FORM_BYTES } else { 0 }).await
+                let server = if uri.path().starts_with("/get_assets_exist") {
+                    &services.assets
+                } else {
+                    &services.upstream
+                };
+                Ok(server
+                    .stream(caller.address, request, if route == Route::Form { MAX_FORM_BYTES } else { 0 })
+                    .await?)
             }
-            Some(Route::Asset) if assets::may_fetch(services, caller) => pass(request, 0).await,
+            Some(Route::Asset) if assets::may_fetch(services, caller) => {
+                Ok(services.assets.stream(caller.address, request, 0).await?)
+            }
             Some(Route::Asset) => Err(Refusal::NoExport),
             Some(Route::AssetUpload) => Box::pin(assets::upload(services, caller, request)).await,
             Some(Route::Inventory) => Box::pin(inventory::handle(services, caller, request)).await,

@@ -8,13 +8,8 @@ pub(crate) mod profiles;
 
 use std::{path::PathBuf, sync::Arc, time::SystemTime};
 
-use crate::{
-    cluster::Message,
-    store::{Change, StoreError},
-};
+use crate::{cluster::Message, store::Change};
 use gridward_wire::GridUrl;
-use std::time::Duration;
-use tokio::sync::Semaphore;
 use uuid::Uuid;
 
 use crate::{
@@ -30,10 +25,6 @@ use crate::{
 pub(super) const MAX_FORM_BYTES: usize = 8 << 20;
 pub(super) const FORM: &str = "application/x-www-form-urlencoded";
 
-/// Each takes about 1 KB until the store works again.
-const MAX_UNRECORDED_WRITES: usize = 20_000;
-const RETRY: Duration = Duration::from_secs(5);
-
 /// What the routes in front of the grid work with.
 pub(crate) struct Services {
     /// Where large uploads wait.
@@ -46,6 +37,9 @@ pub(crate) struct Services {
     pub(crate) journal: Journal,
     pub(crate) cluster: Cluster,
     pub(crate) upstream: Upstream,
+    /// These two lead to the same server, unless the grid runs them apart.
+    pub(crate) inventory: Upstream,
+    pub(crate) assets: Upstream,
     pub(crate) deliveries: deliveries::Quotas,
 }
 
@@ -77,27 +71,9 @@ impl Services {
     /// Puts another grid's write on record. One that `must_go_on` does so although the store fails,
     /// and is recorded when it can be.
     pub(super) async fn record_write(&self, changes: Vec<Change>, must_go_on: bool) -> Result<(), Refusal> {
-        static WAITING: Semaphore = Semaphore::const_new(MAX_UNRECORDED_WRITES);
-        let (store, now) = (self.store.clone(), SystemTime::now());
-        match store.commit(now, changes.clone()).await {
-            Ok(()) => {}
-            Err(error) if !must_go_on || matches!(error, StoreError::TableFull(_)) => {
-                return Err(error.into());
-            }
-            Err(error) => {
-                let place = WAITING.try_acquire().map_err(|_| error.clone())?;
-                tracing::error!(%error, "taking another grid's write before it is recorded");
-                tokio::spawn(async move {
-                    while store
-                        .commit(now, changes.clone())
-                        .await
-                        .is_err_and(|error| !matches!(error, StoreError::TableFull(_)))
-                    {
-                        tokio::time::sleep(RETRY).await;
-                    }
-                    drop(place);
-                });
-            }
+        match must_go_on {
+            true => self.store.commit_or_keep(SystemTime::now(), changes).await?,
+            false => self.store.commit(SystemTime::now(), changes).await?,
         }
         self.hosts.wrote();
         self.cluster.tell(Message::Wrote);

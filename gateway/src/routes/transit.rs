@@ -6,7 +6,7 @@ use gridward_transit::Phantom;
 use gridward_wire::lludp::{MAX_PACKET_BYTES, Packet};
 
 use crate::{
-    http::echo,
+    http::{echo, udp},
     trip::{Travel, driver::Event},
 };
 
@@ -15,19 +15,18 @@ pub(crate) async fn serve(travel: Arc<Travel>, slot: u8) {
     let Some(socket) = travel.sockets.get(usize::from(slot)) else {
         return;
     };
-    let mut buffer = vec![0; MAX_PACKET_BYTES];
+    let mut buffer = vec![0; udp::BUFFER_BYTES];
     loop {
         // Errors concern one datagram: Windows reports here that an earlier one was not delivered.
-        let Ok((length, from)) = socket.recv_from(&mut buffer).await else { continue };
-        if let Some(answer) = buffer.get(..length).and_then(echo::answer) {
-            let _ = socket.try_send_to(answer, from);
-            continue;
-        }
-        let Some(packet) = buffer.get(..length).and_then(|datagram| Packet::decode(datagram).ok()) else {
-            continue;
-        };
-        if let Some(trip) = travel.trips.route(slot, from, Phantom::knock(&packet)) {
-            let _ = trip.events.try_send(Event::Packet(Box::new(packet)));
+        let Ok((sender, datagrams)) = socket.receive(&mut buffer).await else { continue };
+        for datagram in datagrams.filter(|datagram| datagram.len() <= MAX_PACKET_BYTES) {
+            if let Some(answer) = echo::answer(datagram) {
+                socket.reply(&sender, answer);
+            } else if let Ok(packet) = Packet::decode(datagram)
+                && let Some(trip) = travel.trips.route(slot, sender, Phantom::knock(&packet))
+            {
+                let _ = trip.events.try_send(Event::Packet(Box::new(packet)));
+            }
         }
     }
 }

@@ -19,7 +19,6 @@ use tokio::sync::oneshot;
 use uuid::Uuid;
 
 use super::agents;
-use crate::cluster::relay;
 use crate::cluster::relay::Holder;
 use crate::http::Caller;
 use crate::http::Request;
@@ -34,7 +33,6 @@ use crate::refusal::Refusal;
 use crate::trip::Travel;
 use crate::trip::access;
 use crate::trip::driver::Event;
-use crate::trip::driver::Source;
 use crate::trip::offer::trip_path;
 use crate::trip::payload::PackedAvatar;
 use crate::trip::refused;
@@ -82,7 +80,7 @@ pub(crate) async fn handle(
         ("DELETE", ["agent", _, hop, "release"]) => tell(&*trip()?, Event::Release(id(hop)?)).await,
         ("DELETE", ["agent", _, _]) => {
             let trip = trip()?;
-            access::check_source(caller, &trip.plan.claims)?;
+            trip.check_source(caller)?;
             match request.uri().query().and_then(|query| parse_id(query.strip_prefix("auth=")?)) {
                 Some(session) if session == trip.login.session => {
                     tell(&trip, Event::Abort(Failure::SourceGaveUp)).await
@@ -147,14 +145,16 @@ async fn take_avatar(
     request: Request,
 ) -> Result<Response, Refusal> {
     let claims = claims?;
-    access::check_source(caller, &claims)?;
     let Some(trip) = travel.trips.get(claims.trip) else {
-        return Err(if travel.store.is_spent(claims.trip).await? {
+        return Err(if claims.direction == Direction::Departure && !caller.own {
+            Refusal::NotOurSimulator
+        } else if travel.store.is_spent(claims.trip).await? {
             Rejection::Replayed.into()
         } else {
             Refusal::NoTrip
         });
     };
+    trip.check_source(caller)?;
     if avatar != trip.login.avatar {
         return Err(Rejection::OtherAvatar.into());
     }
@@ -165,7 +165,6 @@ async fn take_avatar(
     trip.created.send_replace(Some(Err(Rejection::Replayed.into())));
 
     tell(&trip, Event::Upload).await?;
-    let is_relayed = relay::is_relayed(request.extensions());
 
     let (gzipped, incoming) = (body::is_gzipped(request.headers()), request.into_body());
     let bytes = match body::read_avatar(incoming, gzipped).await {
@@ -173,8 +172,7 @@ async fn take_avatar(
         Err(error) => return tell(&trip, Event::Abort(Failure::AvatarRefused)).await.and(Err(error.into())),
     };
     let (answer, answered) = oneshot::channel();
-    tell(&trip, Event::Avatar(Box::new((PackedAvatar { bytes, gzipped }, Source { answer, is_relayed }))))
-        .await?;
+    tell(&trip, Event::Avatar(Box::new((PackedAvatar { bytes, gzipped }, answer)))).await?;
     let (travel, caller) = (travel.clone(), caller.clone());
     Ok(Deferred::until(async move {
         match answered.await.unwrap_or(Ok(false)) {

@@ -1,7 +1,7 @@
 //! `QUERYACCESS`: the first call under a cookie, and the best place to refuse, since the traveller
 //! reads the reason and the viewer has not moved.
 
-use std::time::SystemTime;
+use std::time::{Instant, SystemTime};
 
 use bytes::Bytes;
 use gridward_trust::{
@@ -12,14 +12,14 @@ use gridward_trust::{
 use gridward_wire::{GridUrl, agent::AccessQuery, region::Footprint};
 use uuid::Uuid;
 
-use super::{Plan, Travel, outbound};
+use super::{Plan, Travel, identity, outbound, waiting};
 use crate::{
     grids::{Certificates, Target},
     http::Caller,
     refusal::Refusal,
 };
 
-/// The target's yes, as it gave it.
+/// The target's yes, as it gave it, or ours for a traveller who can wait for it.
 pub(crate) async fn query(
     travel: &Travel,
     caller: &Caller,
@@ -27,13 +27,19 @@ pub(crate) async fn query(
     attempt: Attempt<'_>,
     query: &AccessQuery,
 ) -> Result<Bytes, Refusal> {
-    check_source(caller, &claims)?;
+    if claims.direction == Direction::Departure {
+        identity::may_send(travel, caller, attempt.avatar).await?;
+    }
+    claims.check_caller(caller.partner.as_ref())?;
     claims.check(&attempt, SystemTime::now())?;
-    if travel.trips.get(claims.trip).is_some() || travel.store.is_spent(claims.trip).await? {
+    if travel.trips.get(claims.trip).is_some() {
         return Err(Rejection::Replayed.into());
     }
+    travel.check_unspent(claims.trip, claims.direction).await?;
     claims.avatar = Some(attempt.avatar);
     claims.home = claims.home.or(attempt.home.cloned());
+
+    travel.history.update(attempt.avatar, |known| known.declined = None);
 
     let planned = travel.plans.get(&claims.trip);
     if let Some(plan) = &planned {
@@ -49,17 +55,16 @@ pub(crate) async fn query(
             target
         }
     };
-    let answer = target.query_access(attempt.avatar, query).await?;
-    travel.plans.insert(claims.trip, Plan { claims, target });
-    Ok(answer)
-}
-
-/// Whether `caller` may make the source simulator's calls. The viewer knows the cookie too.
-pub(crate) fn check_source(caller: &Caller, claims: &Claims) -> Result<(), Refusal> {
-    if claims.direction == Direction::Departure && !caller.own {
-        return Err(Refusal::NotOurSimulator);
+    let answer = target.query_access(attempt.avatar, query).await;
+    let is_asleep =
+        claims.direction != Direction::Departure && answer.as_ref().is_err_and(Refusal::means_asleep);
+    if is_asleep {
+        waiting::wake(travel, &target, Instant::now());
     }
-    Ok(claims.check_caller(caller.partner.as_ref())?)
+    let may_wait = is_asleep && claims.berth.is_some() && travel.config.transit.wait_seconds > 0;
+    let answer = if may_wait { query.yes().into() } else { answer? };
+    travel.plans.insert(claims.trip, Plan { claims, target, is_asleep });
+    Ok(answer)
 }
 
 /// The policy's early word on someone coming in. It is asked again when the circuit is known.

@@ -8,7 +8,6 @@ use std::{
 use gridward_transit::{Failure, Hop, Origin};
 use gridward_trust::{
     audit::{Direction, Entry, Kind},
-    cookie::LIFETIME,
     policy::{Admission, Crossing, Way},
 };
 use gridward_wire::{GridUrl, agent::CircuitData, http::routes::AgentRoute};
@@ -17,18 +16,18 @@ use tokio::sync::mpsc;
 use uuid::Uuid;
 
 use super::{
-    Travel, admitted::Admitted, consent, diagnosis, driver, driver::Event, identity, record, refused,
-    table::Trip, url_text,
+    Plan, Travel, admitted::Admitted, consent, diagnosis, driver, driver::Event, identity, record, refused,
+    table::Trip, url_text, waiting::Wait, way,
 };
 use crate::{
     cluster::messages::TripMessage,
-    grids::{Grid, Relation},
+    grids::{Grid, Relation, Target},
     http::{
         Caller,
         budget::{Reservation, Share},
     },
     refusal::Refusal,
-    store::{Change, Login, StoreError},
+    store::{Change, Login},
 };
 
 /// Teleport flags. With `VIA_HG_LOGIN` a region checks the viewer's address and waits for our PUT,
@@ -37,7 +36,7 @@ const VIA_HG_LOGIN: u32 = 0x4000_0000;
 pub(super) const VIA_HOME: u32 = 0x20;
 const VIA_LOGIN: u32 = 0x80;
 
-/// The whole life of a trip that has a seat.
+/// The whole life of a trip that is in the table.
 pub(super) async fn run(
     travel: Arc<Travel>,
     caller: Caller,
@@ -58,14 +57,10 @@ pub(super) async fn run(
         admitted
     });
     match admitting.await {
-        Ok((admitted, hop, recorded)) => {
+        Ok((admitted, hop)) => {
             travel.plans.remove(&admitted.id());
             trip.created.send_replace(Some(Ok(())));
             driver::drive(admitted, hop, events).await;
-            if !recorded {
-                // The seat is all that says that this cookie is spent.
-                tokio::time::sleep(LIFETIME).await;
-            }
         }
         Err(refusal) => _ = trip.created.send_replace(Some(Err(refusal))),
     }
@@ -78,17 +73,16 @@ async fn admit(
     route: AgentRoute,
     mut circuit: CircuitData,
     trip: &Arc<Trip>,
-) -> Result<(Arc<Admitted>, Hop, bool), Refusal> {
+) -> Result<(Arc<Admitted>, Hop), Refusal> {
     let (direction, target) = (trip.plan.claims.direction, &trip.plan.target);
-    // Another call may have spent the cookie and left again since the door looked.
-    if travel.store.is_spent(trip.plan.claims.trip).await? {
-        return Err(StoreError::AlreadySpent.into());
-    }
+    // Another call may have spent the cookie and left again since the route looked.
+    travel.check_unspent(trip.plan.claims.trip, direction).await?;
     let resident = identify(travel, caller, direction, &mut circuit).await?;
     let far = (direction == Direction::Departure).then_some(&target.grid.url);
     let admission =
         decide(travel, caller, &circuit, far, Some(&target.region.name), resident.is_some()).await?;
-    let hop = target.hop(&circuit).await?;
+    way::confirm(travel, &trip.plan, &circuit).await?;
+    let hop = way::hop(travel, target, &circuit).await?;
 
     // Read now: creating the agent may kick a ghost of this login, whose logout drops the snapshot.
     let snapshot = match direction {
@@ -100,14 +94,14 @@ async fn admit(
     limit.map(|limit| travel.arrivals.reserve(circuit.home(), limit, Instant::now())).transpose()?;
     supersede(travel, trip.login.session).await;
     circuit.set_destination(&target.region);
-    if let Err(refusal) = create(travel, caller, route, trip, &mut circuit).await {
-        limit.inspect(|_| travel.arrivals.cancel(circuit.home()));
-        return Err(refusal);
-    }
+    let version = async { trip.slot().map(|_| travel.grids.simulator_version())?.await };
+    let (wait, version) =
+        tokio::join!(Box::pin(create(travel, caller, route, trip, &mut circuit)), Box::pin(version));
+    let wait = wait.inspect_err(|_| limit.iter().for_each(|_| travel.arrivals.cancel(circuit.home())))?;
     travel.trips.expect_viewer(trip);
-    if let Some(slot) = trip.slot() {
-        travel.last_slots.insert(trip.login.avatar, slot);
-    }
+    travel.history.update(trip.login.avatar, |known| known.slot = trip.slot().or(known.slot));
+    let far_place = far.map(|_| target.region.footprint).or_else(|| circuit.source()?.place);
+    far_place.iter().for_each(|place| travel.history.note_far_place(place));
     let visitor_of = limit.map(|_| circuit.home().clone());
     travel.cluster.tell(TripMessage::Admitted { avatar: trip.login.avatar, slot: trip.slot(), visitor_of });
 
@@ -126,6 +120,9 @@ async fn admit(
         name: circuit.name(),
         home: circuit.home().clone(),
         viewer: circuit.viewer(),
+        source_name: circuit.source().map(|source| source.name).filter(|name| !name.is_empty()),
+        version,
+        wait,
         circuit: text.as_slice().into(),
         _room: room,
         admission,
@@ -136,17 +133,13 @@ async fn admit(
         super::rescue::close_agent(&admitted, target).await;
         return Err(refusal.into());
     }
-    match travel.store.commit(SystemTime::now(), changes(&admitted, caller, &circuit)).await {
-        Ok(()) => Ok((admitted, hop, true)),
-        Err(error) if direction == Direction::Homecoming && error != StoreError::AlreadySpent => {
-            tracing::error!(trip = %admitted.id(), %error, "letting a resident come home unrecorded");
-            Ok((admitted, hop, false))
-        }
-        Err(error) => {
-            super::rescue::close_agent(&admitted, target).await;
-            Err(error.into())
-        }
+    if let Err(error) =
+        travel.record(direction == Direction::Homecoming, changes(&admitted, caller, &circuit)).await
+    {
+        super::rescue::close_agent(&admitted, target).await;
+        return Err(error.into());
     }
+    Ok((admitted, hop))
 }
 
 /// A resident's login, or `None` for a visitor.
@@ -156,10 +149,12 @@ async fn identify(
     direction: Direction,
     circuit: &mut CircuitData,
 ) -> Result<Option<Login>, Refusal> {
+    if direction == Direction::Departure {
+        identity::may_send(travel, caller, circuit.login().avatar).await?;
+    }
     match direction {
-        Direction::Departure if !caller.own => return Err(Refusal::NotOurSimulator),
         Direction::Departure if !travel.config.is_us(circuit.home()) => return Ok(None),
-        Direction::Departure => return identity::resident(travel, circuit, true).await.map(Some),
+        Direction::Departure => return identity::resident(travel, circuit, caller.own).await.map(Some),
         Direction::Arrival => return identity::visitor(travel, circuit).await.map(|()| None),
         Direction::Homecoming => {}
     }
@@ -237,28 +232,50 @@ pub(super) async fn supersede_here(travel: &Travel, session: Uuid) {
     }
 }
 
+/// Creates the agent, or else gives the traveller a place to wait for a region that is asleep.
 async fn create(
     travel: &Travel,
     caller: &Caller,
     route: AgentRoute,
     trip: &Trip,
     circuit: &mut CircuitData,
+) -> Result<Option<Wait>, Refusal> {
+    let Plan { claims, target, is_asleep } = &trip.plan;
+    let is_resident = claims.direction == Direction::Homecoming;
+    if claims.direction == Direction::Departure {
+        return send_abroad(travel, route, &target.grid, circuit).await.map(|()| None);
+    }
+    let may_wait = claims.berth.is_some() && travel.config.transit.wait_seconds > 0;
+    if !is_asleep {
+        match create_here(travel, caller, is_resident, target, circuit).await {
+            Err(refusal) if may_wait && refusal.means_asleep() => {}
+            created => return created.map(|()| None),
+        }
+    } else if !is_resident {
+        // The grid checks the token only with the agent, and nobody may wait under another's name.
+        let config = &travel.config;
+        identity::verify(travel, circuit, &config.public_url, |grid| config.is_us(grid)).await?;
+    }
+    travel.waiting_room.enter(caller).map(Some)
+}
+
+/// Has our own grid create the agent.
+pub(super) async fn create_here(
+    travel: &Travel,
+    caller: &Caller,
+    is_resident: bool,
+    Target { grid, .. }: &Target,
+    circuit: &mut CircuitData,
 ) -> Result<(), Refusal> {
-    let target = &trip.plan.target;
-    match trip.plan.claims.direction {
-        Direction::Arrival => {
-            circuit.set_teleport_flags(VIA_HG_LOGIN | VIA_LOGIN);
-            match target.grid.foreign_agent(Some(caller.address), circuit).await {
-                Err(refusal) => Err(identity::explain(travel, circuit, refusal).await),
-                created => created,
-            }
-        }
-        Direction::Homecoming => {
-            circuit.set_teleport_flags(VIA_HG_LOGIN | VIA_HOME);
-            circuit.set_gatekeeper(&target.grid.url);
-            target.grid.home_agent(Some(caller.address), circuit).await
-        }
-        Direction::Departure => send_abroad(travel, route, &target.grid, circuit).await,
+    if is_resident {
+        circuit.set_teleport_flags(VIA_HG_LOGIN | VIA_HOME);
+        circuit.set_gatekeeper(&grid.url);
+        return grid.home_agent(Some(caller.address), circuit).await;
+    }
+    circuit.set_teleport_flags(VIA_HG_LOGIN | VIA_LOGIN);
+    match grid.foreign_agent(Some(caller.address), circuit).await {
+        Err(refusal) => Err(identity::explain(travel, circuit, refusal).await),
+        created => created,
     }
 }
 

@@ -1,6 +1,9 @@
 //! What is settled about a trip once its agent exists, and how it is put on record.
 
-use std::{sync::Arc, time::SystemTime};
+use std::{
+    sync::Arc,
+    time::{Instant, SystemTime},
+};
 
 use bytes::Bytes;
 use gridward_transit::{Origin, Outcome};
@@ -12,7 +15,7 @@ use gridward_wire::{GridUrl, agent::CircuitData};
 use serde_json::json;
 use uuid::Uuid;
 
-use super::{Travel, decide, offer::trip_path, table::Trip};
+use super::{Travel, decide, offer::trip_path, table::Trip, waiting::Wait};
 use crate::{
     cluster::messages::TripMessage,
     grids::Target,
@@ -30,6 +33,10 @@ pub(super) struct Admitted {
     pub(super) name: String,
     pub(super) home: GridUrl,
     pub(super) viewer: String,
+    /// What a phantom calls itself, and its simulator.
+    pub(super) source_name: Option<String>,
+    pub(super) version: Option<String>,
+    pub(super) wait: Option<Wait>,
     /// As it was sent on, but with an appearance only at a login. As text it takes a fifth of the room.
     pub(super) circuit: Box<[u8]>,
     pub(super) _room: Reservation,
@@ -86,6 +93,12 @@ impl Admitted {
             failure.map(|failure| cause.map_or(failure.to_string(), |cause| format!("{failure} {cause}")));
         tracing::info!(trip = %self.id(), direction = %self.direction(), outcome = %result, reason, "trip ended");
         self.travel.journal.metrics.trip_ended(self.direction(), result);
+        self.travel.history.note_end(
+            self.trip.login.avatar,
+            outcome,
+            self.target().region.footprint,
+            Instant::now(),
+        );
         let code = failure.map(|failure| failure.code().into());
         let mut changes =
             vec![Change::Record(Entry { outcome: Some(result), code, reason, ..self.entry(Kind::End) })];
@@ -103,7 +116,7 @@ impl Admitted {
             changes.push(self.directory_change());
         }
         // The viewer has moved, so the trip goes on whether or not its end can be written.
-        if let Err(error) = self.travel.store.commit(SystemTime::now(), changes).await {
+        if let Err(error) = self.travel.store.commit_or_keep(SystemTime::now(), changes).await {
             tracing::error!(trip = %self.id(), %error, "cannot record the end of a trip");
         }
     }

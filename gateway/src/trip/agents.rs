@@ -59,7 +59,7 @@ pub(super) async fn begin(
         {
             identity::may_move(travel, caller, &login)?;
         }
-        claim_cookie(travel, direction, &circuit).await
+        claim_cookie(travel, caller, direction, &circuit).await
     };
     // Under no trip id: a replay must not rewrite the story of the real trip.
     let refused = |refusal: &_| {
@@ -88,6 +88,7 @@ pub(super) async fn begin(
 
 async fn claim_cookie(
     travel: &Travel,
+    caller: &Caller,
     direction: Direction,
     circuit: &CircuitData,
 ) -> Result<Claim, Refusal> {
@@ -95,9 +96,7 @@ async fn claim_cookie(
     if let Some(trip) = travel.trips.get(id) {
         return Claim::again(trip, circuit);
     }
-    if travel.store.is_spent(id).await? {
-        return Err(Rejection::Replayed.into());
-    }
+    travel.check_unspent(id, direction).await?;
     let mut plan = match travel.plans.get(&id) {
         Some(plan) => plan,
         None => plan_from_ticket(travel, circuit).await?,
@@ -111,12 +110,12 @@ async fn claim_cookie(
     let attempt =
         Attempt { avatar: circuit.login().avatar, home: named_home.or(Some(circuit.home())), region: id };
     plan.claims.check(&attempt, SystemTime::now())?;
-    // The door says whether it is an arrival or a homecoming; the lookup could only guess.
+    // The route says whether it is an arrival or a homecoming; the lookup could only guess.
     if (plan.claims.direction == Direction::Departure) != (direction == Direction::Departure) {
         return Err(Rejection::OtherRegion.into());
     }
     plan.claims.direction = direction;
-    travel.trips.claim(plan, circuit)
+    travel.trips.claim(plan, caller, circuit)
 }
 
 /// A login sends no `QUERYACCESS`, so its trip begins from the region id alone.
@@ -126,13 +125,7 @@ async fn plan_from_ticket(travel: &Travel, circuit: &CircuitData) -> Result<Plan
         travel.cookies.load().ticket(trip, avatar, home, SystemTime::now()).ok_or(Refusal::NoTrip)?;
     let link = travel.links.by_number(ticket.link).filter(|link| link.grid == travel.config.public_url);
     let target = travel.grids.own_region(link.ok_or(Refusal::NoTrip)?.region).await?;
-    let request = RegionRequest {
-        direction: Direction::Arrival,
-        avatar: Some(avatar),
-        home: Some(home.clone()),
-        asker: None,
-        link: ticket.link,
-        by_transit: ticket.slot.is_some(),
-    };
-    Ok(Plan { claims: offer::claims(travel, trip, &ticket, request, &target), target })
+    let request =
+        RegionRequest { link: ticket.link, ..RegionRequest::direct(Some(avatar), Some(home.clone())) };
+    Ok(Plan { claims: offer::claims(travel, trip, &ticket, request, &target), target, is_asleep: false })
 }

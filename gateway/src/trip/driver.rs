@@ -3,7 +3,7 @@
 use std::{
     pin::Pin,
     sync::{Arc, atomic::Ordering},
-    time::{Instant, SystemTime},
+    time::{Duration, Instant, SystemTime},
 };
 
 use gridward_transit::{Action, Failure, Hop, Origin, Outcome, Phantom, Trip as TripState};
@@ -19,7 +19,7 @@ use super::{
     payload::{PackedAvatar, Payload},
     rescue,
     rescue::{Leg, Rescue},
-    rez,
+    rez, waiting,
 };
 use crate::refusal::Refusal;
 
@@ -40,15 +40,12 @@ pub(crate) enum Event {
 }
 
 /// A source that waits to hear whether its avatar was taken.
-pub(crate) struct Source {
-    pub(crate) answer: oneshot::Sender<Result<bool, Refusal>>,
-    /// Whether it waits at another node, whose death it would take for a refusal.
-    pub(crate) is_relayed: bool,
-}
+pub(crate) type Source = oneshot::Sender<Result<bool, Refusal>>;
 
 /// The result of the one slow thing that a trip does at a time.
 enum Done {
     Received(Result<Payload, Refusal>),
+    Woken(Result<(), Refusal>),
     Delivered(Result<(), Refusal>),
     Searched(Rescue, Option<Box<(Leg, Hop)>>),
 }
@@ -86,7 +83,7 @@ pub(super) async fn drive(admitted: Arc<Admitted>, hop: Hop, mut events: mpsc::R
         };
         let hang_up = async {
             match &mut driver.source {
-                Some(source) => source.answer.closed().await,
+                Some(source) => source.closed().await,
                 None => std::future::pending().await,
             }
         };
@@ -112,6 +109,7 @@ impl Driver {
         let phantom = open.plan.claims.berth.map(|at| {
             let now = (Instant::now(), SystemTime::now());
             Phantom::new(now, open.login, &admitted.viewer, admitted.id(), Footprint::cell(at.x, at.y))
+                .resembling(admitted.source_name.clone(), admitted.version.clone())
         });
         let through_transit = phantom.is_some();
         let mut driver = Self {
@@ -127,6 +125,10 @@ impl Driver {
             arrived: false,
             admitted,
         };
+        if driver.admitted.wait.is_some() {
+            let limit = Duration::from_secs(driver.admitted.travel.config.transit.wait_seconds);
+            driver.trip.wait_for(&driver.admitted.target().region.name, limit);
+        }
         if origin == Origin::Login {
             driver.admitted.trip.avatar_sent.store(true, Ordering::Release);
             if through_transit {
@@ -172,6 +174,9 @@ impl Driver {
         self.job = None;
         match done {
             Done::Received(Ok(payload)) => {
+                if payload.is_flying {
+                    self.trip.keep_flying();
+                }
                 self.payload = Some(payload);
                 self.trip.handle_avatar(now);
             }
@@ -179,6 +184,10 @@ impl Driver {
                 self.answer_source(Err(refusal.clone()));
                 self.cause = Some(refusal);
                 self.trip.handle_abort(now, Failure::AvatarRefused);
+            }
+            Done::Woken(result) => {
+                self.trip.handle_wake(now, result.is_ok());
+                self.cause = result.err();
             }
             Done::Delivered(result) => {
                 self.trip.handle_delivery(now, result.is_ok());
@@ -198,7 +207,7 @@ impl Driver {
         while let Some(action) = self.trip.poll_action() {
             Box::pin(self.perform(action)).await;
         }
-        if self.trip.has_left_source() && self.source.as_ref().is_some_and(|source| source.is_relayed) {
+        if self.trip.has_left_source() {
             self.answer_source(Ok(true));
         }
 
@@ -209,8 +218,7 @@ impl Driver {
             if let Some((socket, viewer)) = socket.zip(open.viewer.get())
                 && !travel.trips.is_displaced(open)
             {
-                // A datagram that cannot be sent is a datagram lost, and is sent again.
-                let _ = socket.send_to(&datagram, viewer).await;
+                socket.reply(viewer, &datagram);
             }
         }
         if self.poller.as_ref().is_some_and(|poller| !poller.is_closed())
@@ -224,6 +232,10 @@ impl Driver {
     async fn perform(&mut self, action: Action) {
         let admitted = self.admitted.clone();
         match action {
+            Action::AwaitTarget => {
+                admitted.note("waiting", Some(admitted.target().region.name.clone()));
+                self.start(async move { Done::Woken(waiting::create_agent(&admitted).await) });
+            }
             Action::Deliver => {
                 let (Some(leg), Some(payload)) = (self.leg.clone(), self.payload.clone()) else { return };
                 admitted.note("delivering", Some(leg.target.region.name.clone()));
@@ -265,7 +277,7 @@ impl Driver {
 
     fn answer_source(&mut self, answer: Result<bool, Refusal>) {
         if let Some(source) = self.source.take() {
-            let _ = source.answer.send(answer);
+            let _ = source.send(answer);
         }
     }
 

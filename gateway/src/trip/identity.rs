@@ -8,7 +8,7 @@ use uuid::Uuid;
 use super::Travel;
 use crate::{
     grids::{Confirmation, Relation},
-    http::Caller,
+    http::{Caller, guard},
     refusal::Refusal,
     store::{Change, Login},
 };
@@ -43,6 +43,24 @@ pub(super) async fn resident(
         Some(_) => Err(Refusal::OtherAvatarsLogin),
         None => Err(Refusal::UnknownLogin),
     }
+}
+
+/// Whether `caller` may send `avatar` abroad: as one of the grid's own hosts, or as the member's
+/// simulator in which Robust has the avatar.
+pub(crate) async fn may_send(travel: &Travel, caller: &Caller, avatar: Uuid) -> Result<(), Refusal> {
+    if caller.own {
+        return Ok(());
+    }
+    let robust = travel.grids.robust().filter(|_| !caller.is_borrowed).ok_or(Refusal::NotOurSimulator)?;
+    for simulator in robust.simulators_of(avatar).await.unwrap_or_default() {
+        if guard::resolve(&simulator, None)
+            .await
+            .is_ok_and(|all| all.iter().any(|at| at.ip() == caller.address))
+        {
+            return Ok(());
+        }
+    }
+    Err(Refusal::NotOurSimulator)
 }
 
 /// Only our own simulators move a resident who is at home. Every grid visited still knows the

@@ -1,6 +1,6 @@
-//! Answers "where is this region?" with a cookie, and usually with a phantom. Stores nothing.
+//! Answers "where is this region?" with a cookie, and perhaps with a phantom. Stores nothing.
 
-use std::time::SystemTime;
+use std::{net::IpAddr, time::SystemTime};
 
 use gridward_transit::place;
 use gridward_trust::{
@@ -14,7 +14,7 @@ use gridward_wire::{
 };
 use uuid::Uuid;
 
-use super::{Travel, decide};
+use super::{Travel, decide, way};
 use crate::{grids::Target, refusal::Refusal};
 
 /// Who is asking for which region.
@@ -28,6 +28,10 @@ pub(crate) struct RegionRequest {
     pub(crate) link: u32,
     /// Whether the caller can be answered with other coordinates than the real ones.
     pub(crate) by_transit: bool,
+    /// Where the traveller is, if that is known.
+    pub(crate) source: Option<Footprint>,
+    /// The name for the phantom, where the usual one will not do.
+    pub(crate) transit_host: Option<GridUrl>,
 }
 
 /// What the source is told.
@@ -38,45 +42,58 @@ pub(crate) struct Offer {
 }
 
 impl RegionRequest {
+    /// An arrival by the direct way.
+    pub(crate) fn direct(avatar: Option<Uuid>, home: Option<GridUrl>) -> Self {
+        Self {
+            direction: Direction::Arrival,
+            avatar,
+            home,
+            asker: None,
+            link: 0,
+            by_transit: false,
+            source: None,
+            transit_host: None,
+        }
+    }
+
     /// The traveller that a `get_region` names.
     pub(super) fn of(direction: Direction, params: &Struct, link: u32) -> Result<Self, Malformed> {
         let avatar =
             params.text("agent_id").map(|_| params.id("agent_id")).transpose()?.filter(|id| !id.is_nil());
         let home = params.text("agent_home_uri").filter(|home| avatar.is_some() && !home.is_empty());
         let by_transit = link != 0 && avatar.is_some();
-        Ok(Self { direction, avatar, home: home.map(str::parse).transpose()?, asker: None, link, by_transit })
+        Ok(Self { direction, link, by_transit, ..Self::direct(avatar, home.map(str::parse).transpose()?) })
     }
 }
 
 /// `get_region` on the public listener. The policy waits until `QUERYACCESS`, because a refusal
 /// here would reach the traveller without its reason.
-pub(crate) async fn own_region(travel: &Travel, params: Struct) -> Result<Struct, Refusal> {
+pub(crate) async fn own_region(travel: &Travel, caller: IpAddr, params: Struct) -> Result<Struct, Refusal> {
     let asked = params.id("region_uuid")?;
     let link = travel.links.find(asked).await.filter(|(_, link)| link.grid == travel.config.public_url);
     let (number, id) = link.map_or((0, asked), |(number, link)| (number, link.region));
-    let request = RegionRequest::of(Direction::Arrival, &params, number)?;
+    let mut request = RegionRequest::of(Direction::Arrival, &params, number)?;
     // Tranquillity signs a call's parameters, and its signature does not hold for another id.
     let kept = params.members().filter(|(name, _)| id == asked || !name.starts_with("tg_"));
     let params = kept.fold(Struct::default(), |params, (name, value)| params.with_value(name, value.clone()));
     let answer =
         travel.grids.own_answer(if id == asked { params } else { params.with("region_uuid", id) }).await?;
     let target = travel.grids.own().target(&answer)?;
+    way::choose(travel, &mut request, Some(caller), &target).await;
     Ok(make(travel, request, &target).region.write(answer))
 }
 
 /// `get_home_region`: "teleport home" from abroad.
-pub(crate) async fn home_region(travel: &Travel, params: Struct) -> Result<Struct, Refusal> {
+pub(crate) async fn home_region(travel: &Travel, caller: IpAddr, params: Struct) -> Result<Struct, Refusal> {
     let (avatar, home) = (Some(params.id("userID")?), Some(travel.config.public_url.clone()));
-    let request = RegionRequest {
+    let mut request = RegionRequest {
         direction: Direction::Homecoming,
-        avatar,
-        home,
-        asker: None,
-        link: 0,
         by_transit: true,
+        ..RegionRequest::direct(avatar, home)
     };
     let answer = travel.grids.own().rpc("get_home_region", params).await?;
     let target = travel.grids.own().target(&answer)?;
+    way::choose(travel, &mut request, Some(caller), &target).await;
     Ok(make(travel, request, &target).region.write(answer))
 }
 
@@ -99,12 +116,13 @@ pub(crate) fn make(travel: &Travel, mut request: RegionRequest, target: &Target)
     let [chance, a, b, c, ..] = Uuid::new_v4().into_bytes();
     // It ends the trip's id, by which every node knows where the trip is.
     let c = travel.cluster.number().unwrap_or(c);
-    let last = request.avatar.and_then(|avatar| travel.last_slots.get(&avatar));
+    let last = request.avatar.and_then(|avatar| travel.history.of(avatar).slot);
     let slot = decide::slot(last, chance, slots(travel));
     let slot = (request.by_transit && !direct).then_some(slot);
     let ticket = Ticket { link: request.link, slot, expires: SystemTime::now() + LIFETIME, nonce: [a, b, c] };
 
     let trip = keys.trip_id(&ticket, request.avatar, request.home.as_ref());
+    let host = request.transit_host.take().unwrap_or_else(|| config.transit_url(1));
     let claims = claims(travel, trip, &ticket, request, target);
     let cookie = keys.issue(&claims);
     let mut region = Region {
@@ -117,7 +135,7 @@ pub(crate) fn make(travel: &Travel, mut request: RegionRequest, target: &Target)
         claims.berth.and_then(|at| Some((at, config.listen.transit.get(usize::from(at.slot))?)))
     {
         region.footprint = Footprint::cell(berth.x, berth.y);
-        region.udp = config.transit_url(address.port());
+        region.udp = host.at(address.port(), false);
     }
     Offer { claims, cookie, region }
 }
@@ -132,7 +150,8 @@ pub(super) fn claims(
 ) -> Claims {
     let [salt, ..] = ticket.nonce;
     let berth = ticket.slot.map(|slot| {
-        let Footprint { x, y, .. } = place(&target.region.footprint, slot, slots(travel), salt);
+        let Footprint { x, y, .. } =
+            place(request.source.as_ref(), &target.region.footprint, slot, slots(travel), salt);
         Berth { slot, x, y }
     });
     // A far region is known by our link to it, since a far gateway's id lasts only one trip.

@@ -29,7 +29,7 @@ use uuid::Uuid;
 
 use super::{
     Travel, access, agents,
-    driver::{Event, Source},
+    driver::Event,
     offer,
     offer::{Offer, RegionRequest},
     ogp_move,
@@ -71,14 +71,7 @@ impl OgpArrival {
         who: &Introduction,
     ) -> Result<Self, Refusal> {
         let (avatar, home, mut circuit) = (who.credentials.login.avatar, &who.home, who.to_circuit()?);
-        let request = RegionRequest {
-            direction: Direction::Arrival,
-            avatar: Some(avatar),
-            home: Some(home.clone()),
-            asker: None,
-            link: 0,
-            by_transit: false,
-        };
+        let request = RegionRequest::direct(Some(avatar), Some(home.clone()));
         let target = travel.grids.own_region(region).await?;
         let hop = target.hop(&circuit).await?;
         let Offer { claims, region, .. } = offer::make(travel, request, &target);
@@ -153,7 +146,7 @@ impl OgpArrival {
             }
         };
         let (answer, answered) = oneshot::channel();
-        let source = Source { answer, is_relayed: false };
+        let source = answer;
         trip.events
             .send(Event::Avatar(Box::new((packed_avatar, source))))
             .await
@@ -221,7 +214,7 @@ impl OgpArrival {
         if self.is_visitor && stay.is_some_and(|stay| stay.region.as_ref() == Some(region)) {
             changes.push(Change::Leave { session });
         }
-        if let Err(error) = travel.store.commit(SystemTime::now(), changes).await {
+        if let Err(error) = travel.store.commit_or_keep(SystemTime::now(), changes).await {
             tracing::error!(trip = %self.id(), %error, "cannot record a derez");
         }
     }

@@ -235,7 +235,7 @@ impl<'a> OgpMove<'a> {
             (Err(_), None) => Change::Home { session },
         });
         let changes: Vec<_> = entry.map(Change::Record).into_iter().chain(place).collect();
-        if let Err(error) = self.travel.store.commit(SystemTime::now(), changes).await {
+        if let Err(error) = self.travel.store.commit_or_keep(SystemTime::now(), changes).await {
             tracing::error!(trip = %self.trip, %error, "cannot record the end of a trip");
         }
         result
@@ -247,12 +247,12 @@ impl<'a> OgpMove<'a> {
         self.end(Ok(()), "").await?;
         let params = Struct::default().with("userID", avatar).with("sessionID", session);
         self.travel.grids.own().rpc("logout_agent", params).await?;
-        Ok(self.travel.store.commit(SystemTime::now(), vec![Change::Logout { session }]).await?)
+        Ok(self.travel.store.commit_or_keep(SystemTime::now(), vec![Change::Logout { session }]).await?)
     }
 
     async fn record(&mut self, changes: Vec<Change>) -> Result<(), Refusal> {
         self.is_open = true;
-        Ok(self.travel.store.commit(SystemTime::now(), changes).await?)
+        Ok(self.travel.record(self.far.is_none(), changes).await?)
     }
 
     fn entry(&self, kind: Kind) -> Entry {

@@ -11,7 +11,7 @@ pub(crate) async fn hear(travel: &Travel, message: TripMessage) -> bool {
         TripMessage::LeadsTo { session, grid } => return travel.ogp_moves.lead_to(session, Some(&grid)),
         TripMessage::Supersede { session } => admission::supersede_here(travel, session).await,
         TripMessage::Admitted { avatar, slot, visitor_of } => {
-            slot.into_iter().for_each(|slot| travel.last_slots.insert(avatar, slot));
+            travel.history.update(avatar, |known| known.slot = slot.or(known.slot));
             visitor_of.iter().for_each(|home| _ = travel.arrivals.reserve(home, u32::MAX, Instant::now()));
         }
         TripMessage::Inquired { session, heard } => travel.inquiries.note(session, heard),

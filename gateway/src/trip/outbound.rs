@@ -13,6 +13,7 @@ use super::{
     access::may_go_out,
     offer,
     offer::{Offer, RegionRequest},
+    way,
 };
 use crate::{
     grids::{Certificates, Target},
@@ -30,6 +31,8 @@ pub(crate) struct Lookup {
     /// `None` if it called the departures listener itself, as a link that names it does.
     pub(crate) grid: Option<GridUrl>,
     pub(crate) is_hooked: bool,
+    /// The traveller's region, which the hook tells.
+    pub(crate) source: Option<Footprint>,
     pub(crate) certificates: Certificates,
 }
 
@@ -67,7 +70,7 @@ pub(crate) async fn link_region(
     Ok(Hyperlink { id, external_name, ..found }.write(Struct::default()))
 }
 
-/// The start of a teleport. A link of ours leads through transit. A region's real id goes the
+/// The start of a teleport. A link of ours may lead through transit. A region's real id goes the
 /// direct way, since it may come from a landmark, which needs the real coordinates.
 pub(crate) async fn get_region(travel: &Travel, lookup: &Lookup, params: &Struct) -> Result<Struct, Refusal> {
     let id = params.id("region_uuid")?;
@@ -81,12 +84,14 @@ pub(crate) async fn get_region(travel: &Travel, lookup: &Lookup, params: &Struct
             (0, Link { id, grid, region: id, name: String::new() })
         }
     };
-    let request = RegionRequest::of(Direction::Departure, params, number)?;
+    let mut request =
+        RegionRequest { source: lookup.source, ..RegionRequest::of(Direction::Departure, params, number)? };
     let region = match aim(travel, &link, request.avatar, request.home.as_ref(), lookup.certificates).await {
         Ok(target) => {
+            way::choose(travel, &mut request, None, &target).await;
             // A far gateway answers differently each time, so this answer is the one to keep.
             let Offer { claims, region, .. } = offer::make(travel, request, &target);
-            travel.plans.insert(claims.trip, Plan { claims, target });
+            travel.plans.insert(claims.trip, Plan { claims, target, is_asleep: false });
             region
         }
         // Only the answer to `QUERYACCESS` reaches the traveller in words, so lead on to that.

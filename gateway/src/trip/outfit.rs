@@ -66,7 +66,7 @@ pub(crate) async fn check(
         detail,
         ..Entry::default()
     }));
-    if let Err(error) = travel.store.commit(SystemTime::now(), changes).await {
+    if let Err(error) = travel.store.commit_or_keep(SystemTime::now(), changes).await {
         tracing::error!(%avatar, %error, "cannot record the check of an outfit");
     }
     notice

@@ -29,6 +29,7 @@ pub(super) struct Payload {
     pub(super) sent: Option<Arc<Sent>>,
     pub(super) callback: Option<Callback>,
     pub(super) notice: Option<String>,
+    pub(super) is_flying: bool,
 }
 
 pub(super) struct Sent {
@@ -133,8 +134,8 @@ impl Callback {
 
     pub(super) async fn release(self, admitted: &Admitted) {
         let grids = &admitted.travel.grids;
-        // A departure's PUT came from our own simulator. Any other address goes through the guard.
-        let trusted = admitted.direction() == Direction::Departure;
+        // Only the address that one of our own hosts gives needs no guard.
+        let trusted = admitted.direction() == Direction::Departure && admitted.trip.source.own;
         let grid = if trusted { grids.own() } else { grids.stranger(&admitted.travel.config.public_url) };
         if let Err(error) = grid.client.fetch(Call::new(Method::DELETE, &self.0)).await {
             admitted.note("source-not-released", Some(format!("The source {error}.")));

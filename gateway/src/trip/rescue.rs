@@ -1,6 +1,6 @@
 //! Brings a traveller out of the phantom when the second hop has failed.
 //!
-//! The gateway then does what any source simulator does, by the public door of each grid. That
+//! The gateway then does what any source simulator does, by the public port of each grid. That
 //! goes for our own grid too, so a refuge here is an ordinary arrival with its policy and vetting.
 
 use std::time::{Duration, SystemTime};
@@ -14,7 +14,7 @@ use gridward_wire::{
 };
 use uuid::Uuid;
 
-use super::admitted::Admitted;
+use super::{admitted::Admitted, way};
 use crate::{
     grids::{Relation, Target},
     refusal::Refusal,
@@ -92,8 +92,10 @@ pub(super) async fn log_out(admitted: &Admitted) {
         admitted.note("home-not-told", Some(refusal.to_string()));
     }
     if admitted.resident.is_some() {
-        // A login that is not forgotten now is forgotten when it ages.
-        let _ = travel.store.commit(SystemTime::now(), vec![Change::Logout { session: login.session }]).await;
+        let _ = travel
+            .store
+            .commit_or_keep(SystemTime::now(), vec![Change::Logout { session: login.session }])
+            .await;
     }
 }
 
@@ -104,6 +106,9 @@ async fn source(admitted: &Admitted) -> Result<(Target, [f32; 3]), Refusal> {
 }
 
 async fn home(admitted: &Admitted) -> Result<(Target, [f32; 3]), Refusal> {
+    if admitted.wait.is_some() && admitted.direction() == Direction::Homecoming {
+        return Err(Refusal::Target("Going home again would be the same wait.".into()));
+    }
     let (avatar, home) = traveller(admitted);
     let home = admitted.travel.grids.stranger(home);
     for _ in 0..HOME_ATTEMPTS {
@@ -144,7 +149,8 @@ async fn launch(admitted: &Admitted, (target, position): (Target, [f32; 3])) -> 
     // Our own regions' addresses are our own grid's word, and need no guard.
     let seen_by =
         if admitted.travel.config.is_us(&target.grid.url) { grids.own() } else { target.grid.clone() };
-    let hop = Target { grid: seen_by, region: target.region.clone() }.hop(&circuit).await?;
+    let hop = way::hop(&admitted.travel, &Target { grid: seen_by, region: target.region.clone() }, &circuit)
+        .await?;
     grids.stranger(home).home_agent(None, &circuit).await?;
     admitted.note("refuge", Some(target.region.name.clone()));
     Ok((Leg { target, id: Uuid::new_v4(), refuge_position: Some(position) }, hop))

@@ -49,6 +49,8 @@ pub(super) async fn receive(
     }
     let callback = original.callback().and_then(|url| Callback::check(url, login.avatar));
 
+    let is_flying = original.is_flying();
+
     let (vetted, changes) = match (admitted.direction(), &admitted.resident) {
         (Direction::Departure, _) => (None, derez(admitted, original.clone(), packed_avatar.clone()).await?),
         (_, Some(login)) => rez_resident(admitted, login, original.clone()).await?,
@@ -57,21 +59,17 @@ pub(super) async fn receive(
     let (cleared, notice) = vetted.map_or((original, None), |vetted| (vetted.avatar, vetted.notice));
     // Packed while the disk is waited for, so that it is ready when the viewer is.
     let (recorded, cleared) = tokio::join!(
-        admitted.travel.store.commit(SystemTime::now(), changes),
+        admitted.travel.record(admitted.direction() == Direction::Homecoming, changes),
         payload::pack(admitted, leg, cleared)
     );
-    if let Err(error) = recorded {
-        if admitted.direction() != Direction::Homecoming {
-            return Err(error.into());
-        }
-        tracing::error!(trip = %admitted.id(), %error, "a resident comes home vetted, but unrecorded");
-    }
+    recorded?;
     let cleared = cleared?;
     room.iter_mut().try_for_each(|room| room.fit_unpacked(cleared.len()))?;
     Ok(Payload {
         sent: Some(Arc::new(Sent { original: packed_avatar, cleared, _room: room })),
         callback,
         notice,
+        is_flying,
     })
 }
 

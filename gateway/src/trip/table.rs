@@ -8,7 +8,7 @@ use std::{
 };
 
 use gridward_transit::Failure;
-use gridward_trust::cookie::Rejection;
+use gridward_trust::{audit::Direction, cookie::Rejection};
 use gridward_wire::agent::{CircuitData, Login};
 use parking_lot::Mutex;
 use tokio::{
@@ -18,7 +18,10 @@ use tokio::{
 use uuid::Uuid;
 
 use super::{Plan, driver::Event};
-use crate::refusal::Refusal;
+use crate::{
+    http::{Caller, udp::Sender},
+    refusal::Refusal,
+};
 
 const MAX_TRIPS: usize = 20_000;
 /// Events waiting for one trip. Past it datagrams are dropped, as a network would drop them.
@@ -47,8 +50,10 @@ struct Index {
 pub(crate) struct Trip {
     pub(crate) plan: Plan,
     pub(crate) login: Login,
+    /// The simulator that asked for the agent.
+    pub(super) source: Caller,
     pub(crate) caps_path: String,
-    pub(super) viewer: OnceLock<SocketAddr>,
+    pub(super) viewer: OnceLock<Sender>,
     /// A cookie's path serves one `PUT`.
     pub(crate) avatar_sent: AtomicBool,
     /// The answer to the agent's creation, once there is one.
@@ -98,14 +103,13 @@ impl Table {
     /// Its viewer would take the older one's resent goodbye for that of the region in which it stands.
     pub(super) fn is_displaced(&self, trip: &Arc<Trip>) -> bool {
         let index = self.index.lock();
-        let by_address =
-            trip.slot().zip(trip.viewer.get().copied()).and_then(|key| index.by_viewer.get(&key));
+        let by_address = trip.circuit_key().and_then(|key| index.by_viewer.get(&key));
         let mut latest = index.by_session.get(&trip.login.session).into_iter().chain(by_address);
         latest.any(|latest| !Arc::ptr_eq(latest, trip) && latest.slot() == trip.slot())
     }
 
     /// Holds the plan's cookie for this circuit. Of two that race for it, one gets it.
-    pub(super) fn claim(&self, plan: Plan, circuit: &CircuitData) -> Result<Claim, Refusal> {
+    pub(super) fn claim(&self, plan: Plan, source: &Caller, circuit: &CircuitData) -> Result<Claim, Refusal> {
         let (id, login) = (plan.claims.trip, circuit.login());
         let mut index = self.index.lock();
         if let Some(trip) = index.by_id.get(&id) {
@@ -122,6 +126,7 @@ impl Table {
         let trip = Arc::new(Trip {
             plan,
             login,
+            source: source.clone(),
             caps_path: circuit.text("caps_path").to_owned(),
             viewer: OnceLock::new(),
             avatar_sent: AtomicBool::new(false),
@@ -139,16 +144,16 @@ impl Table {
     }
 
     /// The trip for a datagram. The first `knock` that proves a login binds its trip to `from`.
-    pub(crate) fn route(&self, slot: u8, from: SocketAddr, knock: Option<Login>) -> Option<Arc<Trip>> {
+    pub(crate) fn route(&self, slot: u8, from: Sender, knock: Option<Login>) -> Option<Arc<Trip>> {
         let mut index = self.index.lock();
         let knocked =
             knock.and_then(|login| index.by_session.get(&login.session).filter(|trip| trip.login == login));
         if let Some(trip) =
             knocked.filter(|trip| trip.slot() == Some(slot) && trip.viewer.set(from).is_ok()).cloned()
         {
-            index.by_viewer.insert((slot, from), trip);
+            index.by_viewer.insert((slot, from.address), trip);
         }
-        index.by_viewer.get(&(slot, from)).cloned()
+        index.by_viewer.get(&(slot, from.address)).cloned()
     }
 
     /// Clears only what is still this trip's: a newer one may have its session or its address.
@@ -159,7 +164,7 @@ impl Table {
         if index.by_session.get(&trip.login.session).is_some_and(is_this) {
             index.by_session.remove(&trip.login.session);
         }
-        if let Some(key) = trip.slot().zip(trip.viewer.get().copied())
+        if let Some(key) = trip.circuit_key()
             && index.by_viewer.get(&key).is_some_and(is_this)
         {
             index.by_viewer.remove(&key);
@@ -169,7 +174,7 @@ impl Table {
 }
 
 impl Claim {
-    /// A second call for a trip that has its seat.
+    /// A second call for a trip that is in the table.
     pub(super) fn again(trip: Arc<Trip>, circuit: &CircuitData) -> Result<Self, Refusal> {
         match trip.login == circuit.login() && trip.caps_path == circuit.text("caps_path") {
             true => Ok(Self::Repeat(trip)),
@@ -183,6 +188,19 @@ impl Trip {
         let answer =
             self.created.subscribe().wait_for(Option::is_some).await.ok().and_then(|answer| answer.clone());
         answer.unwrap_or(Err(Refusal::NoTrip))
+    }
+
+    /// Whether `caller` may make the source simulator's later calls. The viewer knows the cookie too.
+    pub(crate) fn check_source(&self, caller: &Caller) -> Result<(), Refusal> {
+        let is_same = caller.address == self.source.address && !caller.is_borrowed;
+        if self.plan.claims.direction == Direction::Departure && !caller.own && !is_same {
+            return Err(Refusal::NotOurSimulator);
+        }
+        Ok(self.plan.claims.check_caller(caller.partner.as_ref())?)
+    }
+
+    fn circuit_key(&self) -> Option<(u8, SocketAddr)> {
+        Some((self.slot()?, self.viewer.get()?.address))
     }
 
     pub(crate) fn slot(&self) -> Option<u8> {

@@ -46,10 +46,13 @@ async fn launch(
 ) -> Result<(), Refusal> {
     let session = circuit.login().session;
     let source = circuit.source().and_then(|source| source.grid);
-    let from_home = caller.own && source.is_some_and(|source| travel.config.is_us(&source));
-    let login = identity::resident(travel, &circuit, from_home).await?;
-    identity::may_move(travel, caller, &login)?;
+    let from_home = source.is_some_and(|source| travel.config.is_us(&source))
+        && identity::may_send(travel, caller, circuit.login().avatar).await.is_ok();
+    let login = identity::resident(travel, &circuit, from_home && caller.own).await?;
     if !from_home {
+        identity::may_move(travel, caller, &login)?;
+    }
+    if !(from_home && caller.own) {
         identity::pin_services(travel, &mut circuit).await?;
     }
     let admission = admission::decide(travel, caller, &circuit, Some(&grid), None, true).await?;

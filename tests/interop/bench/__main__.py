@@ -14,7 +14,7 @@ from . import hook, links, teleports
 async def main() -> None:
     parser = argparse.ArgumentParser(prog="tests/interop/run --bench")
     parser.add_argument("only", nargs="?", choices=["links", "teleports", "hook"])
-    parser.add_argument("--trips", type=int, default=30, help="of each kind (default: 30)")
+    parser.add_argument("--trips", type=int, default=9, help="of each kind (default: 9)")
     arguments = parser.parse_args()
 
     world = World(Path(os.environ["INTEROP_WORLD"]))

@@ -1,93 +1,90 @@
-"""Teleports through transit, in turn with the same teleports between stock grids.
+"""Teleports by the direct way and through transit, in turn with the same between stock grids.
 
 Alpha and omega are Robust grids set up alike, but alpha has a gateway. A dressed resident of each
 goes to the same region of gamma, and comes home. A trip is timed from the viewer's request until
 the real region's AgentMovementComplete.
 """
 
+import asyncio
 import time
 from collections import defaultdict
-from itertools import pairwise
 from statistics import median
 from typing import Any
 
-from harness.gateway import Gateway
+from harness.delay import Delay
+from harness.gateway import ALWAYS_TRANSIT, Gateway
 from harness.resident import Resident
 from harness.world import World
 
-# Not counted: .NET compiles the code, and gamma fetches the visitors' assets.
-WARM_UP_TRIPS = 3
+ROUND_TRIPS_MS = (0, 30, 100, 200)
+# Not counted: .NET compiles the code, and connections are opened.
+WARM_UP_TRIPS = 1
 REQUESTS = ("TeleportLocationRequest", "TeleportLandmarkRequest")
-MILESTONES = ("TeleportFinish", "AgentMovementComplete")
-DIRECT = ("until TeleportFinish", "entering the region")
-THROUGH_TRANSIT = (DIRECT[0], "entering transit", "until the second TeleportFinish", DIRECT[1])
-
-type Timing = dict[str, float]
+# The settings for each way, and its number of hops.
+WAYS = {"direct": ('transit.direct_viewers = ["Hippolyzer"]', 1), "transit": (ALWAYS_TRANSIT, 2)}
 
 
 class TimedResident(Resident):
-    """Notes when it asks for a teleport, and when each milestone reaches it."""
+    """Notes when it asks for a teleport, and when it last entered a region."""
 
-    moments: list[float]
+    asked = entered = 0.0
 
-    async def get_ready(self) -> None:
+    async def get_ready(self, delay: Delay) -> None:
         await self.log_in()
         await self.dress()
         self.entry_delay = 0
-        for name in MILESTONES:
-            self.session.message_handler.subscribe(name, self._note)
+        delay.slow_down(self.session)
+        self.session.message_handler.subscribe("AgentMovementComplete", self._note)
 
     def send(self, message: Any) -> None:
         if message.name in REQUESTS:
-            self.moments = [time.perf_counter()]
+            self.asked = time.perf_counter()
         super().send(message)
 
-    def timing(self, stages: tuple[str, ...]) -> Timing:
-        """The last trip's milliseconds by stage. It fails if the trip took another way."""
-        spans = [(end - start) * 1e3 for start, end in pairwise(self.moments)]
-        return dict(zip(stages, spans, strict=True))
-
     def _note(self, _: Any) -> None:
-        self.moments.append(time.perf_counter())
+        self.entered = time.perf_counter()
 
 
 async def run(world: World, gateway: Gateway, trips: int) -> None:
-    far = world.gamma
+    far, delay = world.gamma, Delay()
     far.start()
     world.omega.start()
-    docks = far.region("Docks")
-    timings: dict[tuple[str, tuple[str, ...]], list[Timing]] = defaultdict(list)
+    docks = far.address(far.region("Docks"))
+    times: dict[tuple[int, str, str], list[float]] = defaultdict(list)
 
-    async with TimedResident(world.alpha) as ours, TimedResident(world.omega) as stock:
-        await ours.get_ready()
-        await stock.get_ready()
-        ways = [
-            (ours, gateway.departure(far, docks), THROUGH_TRANSIT),
-            (stock, far.address(docks), DIRECT),
-        ]
-        for _ in range(WARM_UP_TRIPS + trips):
-            for traveller, address, stages in ways:
-                await traveller.go(address)
-                timings["departure", stages].append(traveller.timing(stages))
-                await traveller.go_home()
-                timings["homecoming", stages].append(traveller.timing(stages))
+    async def commute(traveller: TimedResident, way: str, hops: int) -> None:
+        for leg, go in (
+            ("departure", lambda: traveller.go(docks)),
+            ("homecoming", traveller.go_home),
+        ):
+            assert len((await go()).hops) == hops
+            taken = 1e3 * (traveller.entered - traveller.asked)
+            times[round(1e3 * delay.round_trip), leg, way].append(taken)
 
-    for leg in ("departure", "homecoming"):
-        report(leg, *(timings[leg, stages][WARM_UP_TRIPS:] for stages in (THROUGH_TRANSIT, DIRECT)))
+    async with (
+        delay.between([grid.host for grid in (world.alpha, world.omega, far)]),
+        TimedResident(world.alpha) as ours,
+        TimedResident(world.omega) as stock,
+    ):
+        await ours.get_ready(delay)
+        await stock.get_ready(delay)
+        for way, (settings, hops) in WAYS.items():
+            gateway.settings = settings
+            await asyncio.to_thread(gateway.start, world.others(world.alpha))
+            # A gateway that has restarted learns the viewer's name from a trip.
+            await ours.go(docks)
+            await ours.go_home()
+            for milliseconds in ROUND_TRIPS_MS:
+                delay.round_trip = milliseconds / 1e3
+                for _ in range(WARM_UP_TRIPS + trips):
+                    await commute(ours, way, hops)
+                    await commute(stock, f"stock beside {way}", 1)
 
-
-def report(leg: str, transit: list[Timing], direct: list[Timing]) -> None:
-    ours, stock = ([sum(trip.values()) for trip in trips] for trips in (transit, direct))
-    print(
-        f"{leg}, median of {len(ours)}: through transit {spread(ours)}, direct {spread(stock)}:"
-        f" {median(ours) / median(stock):.2f} times as long"
-    )
-    for stage in THROUGH_TRANSIT:
-        line = f"  {stage}: {median(trip[stage] for trip in transit):.1f} ms"
-        if stage in DIRECT:
-            line += f", direct {median(trip[stage] for trip in direct):.1f} ms"
-        print(line)
-
-
-def spread(times: list[float]) -> str:
-    return f"{median(times):.1f} ms ({min(times):.0f} to {max(times):.0f})"
+    for (milliseconds, leg, way), taken in sorted(times.items()):
+        if way in WAYS:
+            beside = times[milliseconds, leg, f"stock beside {way}"]
+            this, theirs = (median(it[WARM_UP_TRIPS:]) for it in (taken, beside))
+            print(
+                f"{milliseconds} ms, {leg}, {way}, median of {trips}: {this:.0f} ms,"
+                f" stock {theirs:.0f} ms: {this / theirs:.2f} times as long"
+            )

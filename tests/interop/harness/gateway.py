@@ -20,6 +20,7 @@ RELOAD_SECONDS = 2
 AUDIT_SECONDS = 15
 # Sealing forwards a simulator's port to the gateway's listener, this far above it.
 SEAL_OFFSET = 10000
+ALWAYS_TRANSIT = "transit.always = true"
 
 
 class Gateway:
@@ -36,6 +37,8 @@ class Gateway:
         self.admin_port = grid.port + 5
         self._key_file = self.folder.with_suffix(".json")
         self._policy: dict[str, str] = {}
+        # More lines of the config, from the next `start` on.
+        self.settings = ""
 
     def start(self, known: list[Grid], seal: list[Simulator] | None = None) -> None:
         """Have the current binary running, with the other grids known and untrusted.
@@ -108,6 +111,9 @@ class Gateway:
         self._execute("audit", "export", "--held", str(number), "--output", str(file))
         return file
 
+    def export_log(self) -> str:
+        return self._execute("audit", "export", "--log")
+
     def run(self, *arguments: str) -> Any:
         return json.loads(self._execute(*arguments, "--json"))
 
@@ -145,6 +151,7 @@ upstream = "{grid.inner_url}"
 own_addresses = ["{grid.host.address}"]
 allow_private = ["127.0.0.0/8"]
 sealed = {str(self.sealed).lower()}
+{self.settings}
 
 [listen]
 public = "0.0.0.0:{self.listen_port}"

@@ -1,6 +1,7 @@
 """A Robust grid and a standalone, each stock or with its public port left to a gateway."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from uuid import UUID, uuid4
@@ -128,6 +129,8 @@ class RobustGrid(Grid):
     ) -> None:
         super().__init__(world, name, number, port, inner)
         self.private_port = port + 1
+        # A case's own changes to Robust.HG.ini.
+        self.adjust: Callable[[Ini], None] = lambda _: None
         self.accounts = Server(world, f"{name}-robust", self.host)
         self.simulator = Simulator(world, f"{name}-simulator", self.host, port + 998, regions)
 
@@ -141,7 +144,7 @@ class RobustGrid(Grid):
         if simulator.is_current():
             return
         opensim, common = simulator.configure("Grid", self.port)
-        opensim.set("Const", {"PrivatePort": self.private_port})
+        opensim.set("Const", {"BaseHostname": self.host.name, "PrivatePort": self.private_port})
         server = f"http://{self.host.name}:{self.private_port}"
         urls = {"GroupsServerURI": server, "GroupsExternalURI": self.url}
         opensim.set("Groups", GROUPS | urls | {"LocalService": "remote"})
@@ -149,9 +152,10 @@ class RobustGrid(Grid):
         common.save()
         simulator.start()
 
-    def _start_robust(self) -> None:
-        self.accounts.install()
-        robust = Ini(self.accounts.folder / "Robust.HG.ini")
+    def configure_robust(self, server: Server) -> Ini:
+        """Return the server's Robust.HG.ini, ready to add to and save."""
+        server.install()
+        robust = Ini(server.folder / "Robust.HG.ini")
         ports = {"PublicPort": self.port, "PrivatePort": self.private_port}
         robust.set("Const", {"BaseHostname": self.host.name, **ports})
         robust.set("Hypergrid", HYPERGRID)
@@ -163,6 +167,11 @@ class RobustGrid(Grid):
             robust.replace("ServiceList", f"; {groups}", groups)
         if self.inner_port != self.port:
             put_robust_behind_gateway(robust, self.inner_port)
+        return robust
+
+    def _start_robust(self) -> None:
+        robust = self.configure_robust(self.accounts)
+        self.adjust(robust)
         robust.save()
         self.accounts.launch("Robust.dll", "-inifile=Robust.HG.ini")
         self.accounts.process.wait_for_log("R.O.B.U.S.T.#")

@@ -31,6 +31,10 @@ class Ini:
         head, body, tail = self._split(section)
         self._text = head + body.replace(old, new) + tail
 
+    def clear(self, section: str) -> None:
+        head, _, tail = self._split(section)
+        self._text = head + tail
+
     def save(self) -> None:
         self._path.write_text(self._text)
 

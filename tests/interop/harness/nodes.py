@@ -5,7 +5,7 @@ import socket
 import subprocess
 from pathlib import Path
 
-from .gateway import Gateway
+from .gateway import ALWAYS_TRANSIT, Gateway
 from .grids import Grid
 from .opensim import Simulator
 from .process import Process
@@ -23,6 +23,7 @@ class Node(Gateway):
         self.admin_port = grid.port + 10 + number
 
     def _config(self, seal: list[Simulator]) -> str:
+        self.settings = ALWAYS_TRANSIT
         shared, listeners = super()._config(seal).split("[listen]")
         for address in (f"{self.grid.host.address}:", "0.0.0.0:"):
             listeners = listeners.replace(address, f"{self.address}:")

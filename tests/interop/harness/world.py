@@ -30,10 +30,10 @@ class World:
         self.folder = folder
         west, east = _neighbours("Alpha", 2200)
         self.alpha = RobustGrid(
-            folder, "alpha", 2, 8002, [*_regions("Alpha", 2000), west], inner=18002
+            folder, "alpha", 2, 8002, [*regions("Alpha", 2000), west], inner=18002
         )
         self.beta = Standalone(
-            folder, "beta", 3, 9100, _regions("Beta", 3000, "Fields"), inner=19100
+            folder, "beta", 3, 9100, regions("Beta", 3000, "Fields"), inner=19100
         )
         self.gamma = Standalone(
             folder,
@@ -41,15 +41,15 @@ class World:
             4,
             9200,
             [
-                *_regions("Gamma", 4000, "Fields", "Annex", "Quay"),
+                *regions("Gamma", 4000, "Fields", "Annex", "Quay"),
                 Region("Gamma Expanse", 4500, 4500, 768),
             ],
         )
         self.delta = Standalone(
-            folder, "delta", 5, 9300, [*_regions("Delta", 5000), *_neighbours("Delta", 5200)]
+            folder, "delta", 5, 9300, [*regions("Delta", 5000), *_neighbours("Delta", 5200)]
         )
-        self.omega = RobustGrid(folder, "omega", 6, 8402, _regions("Omega", 6000))
-        self.sigma = RobustGrid(folder, "sigma", 7, 8502, _regions("Sigma", 7000), inner=18502)
+        self.omega = RobustGrid(folder, "omega", 6, 8402, regions("Omega", 6000))
+        self.sigma = RobustGrid(folder, "sigma", 7, 8502, regions("Sigma", 7000), inner=18502)
         self.spare = Simulator(
             folder, "alpha-spare", self.alpha.host, 9010, [Region("Alpha Spare", 2500, 2500), east]
         )
@@ -71,7 +71,7 @@ class World:
         return [other for other in self.grids.values() if other is not grid]
 
 
-def _regions(grid: str, corner: int, *more: str) -> list[Region]:
+def regions(grid: str, corner: int, *more: str) -> list[Region]:
     # Regions stand apart, so that no viewer has circuits to neighbours.
     apart = [
         Region(f"{grid} {name}", corner + 20 * index, corner)

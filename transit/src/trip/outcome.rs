@@ -39,6 +39,8 @@ pub enum Failure {
     ViewerStuck,
     /// The target did not take the avatar.
     TargetFailed,
+    /// The target did not start while the traveller waited.
+    TargetAsleep,
 }
 
 impl Failure {
@@ -61,6 +63,7 @@ impl Failure {
                 ("viewer-stuck", "Your viewer did not ask the way on from the transit region.")
             }
             Self::TargetFailed => ("target-failed", "The destination did not take your avatar."),
+            Self::TargetAsleep => ("target-asleep", "The destination did not start in time."),
         }
     }
 }

@@ -277,3 +277,54 @@ fn cool_vl_viewer_gets_the_time_of_day_and_finishes_one_teleport_before_the_next
     let failed = Message::teleport_failed(LOGIN.avatar, &Failure::TargetFailed.to_string());
     assert_eq!(scene.hear().last(), Some(&failed));
 }
+
+/// The viewer is in the phantom, and its target does not answer.
+fn waiting() -> Scene {
+    let mut scene = Scene::new();
+    scene.trip.wait_for("Docks", Duration::from_secs(25));
+    scene.say(Message::CompleteAgentMovement(LOGIN));
+    scene.trip.handle_avatar(scene.now);
+    scene.hear();
+    assert_eq!((scene.trip.poll_action(), scene.trip.poll_events(scene.now)), (Some(AwaitTarget), None));
+    scene
+}
+
+#[test]
+fn a_traveller_who_waits_is_told_how_long_and_is_then_taken_back() {
+    let (mut scene, mut notices) = (waiting(), Vec::new());
+    for _ in 0..3 {
+        scene.now = scene.trip.poll_timeout().unwrap();
+        scene.trip.handle_timeout(scene.now);
+        notices.extend(scene.hear());
+    }
+    let waits =
+        |left| format!("Docks is starting. Waiting up to {left} seconds more. Say \"cancel\" to go back.");
+    let expected = [waits(15), waits(5), format!("{} Taking you back.", Failure::TargetAsleep)];
+    assert_eq!(notices, expected.map(Message::AlertMessage));
+    assert_eq!(std::iter::from_fn(|| scene.trip.poll_action()).last(), Some(FindRefuge));
+}
+
+#[test]
+fn a_region_that_wakes_gets_the_traveller_still_flying() {
+    let mut scene = waiting();
+    scene.trip.keep_flying();
+    scene.trip.handle_wake(scene.now, true);
+    let events = scene.trip.poll_events(scene.now).unwrap();
+    assert_eq!(seed_and_id(&events).0, "target");
+    let Llsd::Array(list) = events.get("events") else { panic!() };
+    let Llsd::Array(info) = list[0].get("body").get("Info") else { panic!() };
+    assert_eq!(*info[0].get("TeleportFlags"), Llsd::Binary(vec![0, 0, 0x20, 0x10]));
+}
+
+#[test]
+fn a_wait_is_ended_by_the_button_by_chat_or_by_another_teleport() {
+    let other = |number: u32, body: &[u8]| Message::Other { number: 0xffff_0000 | number, body: body.into() };
+    let chat = |text: &[u8]| other(80, &[&[0; 32][..], &[text.len() as u8, 0], text].concat());
+    for (message, ends) in
+        [(CANCEL, true), (chat(b"Cancel\0"), true), (other(65, &[]), true), (chat(b"hi\0"), false)]
+    {
+        let mut scene = waiting();
+        scene.say(message);
+        assert_eq!(std::iter::from_fn(|| scene.trip.poll_action()).any(|action| action == FindRefuge), ends);
+    }
+}

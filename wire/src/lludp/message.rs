@@ -18,6 +18,11 @@ mod number {
     pub(super) const REGION_HANDSHAKE: u32 = low(148);
     pub(super) const DISABLE_SIMULATOR: u32 = low(152);
     pub(super) const TELEPORT_FAILED: u32 = low(74);
+    pub(super) const CHAT_FROM_VIEWER: u32 = low(80);
+    /// To a location, by a landmark or home, and by an offer.
+    pub(super) const TELEPORT_REQUESTS: [u32; 3] = [low(63), low(65), low(71)];
+    pub(super) const MUTE_LIST_REQUEST: u32 = low(262);
+    pub(super) const USE_CACHED_MUTE_LIST: u32 = low(319);
     pub(super) const KICK_USER: u32 = low(163);
     pub(super) const COMPLETE_AGENT_MOVEMENT: u32 = low(249);
     pub(super) const AGENT_MOVEMENT_COMPLETE: u32 = low(250);
@@ -96,6 +101,27 @@ impl Message {
     pub fn teleport_failed(avatar: Uuid, reason: &str) -> Self {
         let Writer(body) = Writer(Vec::new()).put(avatar).short_text(reason).put([0]);
         Self::Other { number: number::TELEPORT_FAILED, body }
+    }
+
+    /// A `UseCachedMuteList`, which has a viewer load its own copy.
+    pub fn use_cached_mute_list(avatar: Uuid) -> Self {
+        Self::Other { number: number::USE_CACHED_MUTE_LIST, body: avatar.into() }
+    }
+
+    /// Whether it is a `MuteListRequest`.
+    pub fn asks_for_mute_list(&self) -> bool {
+        matches!(self, Self::Other { number: number::MUTE_LIST_REQUEST, .. })
+    }
+
+    /// Whether it asks for a teleport.
+    pub fn asks_for_teleport(&self) -> bool {
+        matches!(self, Self::Other { number, .. } if number::TELEPORT_REQUESTS.contains(number))
+    }
+
+    /// The text, if it is a `ChatFromViewer`.
+    pub fn chat(&self) -> Option<String> {
+        let Self::Other { number: number::CHAT_FROM_VIEWER, body } = self else { return None };
+        Reader(body).skip(16 + 16)?.text::<2>()
     }
 
     pub(super) fn decode(bytes: &[u8]) -> Option<Self> {

@@ -94,6 +94,7 @@ impl Site {
             "private_url": builder.private_url(),
             "allow_private": ["127.0.0.1"],
             "listen": listen,
+            "transit": { "always": true },
         });
         // TOML has no null.
         config.as_object_mut().into_iter().for_each(|keys| keys.retain(|_, value| !value.is_null()));

@@ -74,7 +74,7 @@ upstream = "{upstream}"
 {private_url}
 
 # Where the grid's own simulators call from. Left out: this machine, upstream and public_url.
-# own_addresses = ["127.0.0.1", "10.0.0.0/24"]
+# own_addresses = ["default", "10.0.0.0/24", "sim2.grid.example"]
 
 # Private ranges that other grids may name as their address.
 allow_private = {allow_private}

@@ -36,16 +36,16 @@ struct Name {
 }
 
 impl Names {
-    /// Unless the operator lists them: this machine, and wherever the grid's own URLs lead.
+    /// Those that the operator lists. By default: this machine, and wherever the grid's own URLs lead.
     pub(crate) async fn own_addresses(&self, config: &Config) -> Ranges {
-        if let Some(listed) = &config.own_addresses {
-            return listed.clone();
-        }
         let urls = own_urls(config);
         self.refresh(&urls, OWN_LIFETIME).await;
-        let loopback = guard::private_range(Ipv4Addr::LOCALHOST.into()).into_iter();
-        let named = urls.iter().flat_map(|url| self.addresses(url)).chain([Ipv6Addr::LOCALHOST.into()]);
-        Ranges(loopback.chain(named.map(IpNet::from)).collect())
+        let loopback = guard::private_range(Ipv4Addr::LOCALHOST.into())
+            .into_iter()
+            .chain([IpAddr::from(Ipv6Addr::LOCALHOST).into()]);
+        let named = urls.iter().flat_map(|url| self.addresses(url)).map(IpNet::from);
+        let listed = config.own_addresses.iter().flat_map(|own| own.ranges.0.clone());
+        Ranges(loopback.filter(|_| has_default(config)).chain(named).chain(listed).collect())
     }
 
     /// Looks up each host whose last lookup is older than `lifetime`, or met a failing resolver.
@@ -105,8 +105,14 @@ impl Names {
 }
 
 pub(super) fn own_urls(config: &Config) -> Vec<GridUrl> {
-    let simulators = config.simulators.iter().map(|sealed| &sealed.upstream);
-    [&config.upstream, &config.public_url].into_iter().chain(simulators).cloned().collect()
+    let usual =
+        [&config.upstream, &config.public_url].into_iter().chain(config.fronted().map(|it| &it.upstream));
+    let listed = config.own_addresses.iter().flat_map(|own| &own.names);
+    usual.filter(|_| has_default(config)).chain(listed).cloned().collect()
+}
+
+fn has_default(config: &Config) -> bool {
+    config.own_addresses.as_ref().is_none_or(|own| own.has_default)
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use crate::trip::outfit::{self, Ending};
 use gridward_wire::{llsd::Llsd, xmlrpc::Struct};
 use std::{sync::Arc, time::Duration};
-use tokio::task::JoinHandle;
+use tokio::{task::JoinHandle, time::timeout};
 use uuid::Uuid;
 
 use crate::{
@@ -23,13 +23,21 @@ use crate::{
 /// A login's reply lists every inventory folder, at about 500 bytes each.
 const MAX_REPLY_BYTES: usize = 128 << 20;
 
+/// A login never waits longer for the database than this: to write, and to say whether an outfit needs a check.
+const RECORD_WAIT: Duration = Duration::from_millis(100);
+const READ_WAIT: Duration = Duration::from_millis(500);
 /// How long a login waits for the check of its outfit. The check goes on after that.
 const OUTFIT_WAIT: Duration = Duration::from_secs(20);
 /// By then a viewer is in its region, and can be told things.
 const ENTRY_TIME: Duration = Duration::from_secs(20);
 
 /// Notes a successful login before the viewer hears of it, and passes the reply on unchanged.
-pub(super) async fn learn(travel: &Arc<Travel>, reply: http::Response<Reply>) -> Result<Response, Refusal> {
+pub(super) async fn learn(
+    travel: &Arc<Travel>,
+    caller: &Caller,
+    viewer: Option<&str>,
+    reply: http::Response<Reply>,
+) -> Result<Response, Refusal> {
     let (head, body) = reply.into_parts();
     let body = client::read_reply(body, MAX_REPLY_BYTES).await.map_err(Refusal::GridDown)?;
     let bytes = body.clone();
@@ -38,15 +46,22 @@ pub(super) async fn learn(travel: &Arc<Travel>, reply: http::Response<Reply>) ->
         room.fit_unpacked(bytes.len() + parsed_size(&bytes)).ok().and_then(|()| read(&bytes))
     });
     if let Ok(Some((avatar, session, name))) = learnt.await {
+        travel.history.note_viewer(avatar, viewer.unwrap_or_default(), Some(caller.address));
         let abroad = untracked::gone_to(travel, session).map(|grid| Change::Abroad { session, grid });
         let login = Change::Login { session, avatar, name };
-        // The login itself goes ahead. Unrecorded, it is taken on when it first leaves.
-        if let Err(error) =
-            travel.store.commit(SystemTime::now(), [login].into_iter().chain(abroad).collect()).await
+        let changes = [login].into_iter().chain(abroad).collect();
+        // The record is queued at once, and written whether or not the login waits for it.
+        if let Ok(Err(error)) =
+            timeout(RECORD_WAIT, travel.store.commit_or_keep(SystemTime::now(), changes)).await
         {
             tracing::error!(%avatar, %error, "cannot record a login");
         }
-        _ = tokio::time::timeout(OUTFIT_WAIT, check_outfit(travel.clone(), avatar)).await;
+        let wait = if travel.store.fault().is_some() { RECORD_WAIT } else { READ_WAIT };
+        let due = timeout(wait, travel.store.unchecked_items(avatar)).await;
+        if !matches!(&due, Ok(Ok(due)) if due.is_empty()) {
+            let check = check_outfit(travel.clone(), avatar);
+            _ = timeout(if matches!(due, Ok(Ok(_))) { OUTFIT_WAIT } else { Duration::ZERO }, check).await;
+        }
     }
     Ok(Response::from_parts(head, full(body)))
 }
@@ -70,14 +85,17 @@ pub(super) async fn log_out(
     params: Struct,
 ) -> Result<Struct, Refusal> {
     let (avatar, session) = (params.id("userID")?, params.id("sessionID")?);
-    let login = travel.store.login(session).await?;
+    let login = match travel.store.login(session).await {
+        Err(_) if caller.own => None,
+        login => login?,
+    };
     match &login {
         Some(login) if login.avatar != avatar => return Err(Refusal::OtherAvatarsLogin),
         None if !caller.own && !travel.policy.load().observe_only() => return Err(Refusal::UnknownLogin),
         _ => {}
     }
     let answer = travel.grids.own().rpc_for(Some(caller.address), "logout_agent", params).await?;
-    travel.store.commit(SystemTime::now(), vec![Change::Logout { session }]).await?;
+    travel.store.commit_or_keep(SystemTime::now(), vec![Change::Logout { session }]).await?;
     let (travel, trip) = (travel.clone(), login.and_then(|login| login.trip));
     tokio::spawn(async move {
         if let Some(notice) = outfit::check(&travel, avatar, trip, Ending::Logout).await {

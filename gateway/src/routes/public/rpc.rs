@@ -4,10 +4,10 @@ use std::time::SystemTime;
 
 use gridward_trust::policy::Policy;
 use gridward_wire::{
-    llsd,
+    Address, llsd,
     llsd::Llsd,
     region::Hyperlink,
-    xmlrpc::{Call, Struct},
+    xmlrpc::{self, Call, Struct},
 };
 use http::Uri;
 use http_body_util::Either;
@@ -32,6 +32,14 @@ const ALWAYS_PASSED: [&str; 4] =
 const PASSED: [&str; 5] =
     ["get_uui", "get_uuid", "status_notification", "get_online_friends", "set_login_level"];
 
+/// Whether [`handle`] would pass this call on as it is, and it changes nothing.
+pub(super) fn passes(services: &Services, caller: &Caller, call: &[u8]) -> bool {
+    xmlrpc::plain::method(call).is_some_and(|method| {
+        ALWAYS_PASSED.contains(&method)
+            || PASSED.contains(&method) && method != "set_login_level" && services.is_admitted(caller)
+    })
+}
+
 pub(super) async fn handle(
     public @ Public { services, travel, .. }: &Public,
     caller: &Caller,
@@ -44,15 +52,15 @@ pub(super) async fn handle(
     let content_type = match body::media_type(&head.headers) {
         profiles::JSON_RPC => return profiles::handle(services, caller, head, &bytes).await,
         llsd::CONTENT_TYPE => {
-            Llsd::parse(&bytes)?;
+            let login = Llsd::parse(&bytes)?;
             let reply = services.upstream.resend(caller.address, head, llsd::CONTENT_TYPE, bytes).await?;
-            return logins::learn(travel, reply).await;
+            return logins::learn(travel, caller, login.get("channel").text(), reply).await;
         }
         _ => {
             let call = Call::parse(&bytes)?;
             if call.method == "login_to_simulator" {
                 let reply = services.upstream.resend(caller.address, head, XML_RPC, bytes).await?;
-                return logins::learn(travel, reply).await;
+                return logins::learn(travel, caller, call.params.text("channel"), reply).await;
             }
             let for_simulator =
                 services.config.sealed && crate::routes::sealed::allows_method(caller, &call.method);
@@ -107,10 +115,14 @@ async fn answer(
             let (answer, link) = services.grids.own_link(params).await?;
             // Without room for a link, the real id still leads here, by the direct way.
             let id = travel.links.to_own(link.id).await.unwrap_or(link.id);
-            Ok(Hyperlink { id, ..link }.write(answer))
+            // A simulator reuses a link whose name has the stock form, and only we know this id. Under the
+            // other form it asks again at each search, so the link heals once the gateway is gone.
+            let external_name =
+                link.external_name.parse::<Address>().map_or(link.external_name.clone(), |it| it.short());
+            Ok(Hyperlink { id, external_name, ..link }.write(answer))
         }
-        "get_region" => offer::own_region(travel, params).await,
-        "get_home_region" => offer::home_region(travel, params).await,
+        "get_region" => offer::own_region(travel, caller.address, params).await,
+        "get_home_region" => offer::home_region(travel, caller.address, params).await,
         "verify_agent" => untracked::verify_agent(travel, caller, params).await,
         "logout_agent" => logins::log_out(travel, caller, params).await,
         "locate_user" | "get_user_info" => {

@@ -64,14 +64,7 @@ async fn sight(travel: &Travel, caller: &Caller, name: &str, query: &str) -> Res
     let (_, link) = travel.grids.own_link(Struct::default().with("region_name", &name)).await?;
     let target = travel.grids.own_region(link.id).await?;
     // The asker has a phantom of its own, or wants none.
-    let request = RegionRequest {
-        direction: Direction::Arrival,
-        avatar,
-        home,
-        asker: caller.partner.clone(),
-        link: 0,
-        by_transit: false,
-    };
+    let request = RegionRequest { asker: caller.partner.clone(), ..RegionRequest::direct(avatar, home) };
     let Offer { claims, cookie, region } = offer::make(travel, request, &target);
     Ok(Sighting {
         region_id: target.region.id,

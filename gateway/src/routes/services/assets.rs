@@ -97,7 +97,7 @@ pub(crate) async fn upload(
     services
         .store
         .note(SystemTime::now(), Entry { kind: Kind::AssetWrite, trip, avatar, detail, ..Entry::default() });
-    Ok(services.upstream.resend_spooled(caller.address, head, XML, upload).await?.map(Either::Left))
+    Ok(services.assets.resend_spooled(caller.address, head, XML, upload).await?.map(Either::Left))
 }
 
 fn stored(id: Uuid) -> Response {
@@ -105,7 +105,7 @@ fn stored(id: Uuid) -> Response {
 }
 
 async fn exists(services: &Services, id: Uuid) -> Result<bool, Refusal> {
-    let own = services.grids.own();
+    let own = services.grids.own_service(&services.config.services.assets);
     let list = format!("<ArrayOfString><string>{id}</string></ArrayOfString>");
     let call = Call::new(Method::POST, format!("{}get_assets_exist", own.url)).body(XML, list);
     let answer = Element::parse(&own.client.fetch(call).await.map_err(Refusal::GridDown)?)

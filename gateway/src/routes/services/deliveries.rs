@@ -155,7 +155,7 @@ async fn hold(
     let name = gridward_wire::text::printable(&name);
     Ok(services
         .store
-        .commit(now, vec![record, Change::Quarantine { trip, avatar, item, name, reason, object }])
+        .commit_or_keep(now, vec![record, Change::Quarantine { trip, avatar, item, name, reason, object }])
         .await?)
 }
 

@@ -40,12 +40,7 @@ pub(crate) async fn handle(
     let text = body::read_plain(&head.headers, incoming, MAX_FORM_BYTES).await?;
     let form = read_form(&text)?;
     let method = form.text("METHOD");
-    if let Ok(avatar) = form.id("PRINCIPAL").or_else(|_| form.id("Owner")) {
-        if services.hosts.served_by(caller.address) != Some(avatar) {
-            services.cluster.tell(Message::Serves(caller.address, avatar));
-        }
-        services.hosts.serves(caller.address, avatar);
-    }
+    note_reader(services, caller, &form);
     let no = || Ok(reply::with_body(StatusCode::OK, "text/xml", STOCKS_NO));
     let form = match Write::read(services, &form).await? {
         Some(write) => match write.judge(services, caller, form).await? {
@@ -56,12 +51,16 @@ pub(crate) async fn handle(
             None => return no(),
         },
         None if method.starts_with("GET") => {
-            let finds_folder = matches!(method, "GETROOTFOLDER" | "GETFOLDERFORTYPE");
-            match may_read(services, caller, form.id("PRINCIPAL").unwrap_or_default(), finds_folder).await {
+            match async {
+                services.may_contact(caller, None, None)?;
+                may_read(services, caller, &form).await
+            }
+            .await
+            {
                 Ok(()) => form,
                 Err(refusal) => {
                     services.journal.count(refusal.code());
-                    return if finds_folder { stand_in_folder(&form) } else { no() };
+                    return if finds_folder(&form) { stand_in_folder(&form) } else { no() };
                 }
             }
         }
@@ -69,9 +68,8 @@ pub(crate) async fn handle(
         None if services.policy.load().observe_only() => form,
         None => return no(),
     };
-    let answer = services.upstream.resend(caller.address, head, FORM, form.to_body()).await?;
-    let goes_by_id = matches!(form.text("METHOD"), "GETITEM" | "GETMULTIPLEITEMS" | "GETFOLDER");
-    if !goes_by_id || caller.own || services.policy.load().observe_only() {
+    let answer = services.inventory.resend(caller.address, head, FORM, form.to_body()).await?;
+    if !goes_by_id(&form) || caller.own || services.policy.load().observe_only() {
         return Ok(answer.map(Either::Left));
     }
     // The grid answers these whoever owns the thing, so naming a traveller must not open another's Suitcase.
@@ -84,17 +82,38 @@ pub(crate) async fn handle(
     }
 }
 
+/// The body to send on, if [`handle`] would pass this read and its answer on.
+pub(crate) async fn passes(services: &Services, caller: &Caller, body: &[u8]) -> Option<String> {
+    let form =
+        read_form(body).ok().filter(|form| form.text("METHOD").starts_with("GET") && !goes_by_id(form))?;
+    note_reader(services, caller, &form);
+    (services.is_admitted(caller) && may_read(services, caller, &form).await.is_ok()).then(|| form.to_body())
+}
+
+/// An asset upload names nobody, so it is put down to the resident whom its simulator last asked about.
+fn note_reader(services: &Services, caller: &Caller, form: &Form) {
+    if let Ok(avatar) = form.id("PRINCIPAL").or_else(|_| form.id("Owner"))
+        && services.hosts.served_by(caller.address) != Some(avatar)
+    {
+        services.cluster.tell(Message::Serves(caller.address, avatar));
+        services.hosts.serves(caller.address, avatar);
+    }
+}
+
+fn finds_folder(form: &Form) -> bool {
+    matches!(form.text("METHOD"), "GETROOTFOLDER" | "GETFOLDERFORTYPE")
+}
+
+fn goes_by_id(form: &Form) -> bool {
+    matches!(form.text("METHOD"), "GETITEM" | "GETMULTIPLEITEMS" | "GETFOLDER")
+}
+
 /// While a resident is at home, a far simulator needs only to find the folder for a delivery.
-async fn may_read(
-    services: &Services,
-    caller: &Caller,
-    owner: Uuid,
-    finds_folder: bool,
-) -> Result<(), Refusal> {
-    services.may_contact(caller, None, None)?;
-    let is_open = finds_folder || caller.own || services.policy.load().observe_only();
+async fn may_read(services: &Services, caller: &Caller, form: &Form) -> Result<(), Refusal> {
+    let is_open = finds_folder(form) || caller.own || services.policy.load().observe_only();
     // A store that cannot be read must not empty a traveller's inventory.
-    if is_open || services.store.abroad(owner).await != Ok(None) { Ok(()) } else { Err(Refusal::AtHome) }
+    let owner = form.id("PRINCIPAL").unwrap_or_default();
+    if is_open || services.store.is_abroad(owner).await != Ok(false) { Ok(()) } else { Err(Refusal::AtHome) }
 }
 
 /// A folder that does not exist. With none, a blocked grid would destroy what it has for a

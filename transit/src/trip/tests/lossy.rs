@@ -121,6 +121,7 @@ impl World {
 
     fn perform(&mut self, action: Action) {
         match action {
+            AwaitTarget => panic!("no target is asleep here"),
             Deliver => match self.heading.take().expect("delivered to a region the viewer was not sent to") {
                 Place::Target if !self.target_works => self.trip.handle_delivery(self.now, false),
                 place => {

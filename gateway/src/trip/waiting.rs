@@ -1,0 +1,77 @@
+//! Lets a traveller wait in transit for one of our regions that does not answer, and asks for it to be woken.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant, SystemTime},
+};
+
+use gridward_trust::audit::{Direction, Entry};
+use gridward_wire::agent::AccessQuery;
+use quick_cache::sync::Cache;
+use serde_json::json;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use uuid::Uuid;
+
+use super::{Travel, admission, admitted::Admitted, cache};
+use crate::{grids::Target, http::Caller, refusal::Refusal};
+
+/// More than a simulator holds. Past it a teleport fails, with the traveller where they were.
+const MAX_WAITING: usize = 200;
+const MAX_REGIONS: usize = 4096;
+const ASK_EVERY: Duration = Duration::from_secs(1);
+/// A region that is still asleep after this long is asked for again.
+const WAKE_EVERY: Duration = Duration::from_secs(90);
+
+pub(super) struct Room {
+    places: Arc<Semaphore>,
+    /// When each region was last asked for.
+    woken: Cache<Uuid, Instant>,
+}
+
+/// A trip whose agent is yet to be created.
+pub(super) struct Wait {
+    caller: Caller,
+    _place: OwnedSemaphorePermit,
+}
+
+impl Room {
+    pub(super) fn new() -> Self {
+        Self { places: Arc::new(Semaphore::new(MAX_WAITING)), woken: cache(MAX_REGIONS) }
+    }
+
+    pub(super) fn enter(&self, caller: &Caller) -> Result<Wait, Refusal> {
+        let place = self.places.clone().try_acquire_owned().map_err(|_| Refusal::Busy)?;
+        Ok(Wait { caller: caller.clone(), _place: place })
+    }
+}
+
+/// Puts on record that `target` is wanted, which the webhook passes on.
+pub(super) fn wake(travel: &Travel, Target { region, .. }: &Target, now: Instant) {
+    let woken = &travel.waiting_room.woken;
+    woken.remove_if(&region.id, |at| now >= *at + WAKE_EVERY);
+    _ = woken.get_or_insert_with(&region.id, || {
+        let detail = json!({ "step": "wake", "region_id": region.id });
+        travel
+            .store
+            .note(SystemTime::now(), Entry { region: Some(region.name.clone()), detail, ..Entry::default() });
+        Ok::<_, ()>(now)
+    });
+}
+
+/// Creates the agent as soon as the region takes it. The trip's own deadline ends the wait.
+pub(super) async fn create_agent(admitted: &Admitted) -> Result<(), Refusal> {
+    let Admitted { travel, trip, wait: Some(Wait { caller, .. }), .. } = admitted else { return Ok(()) };
+    loop {
+        let created = async {
+            let mut circuit = admitted.circuit()?;
+            let query = AccessQuery::new(&admitted.home, circuit.position());
+            admitted.target().query_access(trip.login.avatar, &query).await?;
+            let is_resident = admitted.direction() == Direction::Homecoming;
+            admission::create_here(travel, caller, is_resident, admitted.target(), &mut circuit).await
+        };
+        match created.await {
+            Err(refusal) if refusal.means_asleep() => tokio::time::sleep(ASK_EVERY).await,
+            created => return created,
+        }
+    }
+}

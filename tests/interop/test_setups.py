@@ -1,0 +1,185 @@
+"""Grids as people really run them, and a gateway that goes in and out with one command."""
+
+import asyncio
+import subprocess
+from contextlib import contextmanager
+
+import pytest
+
+from harness.gateway import Gateway
+from harness.grids import RobustGrid, Standalone
+from harness.network import Host, add_address, firewall
+from harness.opensim import Region, Server, Simulator
+from harness.process import Process
+from harness.world import regions
+
+# Set aside for documentation, and here on loopback. The gateway takes them for public addresses.
+ROUTER, OUTSIDE = "192.0.2.2", "192.0.2.9"
+
+
+async def round_trip(traveller, gamma, gateway):
+    """A vetted trip to the same coordinates as the Plaza, and home. Returns both ways' hops."""
+    out = await traveller.go(gamma.address(gamma.region("Plaza")))
+    await traveller.check_outfit()
+    back = await traveller.go_home()
+    await traveller.check_outfit()
+    assert (await gateway.recorded(traveller.id, "homecoming", "arrived"))["verdict"] == "clean"
+    return out.hops, back.hops
+
+
+def restart(grid):
+    """With the files as they are now."""
+    grid.simulator.kill()
+    if grid.private_port:
+        grid.accounts.kill()
+        grid.accounts.launch("Robust.dll", "-inifile=Robust.HG.ini")
+        grid.accounts.process.wait_for_log("R.O.B.U.S.T.#")
+    grid.simulator.start()
+
+
+@contextmanager
+def stopping(*servers):
+    try:
+        yield
+    finally:
+        for server in servers:
+            server.stop() if isinstance(server, Process) else server.kill()
+
+
+@pytest.mark.parametrize("kind", [RobustGrid, Standalone], ids=["robust", "standalone"])
+async def test_in_with_one_command_and_out_with_another(world, grid, resident, kind):
+    gamma = grid("gamma")
+    name, number, port = ("kappa", 8, 8602) if kind is RobustGrid else ("iota", 9, 9700)
+    home = kind(world.folder, name, number, port, regions(name.title(), number * 1000))
+    if home.private_port:
+        # As most grids do, it runs Robust and its simulator from one folder.
+        home.simulator.folder = home.accounts.folder
+    home.start()
+    bin, gateway = home.accounts.folder, Gateway(home)
+    files = {it: it.read_bytes() for kind in ("*.ini", "*config.json") for it in bin.rglob(kind)}
+    # OpenSimulator's own manual asks for this rule.
+    private = f"ip daddr {home.host.address} tcp dport {port + 1} meta skgid != {home.host.group}"
+    chain = f"type filter hook output priority 0; {private} reject with tcp reset;"
+    rules = f"table ip private {{ chain out {{ {chain} }}; }}"
+
+    with stopping(gateway.process, home.simulator, home.accounts), firewall(rules):
+        ini = bin / ("Robust.HG.ini" if home.private_port else "OpenSim.ini")
+        said = gateway.run("init", "--from", str(ini), "--apply")
+        gateway.admin_port = int(said["listen"]["admin"].rpartition(":")[2])
+        restart(home)
+        gateway.restart()
+        assert [it for it in gateway.run("doctor")["steps"] if it["outcome"] != "ok"] == []
+        await round_trip(await resident(home, dressed=True), gamma, gateway)
+        docks = home.address(home.region("Docks"))
+        await (await resident(gamma)).go(docks)
+
+        gateway.run("init", "--undo")
+        gateway.process.stop()
+        assert {file: file.read_bytes() for file in files} == files
+        restart(home)
+        await (await resident(home)).go(gamma.address(gamma.region("Docks")))
+        # Gamma's simulator linked this address while the gateway stood.
+        assert (await (await resident(gamma)).go(docks)).route == [home.region("Docks").name]
+
+
+async def test_behind_nginx(world, grid, gateways, resident):
+    alpha, gamma = grid("alpha"), grid("gamma")
+    gateway, nginx = gateways[alpha], Process(world.folder, "nginx")
+    gateway.listen_port, gateway.settings = 28002, 'trusted_proxies = ["127.0.0.20"]'
+    gateway.start(known=world.others(alpha))
+    config = world.folder / "nginx.conf"
+    kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    config.write_text(f"""daemon off; user root; pid nginx.own-pid; events {{}}
+        http {{ access_log off; {"".join(f"{it}_temp_path nginx-{it};" for it in kinds)}
+            server {{ listen {alpha.port}; client_max_body_size 256m; location / {{
+                proxy_pass http://127.0.0.1:28002; proxy_bind 127.0.0.20; proxy_read_timeout 300s;
+                proxy_set_header X-Forwarded-For $proxy_add_x_forwarded_for; }} }} }}""")
+    with stopping(nginx):
+        nginx.start(["nginx", "-p", world.folder, "-e", "stderr", "-c", config], world.folder)
+        nginx.wait_until((world.folder / "nginx.own-pid").exists, "start")
+        await round_trip(await resident(alpha, dressed=True), gamma, gateway)
+        await (await resident(gamma)).go(alpha.address(alpha.region("Docks")))
+
+
+async def test_through_a_router_with_split_dns(world, grid, gateways, resident):
+    alpha, gamma = grid("alpha"), grid("gamma")
+    gateway = gateways[alpha]
+    gateway.settings = f'transit.outside_host = "{ROUTER}"'
+    gateway.start(known=world.others(alpha))
+    (phantom, _), (_, region) = await round_trip(
+        await resident(alpha, dressed=True), gamma, gateway
+    )
+    assert {phantom.address[0], region.address[0]} == {alpha.host.address}
+
+    add_address(ROUTER)
+    add_address(OUTSIDE)
+    forward = f"ip daddr {ROUTER} dnat to {alpha.host.address}"
+    viewer = f"meta skgid 0 ip daddr {{ {alpha.host.address}, {gamma.host.address} }}"
+    router = f"""table ip router {{
+        chain in {{ type nat hook output priority -1; {forward}; }};
+        chain out {{ type nat hook postrouting priority -1; {viewer} snat to {OUTSIDE}; }}; }}"""
+    with firewall(router):
+        traveller = await resident(alpha, dressed=True)
+        (phantom, _), (_, region) = await round_trip(traveller, gamma, gateway)
+        await traveller.logout()
+    assert {phantom.address[0], region.address[0]} == {ROUTER}
+
+
+async def test_from_a_members_simulator(world, grid, gateways, resident):
+    alpha, gamma, host = grid("alpha"), grid("gamma"), Host("member.test", 10)
+    host.install(world.folder)
+    member = Simulator(world.folder, "member", host, 9050, [Region("Member Isle", 1700, 1700)])
+    member.hook = alpha.simulator.hook
+    with stopping(member):
+        alpha.start_simulator(member)
+        traveller = await resident(alpha, start="Member Isle", dressed=True)
+        await round_trip(traveller, gamma, gateways[alpha])
+        await traveller.logout()
+        # It gains no proxy by that.
+        proxy = f"http://{alpha.host.name}:{gateways[alpha].departures_port}"
+        call = ["curl", "-s", "--proxy", proxy, f"{gamma.url}/get_grid_info"]
+        answer = await asyncio.to_thread(subprocess.check_output, call, group=host.group)
+        assert answer.startswith(b"Only this grid's own simulators")
+
+
+async def test_with_robust_split_in_two(world, grid, resident):
+    gamma = grid("gamma")
+    home = RobustGrid(world.folder, "theta", 11, 8802, regions("Theta", 11000), inner=18802)
+    second, gateway = Server(world.folder, "theta-stores", home.host), Gateway(home)
+    url = f"http://{home.host.name}:8812"
+    entries = {
+        "HGInventoryServiceConnector": ("HGInventoryService", "XInventoryInConnector"),
+        "HGAssetServiceConnector": ("HGAssetService", "AssetServiceConnector"),
+    }
+
+    def without_stores(robust):
+        robust.set("LoginService", {"SRV_InventoryServerURI": url, "SRV_AssetServerURI": url})
+        for key in entries:
+            robust.replace("ServiceList", key, f"; {key}")
+
+    home.adjust = without_stores
+    fronted = f'{{ url = "{url}", listen = "0.0.0.0:8812", upstream = "http://127.0.0.1:18812" }}'
+    gateway.settings = f"services.inventory = {fronted}\nservices.assets = {fronted}"
+    world.set_hook(home, True)
+    with stopping(gateway.process, home.simulator, home.accounts, second):
+        home.start()
+        stores = home.configure_robust(second)
+        stores.clear("ServiceList")
+        for key, (name, connector) in entries.items():
+            stores.set(
+                "ServiceList", {key: f"{name}@18812/OpenSim.Server.Handlers.dll:{connector}"}
+            )
+        stores.set("Network", {"port": 18812})
+        stores.save()
+        second.launch("Robust.dll", "-inifile=Robust.HG.ini")
+        second.process.wait_for_log("R.O.B.U.S.T.#")
+        gateway.start(known=[gamma])
+
+        traveller = await resident(home, dressed=True)
+        await round_trip(traveller, gamma, gateway)
+        await traveller.go(gamma.address(gamma.region("Docks")))
+        things = traveller.belongings
+        landmark = await things.make_landmark("Docks", things.suitcase)
+        await traveller.go_home()
+        await traveller.settle(await traveller.teleport_to_landmark(landmark.asset))
+        assert "inventory_write" in gateway.export_log()
