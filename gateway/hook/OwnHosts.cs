@@ -14,7 +14,7 @@ internal sealed class OwnHosts
         Timeout = TimeSpan.FromSeconds(3),
         MaxResponseContentBufferSize = 1 << 20,
     };
-    private readonly Uri url;
+    private readonly Uri departures;
     private readonly Range[] listed;
     private Range[] named = Array.Empty<Range>();
     private long askedAt = long.MinValue / 2;
@@ -22,7 +22,7 @@ internal sealed class OwnHosts
 
     public OwnHosts(Settings settings)
     {
-        (url, listed) = (new Uri(settings.Departures, "/hook"), Parse(settings.Own));
+        (departures, listed) = (settings.Departures, Parse(settings.Own));
         // Now, since the gateway may be down when a neighbour first calls.
         _ = Ask(0);
     }
@@ -59,6 +59,8 @@ internal sealed class OwnHosts
     {
         try
         {
+            // Members' simulators call each other, but have no business at Robust's inner port.
+            var url = new Uri(departures, OpenSim.IsRobust ? "/hook?robust" : "/hook");
             named = Parse(Settings.Parse(await client.GetStringAsync(url))["own"]);
         }
         catch (Exception)

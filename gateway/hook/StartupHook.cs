@@ -5,6 +5,12 @@ internal static class StartupHook
 {
     public static void Initialize()
     {
+        // An operator may name the hook both in the environment and in runtimeconfig.json.
+        if (AppDomain.CurrentDomain.GetData(nameof(Gridward)) is not null)
+        {
+            return;
+        }
+        AppDomain.CurrentDomain.SetData(nameof(Gridward), true);
         // An exception here would keep the simulator from starting.
         try
         {

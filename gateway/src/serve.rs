@@ -171,6 +171,9 @@ impl Running {
         }
         chores::sign_log(&self.gateway).await;
         self.gateway.store.note_head().await;
+        if let Err(error) = self.gateway.store.save_unwritten().await {
+            tracing::error!("the records that waited for the database are lost: {error:#}");
+        }
     }
 }
 

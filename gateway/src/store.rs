@@ -37,6 +37,7 @@ mod sweep;
 mod transfer;
 mod travellers;
 mod trips;
+mod unwritten;
 mod verify;
 mod writer;
 
@@ -115,6 +116,8 @@ struct Shared {
     lately_abroad: Cache<Uuid, (u64, Instant, bool)>,
     /// The first damage that was found.
     damage: Mutex<Option<StoreError>>,
+    /// Of the file that was opened.
+    file_id: Option<u64>,
 }
 
 impl Store {
@@ -141,7 +144,8 @@ impl Store {
                 (Some(error), _) => return Err(error),
                 _ => place.connect()?,
             };
-            logins::remember_abroad(&db.read()?, &memory)
+            let db = db.read()?;
+            logins::remember_abroad(&db, &memory).and_then(|()| items::remember_unchecked(&db, &memory))
         });
         Self::assemble(dir, place, opened, memory, Arc::new(GatewayKey { dir: dir.to_owned() }))
     }
@@ -170,6 +174,7 @@ impl Store {
             reports: Readers::new(&place, MAX_REPORTS),
             lately_abroad: Cache::new(MAX_LATELY_ABROAD),
             damage: Mutex::default(),
+            file_id: health::file_id(&place),
             memory,
             signer,
             place,
@@ -179,7 +184,12 @@ impl Store {
     /// Makes all of the changes, in order, or none. They are on disk when this returns `Ok`.
     pub(crate) async fn commit(&self, now: SystemTime, changes: Vec<Change>) -> Result<(), StoreError> {
         let moves = Vec::from_iter(changes.iter().filter(|change| change.moves_a_login()).cloned());
+        let dressed = changes.iter().find_map(Change::may_dress);
         self.0.writer.commit(now.into(), changes, false)?.await.map_err(|_| writer::stopped())??;
+        if let Some(avatar) = dressed {
+            // Read, and so remembered for a login during an outage.
+            _ = self.unchecked_items(avatar).await;
+        }
         moves.iter().for_each(|change| self.0.memory.apply(change));
         Ok(())
     }
@@ -191,13 +201,16 @@ impl Store {
         now: SystemTime,
         changes: Vec<Change>,
     ) -> Result<(), StoreError> {
-        let spent = changes.iter().find_map(Change::spent_trip);
+        let guards = changes
+            .iter()
+            .filter(|change| matches!(change, Change::Spend { .. } | Change::WrittenOutside { .. }));
+        let guards = Vec::from_iter(guards.cloned());
         changes.iter().for_each(|change| self.0.memory.apply(change));
         let answer = self.0.writer.commit(now.into(), changes, true)?;
         let wait = if self.0.writer.state.has_fault() { MAX_NOTE_DELAY } else { SHORT_WAIT };
         match tokio::time::timeout(wait, answer).await {
             Ok(Ok(result)) if result.as_ref().err().is_none_or(|error| !error.is_outage()) => return result,
-            _ => spent.into_iter().for_each(|trip| self.0.memory.spent.insert(trip, ())),
+            _ => guards.iter().for_each(|change| self.0.memory.guard(change)),
         }
         Ok(())
     }

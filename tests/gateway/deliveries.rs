@@ -9,7 +9,7 @@ use gridward_wire::{
 use uuid::Uuid;
 
 use crate::{
-    doors::{inventory, suitcase, write},
+    arrivals::{inventory, suitcase, write},
     support::{BOTH_KINDS, Site, http::request, stock, traveller},
 };
 

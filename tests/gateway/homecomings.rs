@@ -4,7 +4,7 @@ use gridward_practice::{Grid, Kind, Options, Traveller};
 use serde_json::{Value, json};
 
 use crate::support::{BOTH_KINDS, Site, last_body, named, stock, traveller};
-use crate::{doors::suitcase, outfits::names_in};
+use crate::{arrivals::suitcase, outfits::names_in};
 
 const OUTFIT: [&str; 2] = ["Hat", "Counter HUD"];
 

@@ -6,7 +6,7 @@ use serde_json::json;
 use uuid::Uuid;
 
 use crate::{
-    doors::{inventory, suitcase},
+    arrivals::{inventory, suitcase},
     support::{
         Site, address, eventually,
         http::{Request, request, xmlrpc},

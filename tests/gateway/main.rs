@@ -4,13 +4,13 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod arrivals;
 mod bad_input;
 mod commands;
 mod cookies;
 mod crowds;
 mod deliveries;
 mod departures;
-mod doors;
 mod express;
 mod failures;
 mod faults;

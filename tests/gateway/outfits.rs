@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use crate::{
-    doors::{inventory, suitcase},
+    arrivals::{inventory, suitcase},
     support::{BOTH_KINDS, Site, eventually, http::request, last_body, stock, traveller},
 };
 

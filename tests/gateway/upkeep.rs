@@ -6,7 +6,7 @@ use gridward_practice::{Kind, Listener};
 use tempfile::TempDir;
 
 use crate::{
-    doors::{suitcase, write},
+    arrivals::{suitcase, write},
     support::{Site, http::request, traveller},
 };
 

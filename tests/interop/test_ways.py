@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from math import dist
 
 import pytest
 from hippolyzer.lib.base.message.message import Block, Message
@@ -64,7 +65,7 @@ async def test_a_jump_too_far_for_the_viewer_is_made_in_two_halves(grid, residen
     stopover, end = (await leave()).hops
     assert stopover.is_transit
     assert end.cell == (3020, 3000)
-    assert stopover.cell == pytest.approx((2010, 2000), abs=16)
+    assert max(dist(stopover.cell, it) for it in ((1000, 1000), end.cell)) < 2048
 
 
 async def test_travellers_wait_for_a_simulator_that_starts_late(

@@ -34,23 +34,24 @@ pub fn is_popular(target: &Footprint) -> bool {
 
 /// Whether the jump is too far for a viewer, and two halves of it are not.
 pub fn needs_stopover(source: &Footprint, target: &Footprint) -> bool {
-    let [east, north] = [source.x.abs_diff(target.x), source.y.abs_diff(target.y)].map(f64::from);
-    (f64::from(LONGEST_JUMP)..f64::from(2 * PLANNED_JUMP)).contains(&(east.hypot(north) / f64::from(CELL)))
+    (LONGEST_JUMP..2 * PLANNED_JUMP).contains(&jump(source, target))
 }
 
 /// A place for transit region `slot` of `slots`, clear of `target`, which may be a phantom too.
 ///
-/// It is halfway from a `source` that needs a stopover. Otherwise it is in the rows that no region
-/// has, unless those are too far; then it is half a jump south of the target, where a region is unlikely.
+/// It is in the rows that no region has, unless those are too far from `source` or `target`. Then it is
+/// half a jump south of the target, or halfway, where a region is unlikely.
 ///
 /// Different slots never share a place. `salt` varies the row, so that asking again gets round
 /// a phantom of another gateway.
 pub fn place(source: Option<&Footprint>, target: &Footprint, slot: u8, slots: u8, salt: u8) -> Footprint {
-    let (x, south) = match (source.filter(|source| needs_stopover(source, target)), target.y / CELL) {
-        (Some(source), _) => (source.x.midpoint(target.x), source.y.midpoint(target.y) / CELL),
-        (None, ..=PLANNED_JUMP) => (target.x, 0),
-        (None, row) => (target.x, row - LONGEST_JUMP / 2),
-    };
+    let source = source.unwrap_or(target);
+    let usual = Footprint::cell(target.x, target.y.saturating_sub(LONGEST_JUMP / 2 * CELL));
+    let halfway = Footprint::cell(source.x.midpoint(target.x), source.y.midpoint(target.y));
+    let anchors = [Footprint::cell(target.x, 0), Footprint::cell(source.x, 0), usual, halfway];
+    let is_in_reach = |anchor: &Footprint| jump(source, anchor).max(jump(anchor, target)) <= PLANNED_JUMP;
+    let Footprint { x, y, .. } = anchors.into_iter().find(is_in_reach).unwrap_or(usual);
+    let south = y / CELL;
     let south = south - south % ROWS.end();
     let slots = slots.clamp(1, MAX_SLOTS);
     let rows = ROWS.skip(usize::from(slot % slots)).step_by(slots.into());
@@ -66,6 +67,11 @@ pub fn place(source: Option<&Footprint>, target: &Footprint, slot: u8, slots: u8
         .flat_map(|x| rows.clone().map(move |row| Footprint::cell(x, (south + row) * CELL)))
         .find(|place| !place.overlaps(target))
         .unwrap_or(Footprint::cell(beside, CELL))
+}
+
+/// In cells.
+fn jump(from: &Footprint, to: &Footprint) -> u32 {
+    (f64::from(from.x.abs_diff(to.x)).hypot(from.y.abs_diff(to.y).into()) / f64::from(CELL)) as u32
 }
 
 #[cfg(test)]
@@ -94,11 +100,11 @@ mod tests {
     #[test]
     fn neither_hop_is_too_far_where_that_can_be_helped() {
         let at = |x: u32, y: u32| Footprint::cell(x * CELL, y * CELL);
-        let jump =
-            |a: &Footprint, b: &Footprint| f64::from(a.x.abs_diff(b.x)).hypot(a.y.abs_diff(b.y).into());
-        for (source, target) in [(at(9000, 9000), at(9000, 9000)), (at(1000, 1000), at(3800, 3800))] {
+        for [source, target] in
+            [[9000, 9000], [1000, 3800], [2000, 1000]].map(|ends| ends.map(|end| at(end, end)))
+        {
             let phantom = place(Some(&source), &target, 0, 2, 7);
-            assert!(jump(&source, &phantom).max(jump(&phantom, &target)) < f64::from(LONGEST_JUMP * CELL));
+            assert!(jump(&source, &phantom).max(jump(&phantom, &target)) < LONGEST_JUMP);
         }
     }
 

@@ -263,7 +263,7 @@ impl Trip {
             return;
         }
         match self.stage {
-            Stage::Boarding { viewer: false, .. } => self.stay(now, Failure::ViewerNeverCame),
+            Stage::Boarding { avatar: true, .. } => self.stay(now, Failure::ViewerNeverCame),
             Stage::Boarding { .. } => self.stay(now, Failure::AvatarNeverCame),
             // The viewer may have entered and only its acknowledgements been lost. Going on is
             // right either way, since it takes a `TeleportFinish` in any state.

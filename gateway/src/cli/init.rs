@@ -115,7 +115,8 @@ fn apply_later(ini: &Path, dir: &Path, json: bool) -> anyhow::Result<ExitCode> {
 fn undo(dir: &Path, json: bool) -> anyhow::Result<ExitCode> {
     let undone = apply::undo(dir)?;
     let text = format!(
-        "Put back {}.\n\nNext:\n  1. Stop the gateway. Its policy then bans nobody any more.\n  2. Restart OpenSimulator.\n\
+        "Put back {}.\n\nNext:\n  1. Stop the gateway. Its policy then bans nobody any more.\n  2. Wherever you named the hook yourself, take DOTNET_STARTUP_HOOKS or STARTUP_HOOKS out.\n  \
+         3. Restart OpenSimulator.\n\
          The keys, policy and records stay in {}.",
         names(&undone),
         dir.display()

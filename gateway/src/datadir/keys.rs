@@ -51,7 +51,18 @@ pub(crate) fn node(dir: &Path) -> anyhow::Result<Identity> {
 
 /// Fails unless the keys that a gateway starts with can be read.
 pub(crate) fn check(dir: &Path) -> anyhow::Result<()> {
-    identity(dir).and_then(|_| cookies(dir)).map(drop)
+    identity(dir).and_then(|_| cookies(dir)).and_then(|_| admin_token(dir))?;
+    // Only a key that has been rotated has this beside it.
+    let is_rotated = path(dir, "succession.json").exists();
+    anyhow::ensure!(
+        !is_rotated || path(dir, RETIRED_PINS).exists(),
+        "{} is missing",
+        path(dir, RETIRED_PINS).display()
+    );
+    if super::config::Config::load(dir).is_ok_and(|config| config.node.is_some()) {
+        node(dir)?;
+    }
+    Ok(())
 }
 
 pub(crate) fn private_login(dir: &Path) -> anyhow::Result<Option<String>> {

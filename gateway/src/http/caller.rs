@@ -46,9 +46,12 @@ pub(crate) fn behind<B>(proxies: &super::Ranges, peer: IpAddr, request: &Request
     proxies.contains(peer).then_some(())?;
     let lines = request.headers().get_all("x-forwarded-for").iter();
     let words = lines.flat_map(|line| line.as_bytes().split(|byte| *byte == b',')).rev();
-    let mut hops =
-        words.map(|word| Some(str::from_utf8(word).ok()?.trim().parse::<IpAddr>().ok()?.to_canonical()));
-    hops.find(|hop| hop.is_none_or(|address| !proxies.contains(address)))?
+    let mut hops = words
+        .map(|word| Some(str::from_utf8(word).ok()?.trim().parse::<IpAddr>().ok()?.to_canonical()))
+        .peekable();
+    // A simulator may share its address with a proxy.
+    let nearest = *hops.peek()?;
+    hops.find(|hop| hop.is_none_or(|address| !proxies.contains(address))).unwrap_or(nearest)
 }
 
 #[cfg(test)]
@@ -64,6 +67,7 @@ mod tests {
         };
         assert_eq!(client("10.0.0.1", "127.0.0.1, 192.0.2.7, 10.0.0.2").as_deref(), Some("192.0.2.7"));
         assert_eq!(client("10.0.0.1", "127.0.0.1, unknown"), None);
+        assert_eq!(client("10.0.0.1", "10.0.0.3, 10.0.0.2").as_deref(), Some("10.0.0.2"));
         assert_eq!(client("192.0.2.7", "127.0.0.1"), None);
     }
 }

@@ -20,6 +20,8 @@ impl Operator {
         let dir = &self.dir;
         let store = self.store()?;
         crate::datadir::keys::check(dir).context("a backup would lack a key")?;
+        // A good backup may be rotated out for this one.
+        store.loss().await?.map_or(Ok(()), |loss| Err(anyhow::anyhow!(loss)))?;
         let cannot_write = || format!("cannot write {}", wanted.display());
         let dest = std::path::absolute(wanted).with_context(cannot_write)?;
         let is_free = !dest.exists() || fs::read_dir(&dest).is_ok_and(|mut entries| entries.next().is_none());

@@ -70,10 +70,11 @@ async fn dispatch(
     if !services.is_simulator(&caller).await {
         return Err(Refusal::NotOurSimulator);
     }
-    if request.uri() == "/hook" {
+    if request.uri() == "/hook" || request.uri() == "/hook?robust" {
         let (own, simulators) =
             (services.hosts.own_addresses.load_full(), services.hosts.simulators(&services.grids).await);
-        let ranges = own.0.iter().copied().chain(simulators.iter().copied().map(Into::into));
+        let members = simulators.iter().filter(|_| request.uri().query().is_none());
+        let ranges = own.0.iter().copied().chain(members.copied().map(Into::into));
         return Ok(reply::text(StatusCode::OK, hook::own_line(ranges)));
     }
     let server = target::take(&mut request)?;

@@ -57,6 +57,9 @@ impl Gateway {
         // A node needs the database to join the others, which serve meanwhile.
         let open = if config.node.is_some() { Store::open } else { Store::open_or_keep_trying };
         let store = open(dir, database).with_context(|| store::cannot_open(dir, database))?;
+        if let Err(error) = store.resume_unwritten() {
+            tracing::error!("cannot read the records that waited for the database: {error:#}");
+        }
         let journal = Journal::new(store.clone(), Metrics::new(refusal::CODES));
         let cookies = Arc::new(ArcSwap::from_pointee(keys::cookies(dir)?));
         let tls = Arc::new(ArcSwap::from_pointee(server_tls(dir, &config)?));

@@ -15,7 +15,7 @@ use super::{
 };
 
 /// One part of a commit. It has no `Debug`, because session ids are login secrets.
-#[derive(Clone)]
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
 #[expect(clippy::large_enum_variant, reason = "the large variant is the common one")]
 pub(crate) enum Change {
     /// Adds to the audit log.
@@ -65,6 +65,10 @@ pub(crate) enum Change {
 impl Change {
     pub(super) fn spent_trip(&self) -> Option<Uuid> {
         if let Self::Spend { trip, .. } = self { Some(*trip) } else { None }
+    }
+
+    pub(super) fn may_dress(&self) -> Option<Uuid> {
+        if let Self::Unchecked { avatar, .. } = self { Some(*avatar) } else { None }
     }
 
     pub(super) fn moves_a_login(&self) -> bool {

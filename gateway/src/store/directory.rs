@@ -40,7 +40,7 @@ pub(crate) struct Stay {
 }
 
 /// What the holder of an id may set.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Field {
     Name,
     Description,

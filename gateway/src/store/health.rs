@@ -9,6 +9,7 @@ use super::{
     log::Log,
     schema,
     sql::{Place, Transaction},
+    steps::MAX_FOUND,
 };
 use crate::datadir::files;
 
@@ -18,7 +19,8 @@ pub(crate) const HEAD_FILE: &str = "audit-head";
 const MIN_FREE_BYTES: u64 = 4 << 20;
 /// While records are being written, the head is noted this often.
 const NOTE_HEAD_EVERY: Duration = Duration::from_secs(5);
-const ACCEPT: &str = "Restore a backup, or accept the loss with `gridward audit accept-loss`.";
+const ACCEPT: &str =
+    "Restore a backup. If that is older, or there is none, run `gridward audit accept-loss`.";
 
 impl Store {
     /// Whether a trip could be recorded now.
@@ -28,27 +30,22 @@ impl Store {
         {
             return Err(StoreError::DiskFull);
         }
-        self.fault().map_or(Ok(()), Err)?;
+        if self.0.file_id.is_some_and(|opened| file_id(&self.0.place) != Some(opened)) {
+            let text = "its file was deleted or emptied while the gateway served".into();
+            self.0.damage.lock().get_or_insert(StoreError::Damaged(text));
+        }
+        self.0.damage.lock().clone().or(self.fault()).map_or(Ok(()), Err)?;
         self.is_spent(uuid::Uuid::nil()).await.map(drop)
     }
 
     /// What needs the operator's attention, in sentences.
     pub(crate) async fn problems(&self) -> Vec<String> {
-        let gone = match &self.0.place {
-            Place::Sqlite(file) => fs::metadata(file).map_or(true, |file| file.len() == 0),
-            Place::Postgres(_) => false,
-        };
-        if gone && self.fault().is_none() {
-            let text = "its file was deleted or emptied while the gateway served".into();
-            self.0.damage.lock().get_or_insert(StoreError::Damaged(text));
-        }
-        let damage = self.0.damage.lock().clone();
         let lost = self.lost_notes();
         let problems = [
-            self.check_writable().await.err().map(|error| {
-                format!("Only logins and homecomings work, and their records wait in memory: {error}.")
+            self.check_writable().await.err().map(|error| match error {
+                StoreError::Damaged(_) => format!("Stop the gateway and restore a backup: {error}."),
+                _ => format!("Only logins and homecomings work, and their records wait in memory: {error}."),
             }),
-            damage.map(|error| format!("Stop the gateway and restore a backup: {error}.")),
             self.loss().await.ok().flatten(),
             (lost > 0).then(|| format!("{lost} audit records could not be written; see the log.")),
         ];
@@ -94,19 +91,16 @@ impl Store {
         self.0.chores.read(note).await == Ok(true)
     }
 
-    /// Reads every page of SQLite's file, a table at a time. PostgreSQL checks its own as it reads them.
+    /// Reads SQLite's tables, in short steps. PostgreSQL checks its own as it reads them.
     pub(crate) async fn look_for_damage(&self) {
         let Place::Sqlite(_) = self.0.place else { return };
         for schema::Table { name, .. } in schema::tables().unwrap_or_default() {
-            let check = move |db: &Transaction| {
-                let finding: String = db.one(&format!("PRAGMA quick_check({name})"), (), |row| row.get(0))?;
-                if finding == "ok" {
-                    Ok(())
-                } else {
-                    Err(StoreError::Damaged(format!("in the table {name}")))
-                }
-            };
-            if let Err(error @ StoreError::Damaged(_)) = self.read_step(check).await {
+            let mut next = Ok(Some(i64::MIN));
+            while let Ok(Some(from)) = next {
+                let name = name.clone();
+                next = self.read_step(move |db| check_table(db, &name, from)).await;
+            }
+            if let Err(error @ StoreError::Damaged(_)) = next {
                 *self.0.damage.lock() = Some(error);
             }
         }
@@ -115,6 +109,32 @@ impl Store {
     fn head_file(&self) -> PathBuf {
         self.0.dir.join(HEAD_FILE)
     }
+}
+
+/// Says where the check goes on. The two long tables are only read through, since SQLite's own check
+/// of them would be one read of minutes.
+fn check_table(db: &Transaction, name: &str, from: i64) -> Result<Option<i64>, StoreError> {
+    if let Some((_, column)) =
+        [("records", "entry"), ("trips", "reason")].into_iter().find(|(long, _)| *long == name)
+    {
+        let rows =
+            format!("SELECT rowid AS row, {column} FROM {name} WHERE rowid > ? ORDER BY rowid LIMIT ?");
+        let sql = format!("SELECT max(row), sum(length({column})) FROM ({rows})");
+        return db.one(&sql, [from, MAX_FOUND], |row| row.get(0));
+    }
+    let finding: String = db.one(&format!("PRAGMA quick_check({name})"), (), |row| row.get(0))?;
+    if finding == "ok" { Ok(None) } else { Err(StoreError::Damaged(format!("in the table {name}"))) }
+}
+
+/// Tells SQLite's file from one that has taken its name. An empty file has none.
+pub(super) fn file_id(place: &Place) -> Option<u64> {
+    let Place::Sqlite(path) = place else { return None };
+    let _file = fs::metadata(path).ok().filter(|file| file.len() > 0)?;
+    #[cfg(unix)]
+    return Some(std::os::unix::fs::MetadataExt::ino(&_file));
+    // Windows lets nobody delete or replace a file that is open.
+    #[cfg(not(unix))]
+    Some(0)
 }
 
 fn loss(db: &Transaction, file: PathBuf) -> Result<Option<String>, StoreError> {

@@ -5,6 +5,7 @@ use uuid::Uuid;
 
 use super::{
     Store, StoreError,
+    memory::Memory,
     sql::{Row, Transaction},
 };
 
@@ -15,7 +16,7 @@ pub(super) const MAX_WRITTEN_OUTSIDE: i64 = 100_000;
 const MAX_UNCHECKED: i64 = 2000;
 
 /// An item that another grid wrote, and that could dress its owner at the next login.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Unchecked {
     pub(crate) item: Uuid,
     /// The asset that it had before this journey, if that was replaced.
@@ -33,7 +34,8 @@ impl Store {
         asset: Uuid,
     ) -> Result<bool, StoreError> {
         let sql = "SELECT 1 FROM written_outside WHERE avatar = ? AND item IN (?, ?)";
-        self.0.lookups.read(move |db| db.exists(sql, [avatar, item, asset])).await
+        let is_waiting = self.0.memory.written_outside.lock().contains(&(avatar, asset));
+        Ok(is_waiting || self.0.lookups.read(move |db| db.exists(sql, [avatar, item, asset])).await?)
     }
 
     pub(crate) async fn chosen_scripts(&self, avatar: Uuid, item: Uuid) -> Result<Scripts, StoreError> {
@@ -53,11 +55,29 @@ impl Store {
     pub(crate) async fn unchecked_items(&self, avatar: Uuid) -> Result<Vec<Unchecked>, StoreError> {
         let sql =
             "SELECT item, was, is_worn FROM unchecked_items WHERE avatar = ? ORDER BY is_worn DESC, item";
-        let read_row = |row: &Row| {
-            Ok(Unchecked { item: row.get(0)?, was: row.get(1)?, is_worn: row.get::<i64>(2)? != 0 })
-        };
-        self.0.lookups.glance(move |db| db.all(sql, [avatar], read_row)).await
+        let found = self.0.lookups.glance(move |db| db.all(sql, [avatar], read_unchecked)).await;
+        let remembered = &self.0.memory.unchecked;
+        match &found {
+            Ok(due) if due.is_empty() => _ = remembered.remove(&avatar),
+            Ok(due) => remembered.insert(avatar, due.clone()),
+            Err(_) => return remembered.get(&avatar).map_or(found, Ok),
+        }
+        found
     }
+}
+
+pub(super) fn remember_unchecked(db: &Transaction, memory: &Memory) -> Result<(), StoreError> {
+    db.each("SELECT item, was, is_worn, avatar FROM unchecked_items ORDER BY is_worn DESC", (), |row| {
+        let avatar = row.get(3)?;
+        let mut due = memory.unchecked.get(&avatar).unwrap_or_default();
+        due.push(read_unchecked(row)?);
+        memory.unchecked.insert(avatar, due);
+        Ok(())
+    })
+}
+
+fn read_unchecked(row: &Row) -> Result<Unchecked, StoreError> {
+    Ok(Unchecked { item: row.get(0)?, was: row.get(1)?, is_worn: row.get::<i64>(2)? != 0 })
 }
 
 pub(super) fn mark_written(db: &Transaction, avatar: Uuid, asset: Uuid) -> Result<(), StoreError> {

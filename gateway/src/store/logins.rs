@@ -57,6 +57,7 @@ impl Store {
         let found = self.0.lookups.glance(move |db| db.first(&sql, [session], read_login)).await;
         match &found {
             Ok(Some(login)) => remembered.insert(session, login.clone()),
+            Ok(None) if self.0.writer.is_idle() => _ = remembered.remove(&session),
             Ok(None) => {}
             Err(_) => return remembered.get(&session).map_or(found, |login| Ok(Some(login))),
         }
@@ -76,18 +77,20 @@ impl Store {
         Ok(latest.filter(|login| login.abroad_at.is_some()))
     }
 
-    /// The same as yes or no, for calls that come by the hundred. Another process's write counts within a moment.
-    pub(crate) async fn is_abroad(&self, avatar: Uuid) -> Result<bool, StoreError> {
+    /// The same as yes or no, for calls that come by the hundred. Another process's write counts
+    /// within a moment. If the database fails, this process's memory does.
+    pub(crate) async fn is_abroad(&self, avatar: Uuid) -> bool {
         let (now, generation) = (Instant::now(), self.0.writer.state.generation.load(Relaxed));
         match self.0.lately_abroad.get(&avatar) {
             Some((read_in, at, is_abroad)) if read_in == generation && now < at + FRESH => {
-                return Ok(is_abroad);
+                return is_abroad;
             }
             _ => {}
         }
-        let is_abroad = self.abroad(avatar).await?.is_some();
+        let is_abroad =
+            self.abroad(avatar).await.map_or_else(|_| self.0.memory.is_abroad(avatar), |it| it.is_some());
         self.0.lately_abroad.insert(avatar, (generation, now, is_abroad));
-        Ok(is_abroad)
+        is_abroad
     }
 
     /// The avatars whose latest login is abroad, the last to leave first.

@@ -1,11 +1,14 @@
 //! What this process knows without the database: enough to let its residents come home in an outage.
 
+use std::collections::HashSet;
+
 use gridward_wire::GridUrl;
+use parking_lot::Mutex;
 use quick_cache::{UnitWeighter, sync::Cache};
 use uuid::Uuid;
 
 use super::{
-    Change, Login,
+    Change, Login, Unchecked,
     logins::{MAX_VISITED, Session, hashed},
 };
 
@@ -18,6 +21,10 @@ pub(super) struct Memory {
     pub(super) logins: Cache<Session, Login>,
     /// The cookies of trips that went on before they were on record.
     pub(super) spent: Cache<Uuid, ()>,
+    /// The avatars and assets of other grids' writes that did. The backlog's bound holds for these too.
+    pub(super) written_outside: Mutex<HashSet<(Uuid, Uuid)>>,
+    /// Each resident's items that are due for a check, as last read.
+    pub(super) unchecked: Cache<Uuid, Vec<Unchecked>>,
 }
 
 impl Memory {
@@ -25,6 +32,8 @@ impl Memory {
         Self {
             logins: Cache::with_weighter(256, MAX_LOGINS as u64, UnitWeighter),
             spent: Cache::with_weighter(256, MAX_SPENT as u64, UnitWeighter),
+            written_outside: Mutex::default(),
+            unchecked: Cache::with_weighter(256, MAX_LOGINS as u64, UnitWeighter),
         }
     }
 
@@ -42,6 +51,21 @@ impl Memory {
             Change::Kick { avatar } => self.forget(*avatar),
             _ => {}
         }
+    }
+
+    /// Notes what guards others in a `change` that may not be in the database yet.
+    pub(super) fn guard(&self, change: &Change) {
+        match *change {
+            Change::Spend { trip, .. } => self.spent.insert(trip, ()),
+            Change::WrittenOutside { avatar, asset } => {
+                _ = self.written_outside.lock().insert((avatar, asset))
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn is_abroad(&self, avatar: Uuid) -> bool {
+        self.logins.iter().any(|(_, login)| login.avatar == avatar && login.abroad_at.is_some())
     }
 
     pub(super) fn forget(&self, avatar: Uuid) {

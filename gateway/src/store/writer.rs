@@ -57,6 +57,8 @@ pub(super) type Answer = oneshot::Receiver<Result<(), StoreError>>;
 
 enum Job {
     Commit(Commit),
+    /// Hands over the backlog.
+    GiveUp(oneshot::Sender<Vec<(Timestamp, Vec<Change>)>>),
     /// Work that runs its own transactions.
     Alone(Work),
 }
@@ -69,6 +71,8 @@ struct Commit {
     reply: Option<oneshot::Sender<Result<(), StoreError>>>,
     /// Whether it is kept through an outage, and written afterwards.
     is_kept: bool,
+    /// Its size in the backlog, once it has been there.
+    bytes: Option<usize>,
 }
 
 impl Writer {
@@ -89,13 +93,20 @@ impl Writer {
         is_kept: bool,
     ) -> Result<Answer, StoreError> {
         let (reply, answer) = oneshot::channel();
-        self.push(Commit { at, changes, queued: Instant::now(), reply: Some(reply), is_kept })
+        self.push(Commit { at, changes, queued: Instant::now(), reply: Some(reply), is_kept, bytes: None })
             .map(|()| answer)
     }
 
     pub(super) fn note(&self, at: Timestamp, entry: Entry) {
         let changes = vec![Change::Record(entry)];
-        _ = self.push(Commit { at, changes, queued: Instant::now(), reply: None, is_kept: true });
+        _ = self.push(Commit {
+            at,
+            changes,
+            queued: Instant::now(),
+            reply: None,
+            is_kept: true,
+            bytes: None,
+        });
     }
 
     /// Runs `work` after everything queued so far, with nothing beside it.
@@ -106,6 +117,13 @@ impl Writer {
         let (reply, result) = oneshot::channel();
         self.queue.push(Job::Alone(Box::new(|db| drop(reply.send(db.and_then(work))))))?;
         result.await.map_err(|_| stopped())?
+    }
+
+    /// Takes out the commits that wait for the database.
+    pub(super) async fn give_up(&self) -> Result<Vec<(Timestamp, Vec<Change>)>, StoreError> {
+        let (reply, backlog) = oneshot::channel();
+        self.queue.push(Job::GiveUp(reply))?;
+        backlog.await.map_err(|_| stopped())
     }
 
     pub(super) fn is_idle(&self) -> bool {
@@ -144,6 +162,11 @@ impl Worker {
                         self.answer(commit, Err(StoreError::Busy));
                     }
                     Job::Commit(commit) => group.push(commit),
+                    Job::GiveUp(reply) => {
+                        self.settle(std::mem::take(&mut group));
+                        _ = reply
+                            .send(self.backlog.take().map(|commit| (commit.at, commit.changes)).collect());
+                    }
                     Job::Alone(work) => {
                         self.settle(std::mem::take(&mut group));
                         work(self.connection());

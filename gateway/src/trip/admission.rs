@@ -154,7 +154,12 @@ async fn identify(
     }
     match direction {
         Direction::Departure if !travel.config.is_us(circuit.home()) => return Ok(None),
-        Direction::Departure => return identity::resident(travel, circuit, caller.own).await.map(Some),
+        Direction::Departure => {
+            if !caller.own {
+                identity::pin_services(travel, circuit).await?;
+            }
+            return identity::resident(travel, circuit, caller.own).await.map(Some);
+        }
         Direction::Arrival => return identity::visitor(travel, circuit).await.map(|()| None),
         Direction::Homecoming => {}
     }

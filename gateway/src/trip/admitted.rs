@@ -96,7 +96,7 @@ impl Admitted {
         self.travel.history.note_end(
             self.trip.login.avatar,
             outcome,
-            self.target().region.footprint,
+            Some(self.target().region.footprint).filter(|_| self.direction() == Direction::Departure),
             Instant::now(),
         );
         let code = failure.map(|failure| failure.code().into());

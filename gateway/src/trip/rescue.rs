@@ -106,10 +106,15 @@ async fn source(admitted: &Admitted) -> Result<(Target, [f32; 3]), Refusal> {
 }
 
 async fn home(admitted: &Admitted) -> Result<(Target, [f32; 3]), Refusal> {
-    if admitted.wait.is_some() && admitted.direction() == Direction::Homecoming {
-        return Err(Refusal::Target("Going home again would be the same wait.".into()));
-    }
     let (avatar, home) = traveller(admitted);
+    if admitted.wait.is_some() && admitted.direction() == Direction::Homecoming {
+        let (grids, own) = (&admitted.travel.grids, admitted.travel.grids.own());
+        let region =
+            own.target(&own.rpc("get_home_region", Struct::default().with("userID", avatar)).await?)?;
+        if grids.is_asleep(&region, avatar).await {
+            return Err(Refusal::Target("Going home would be another wait.".into()));
+        }
+    }
     let home = admitted.travel.grids.stranger(home);
     for _ in 0..HOME_ATTEMPTS {
         let answer = home.rpc("get_home_region", Struct::default().with("userID", avatar)).await?;

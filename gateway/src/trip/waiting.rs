@@ -21,11 +21,15 @@ const MAX_REGIONS: usize = 4096;
 const ASK_EVERY: Duration = Duration::from_secs(1);
 /// A region that is still asleep after this long is asked for again.
 const WAKE_EVERY: Duration = Duration::from_secs(90);
+/// For the first who enters. A fresh simulator that starts two avatars' scripts at once may fail to run one.
+const HEAD_START: Duration = Duration::from_secs(6);
 
 pub(super) struct Room {
     places: Arc<Semaphore>,
     /// When each region was last asked for.
     woken: Cache<Uuid, Instant>,
+    /// Which trip first found each region awake, and when.
+    firsts: Cache<Uuid, (Uuid, Instant)>,
 }
 
 /// A trip whose agent is yet to be created.
@@ -36,7 +40,21 @@ pub(super) struct Wait {
 
 impl Room {
     pub(super) fn new() -> Self {
-        Self { places: Arc::new(Semaphore::new(MAX_WAITING)), woken: cache(MAX_REGIONS) }
+        Self {
+            places: Arc::new(Semaphore::new(MAX_WAITING)),
+            woken: cache(MAX_REGIONS),
+            firsts: cache(MAX_REGIONS),
+        }
+    }
+
+    async fn take_turn(&self, admitted: &Admitted) {
+        let (region, now) = (admitted.target().region.id, Instant::now());
+        self.firsts.remove_if(&region, |(_, at)| now >= *at + WAKE_EVERY);
+        if let Ok::<_, ()>((trip, at)) = self.firsts.get_or_insert_with(&region, || Ok((admitted.id(), now)))
+            && trip != admitted.id()
+        {
+            tokio::time::sleep_until((at + HEAD_START).into()).await;
+        }
     }
 
     pub(super) fn enter(&self, caller: &Caller) -> Result<Wait, Refusal> {
@@ -66,6 +84,7 @@ pub(super) async fn create_agent(admitted: &Admitted) -> Result<(), Refusal> {
             let mut circuit = admitted.circuit()?;
             let query = AccessQuery::new(&admitted.home, circuit.position());
             admitted.target().query_access(trip.login.avatar, &query).await?;
+            travel.waiting_room.take_turn(admitted).await;
             let is_resident = admitted.direction() == Direction::Homecoming;
             admission::create_here(travel, caller, is_resident, admitted.target(), &mut circuit).await
         };

@@ -46,7 +46,7 @@ pub(super) struct Traveller {
     viewer: String,
     /// Whether their viewer is at a public address.
     is_outside: Option<bool>,
-    /// Where their last trip led. They may have moved on within that grid.
+    /// Where their last trip led, if abroad. They may have moved on within that grid.
     place: Option<Footprint>,
     stuck_at: Option<Instant>,
     /// A place that their simulator was told of, and then made no call for. It does so at its own coordinates.
@@ -62,7 +62,9 @@ pub(super) async fn choose(
 ) {
     let Some(avatar) = request.avatar.filter(|_| request.by_transit) else { return };
     let (settings, place) = (&travel.config.transit, target.region.footprint);
-    let known = travel.history.of(avatar);
+    let mut known = travel.history.of(avatar);
+    // An arrival's phantom must follow from its ticket alone, and so cannot be a stopover.
+    known.place.take_if(|from| request.direction == Direction::Arrival && !is_near(from, &place));
     let is_inward = request.direction != Direction::Departure;
     let is_seen_abroad = is_inward && travel.history.far_places.contains_key(&place.handle());
     // A login service names no home, and a viewer asks its first region for things that a phantom lacks.
@@ -77,7 +79,6 @@ pub(super) async fn choose(
         request.by_transit = settings.outside_host.is_some();
         request.transit_host = settings.outside_host.clone().filter(|_| !is_inward);
     }
-    // An arrival's phantom must follow from its ticket alone.
     request.source = request.source.or(known.place).filter(|_| request.direction != Direction::Arrival);
     let declined = (!request.by_transit).then(|| place.handle());
     travel.history.update(avatar, |known| (known.declined, known.is_outside) = (declined, is_outside));
@@ -174,9 +175,9 @@ impl History {
         self.far_places.insert(place.handle(), ());
     }
 
-    pub(super) fn note_end(&self, avatar: Uuid, outcome: Outcome, target: Footprint, now: Instant) {
+    pub(super) fn note_end(&self, avatar: Uuid, outcome: Outcome, abroad: Option<Footprint>, now: Instant) {
         self.update(avatar, |known| match outcome {
-            Outcome::Arrived => known.place = Some(target),
+            Outcome::Arrived => known.place = abroad,
             Outcome::Stayed(Failure::ViewerNeverCame)
             | Outcome::Ended(Failure::ViewerStuck | Failure::TargetFailed) => {
                 known.stuck_at = Some(now);
@@ -214,7 +215,7 @@ mod tests {
     fn a_listed_viewer_never_passes_and_one_that_got_stuck_not_for_a_while() {
         let (history, now, mut settings) = (History::new(), Instant::now(), Transit::default());
         history.note_viewer(Uuid::max(), "Radegast 2.41", None);
-        history.note_end(Uuid::max(), Outcome::Stayed(Failure::ViewerNeverCame), at(1, 1), now);
+        history.note_end(Uuid::max(), Outcome::Stayed(Failure::ViewerNeverCame), None, now);
         let known = history.of(Uuid::max());
         assert!(!known.can_pass(&settings, now) && known.can_pass(&settings, now + SHUN_TRANSIT));
         settings.direct_viewers.push("radegast".into());

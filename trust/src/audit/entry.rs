@@ -16,6 +16,8 @@ use super::{Timestamp, export::json_line};
 const MAX_FIELD_BYTES: usize = 2048;
 /// Room for ten thousand findings.
 pub(super) const MAX_DETAIL_BYTES: usize = 4 << 20;
+/// An item and two owners for each thing that an avatar can wear.
+const MAX_MENTIONS: usize = 128;
 const ERASED_LINE: &str = "(a line about someone who was erased)";
 
 /// One thing that happened. Fill it with struct-update syntax.
@@ -161,6 +163,10 @@ impl Entry {
         for text in texts.chain(detail.into_iter().map(Value::to_string)) {
             let windows = text.as_bytes().windows(Hyphenated::LENGTH);
             ids.extend(windows.filter_map(|window| Uuid::try_parse_ascii(window).ok()));
+        }
+        // Other grids choose most texts, and must not make a record costly to write.
+        if !matches!(self.kind, Kind::Operator | Kind::PolicyChange) {
+            ids = ids.into_iter().take(MAX_MENTIONS).chain(self.avatar).collect();
         }
         ids.retain(|id| !id.is_nil() && (self.trip.is_none() || self.avatar != Some(*id)));
         ids

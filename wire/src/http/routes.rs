@@ -12,6 +12,9 @@ const PRIVATE: [&str; 11] = [
     "xbakes",
 ];
 
+/// Public services whose calls the gateway must read. No extra route opens them.
+const GUARDED: [&str; 5] = ["assets", "xinventory", "homeagent", "foreignagent", "hgfriends"];
+
 /// The two routes on which an agent's creation reaches the gateway.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum AgentRoute {
@@ -76,8 +79,15 @@ pub fn find<'a>(method: &Method, uri: &'a Uri, extra_routes: &[String]) -> Optio
         ("GET", "index.php", "") if uri.query().is_some_and(is_region_image) => Route::Read,
         ("GET", "users", name) if !name.is_empty() && is_plain(name) => Route::Read,
         ("GET", _, _) if is_map_tile(path) => Route::Read,
-        _ if extra_routes.iter().any(|route| lies_under(uri, route)) => Route::Form,
-        _ => return None,
+        // OpenSimulator takes a call at the root by any method, and finds its services by bare prefix.
+        _ if GUARDED.iter().any(|guarded| starts_with(path, guarded))
+            || path.is_empty() && method != "GET" =>
+        {
+            return None;
+        }
+        _ if !extra_routes.iter().any(|route| lies_under(uri, route)) => return None,
+        _ if path.is_empty() => Route::Read,
+        _ => Route::Form,
     })
 }
 
@@ -110,9 +120,11 @@ fn is_plain(path: &str) -> bool {
 
 /// Whether a path that begins so is one of a grid's private services. OpenSimulator goes by bare prefix.
 pub fn is_private(path: &str) -> bool {
-    PRIVATE
-        .iter()
-        .any(|private| path.get(..private.len()).is_some_and(|start| start.eq_ignore_ascii_case(private)))
+    PRIVATE.iter().chain(&GUARDED).any(|private| starts_with(path, private))
+}
+
+fn starts_with(path: &str, prefix: &str) -> bool {
+    path.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix))
 }
 
 /// Whether `uri` stays below `route` however a server decodes it.
@@ -155,6 +167,12 @@ mod tests {
         ] {
             assert!(!is_routed(&format!("GET {path}")), "{path}");
         }
+        let extra = ["/".into(), "/assets".into()];
+        assert!(
+            ["/", "/assets/a"]
+                .iter()
+                .all(|path| find(&Method::PUT, &path.parse().unwrap(), &extra).is_none())
+        );
         let root = |target: &str| find(&Method::GET, &target.parse().unwrap(), &["/".into()]).is_some();
         assert_eq!(["/?page=welcome", "/?%6dethod=x", "/grid"].map(root), [true, false, false]);
     }

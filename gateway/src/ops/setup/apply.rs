@@ -56,7 +56,15 @@ pub(crate) fn apply(dir: &Path, ini: &Path, stock: &Installation, config: &Confi
     // Lines are added last, since that changes the numbers of the others.
     let (replaced, added): (Vec<_>, Vec<_>) = stock.changes.iter().partition(|change| change.line.is_some());
     for change in replaced.into_iter().chain(added) {
-        let Draft { document, edits, .. } = open(&mut drafts, Path::new(&change.file))?;
+        // An include is looked for in the working directory first, which may hold another installation.
+        let file = Path::new(&change.file);
+        ensure!(
+            file.is_absolute() || file.canonicalize()?.starts_with(bin.canonicalize()?),
+            "nothing was changed: {} is not part of {}; run this in that folder",
+            file.display(),
+            bin.display()
+        );
+        let Draft { document, edits, .. } = open(&mut drafts, file)?;
         edits.push(match change.line {
             Some(line) => {
                 document.set(line, &change.value).with_context(|| format!("cannot change {change}"))?

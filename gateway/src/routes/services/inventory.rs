@@ -111,9 +111,8 @@ fn goes_by_id(form: &Form) -> bool {
 /// While a resident is at home, a far simulator needs only to find the folder for a delivery.
 async fn may_read(services: &Services, caller: &Caller, form: &Form) -> Result<(), Refusal> {
     let is_open = finds_folder(form) || caller.own || services.policy.load().observe_only();
-    // A store that cannot be read must not empty a traveller's inventory.
     let owner = form.id("PRINCIPAL").unwrap_or_default();
-    if is_open || services.store.is_abroad(owner).await != Ok(false) { Ok(()) } else { Err(Refusal::AtHome) }
+    if is_open || services.store.is_abroad(owner).await { Ok(()) } else { Err(Refusal::AtHome) }
 }
 
 /// A folder that does not exist. With none, a blocked grid would destroy what it has for a

@@ -267,3 +267,20 @@ async fn writes_until_killed() {
     }
     tasks.join_next().await;
 }
+
+#[tokio::test]
+async fn what_waits_for_the_database_guards_at_once_and_outlasts_a_restart() {
+    let store = Fixture::on(Engine::Sqlite);
+    limit_pages(&store, 20).await;
+    let held = Change::Record(Entry { detail: "x".repeat(1 << 20).into(), ..Entry::default() });
+    let changes = vec![Change::WrittenOutside { avatar: ADA, asset: id(1) }, held];
+    assert_eq!(store.commit_or_keep(day(0), changes).await, Ok(()));
+    assert_eq!(store.is_written_outside(ADA, id(2), id(1)).await, Ok(true));
+    store.save_unwritten().await.unwrap();
+
+    let next = store.beside();
+    next.resume_unwritten().unwrap();
+    next.flush().await.unwrap();
+    assert_eq!(store.beside().is_written_outside(ADA, id(2), id(1)).await, Ok(true));
+    assert_eq!(store.check().await.records, 1);
+}

@@ -41,7 +41,7 @@ impl Queue {
         let room = match job {
             Job::Commit(Commit { reply: None, .. }) => MAX_QUEUED - KEPT_FOR_COMMITS,
             Job::Commit(_) => MAX_QUEUED,
-            Job::Alone(_) => MAX_QUEUED + KEPT_FOR_OTHER_WORK,
+            Job::Alone(_) | Job::GiveUp(_) => MAX_QUEUED + KEPT_FOR_OTHER_WORK,
         };
         let mut state = self.state.lock();
         if state.is_closed {

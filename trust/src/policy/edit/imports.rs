@@ -102,7 +102,17 @@ impl Editor<'_> {
         self.take_back(source);
         self.keep_temporary(|rule| rule.is_from(source));
         for grid in self.before.grids.iter().filter(|grid| grid.rule.is_from(source)) {
-            self.document.remove_grid(&grid.nickname);
+            let names_it =
+                |rule: &Rule| grid.rule.conditions().iter().all(|own| rule.conditions().contains(own));
+            let is_adopted = !grid.rule.temporary().is_empty()
+                || self.before.rules().iter().any(|rule| !rule.is_from(source) && names_it(rule));
+            if is_adopted {
+                self.document.set(&Place::Grid(grid.nickname.clone()), "source", &[]);
+                self.warnings
+                    .push(format!("{} stays, since you have made rules of your own for it", grid.nickname));
+            } else {
+                self.document.remove_grid(&grid.nickname);
+            }
         }
         Ok(())
     }
@@ -145,6 +155,9 @@ impl Editor<'_> {
         let theirs = Document::parse(text)?;
         let is_named = self.before.every_rule().count() > 1 && !source.trim().is_empty();
         self.document.copy_settings(&theirs, &other.default);
+        if is_named {
+            self.warnings.push("the default, the levels and observe_only are copied too, and only `gridward trust undo` takes those back".into());
+        }
         for grid in &other.grids {
             match self.before.grid_named(&grid.nickname) {
                 Some(ours) if ours.answers_to(&grid.url) => {

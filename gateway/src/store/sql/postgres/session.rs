@@ -7,7 +7,7 @@ use std::{
     fmt::Write,
     io,
     pin::pin,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use futures_util::TryStreamExt;
@@ -61,11 +61,11 @@ struct Runtime(Option<runtime::Runtime>);
 impl Session {
     /// Tries each host in turn.
     pub(super) fn connect(server: &Server) -> Result<Self, StoreError> {
-        let mut result = Err(silent());
+        let (mut result, began) = (Err(silent()), Instant::now());
         for host in &server.hosts {
             result = result.or_else(|_| Self::connect_to(host, server));
         }
-        server.note_silence(result.as_ref().is_err_and(|error| *error == silent()));
+        server.note_silence(result.is_err() && began.elapsed() >= MAX_SILENCE);
         result
     }
 
