@@ -1,6 +1,6 @@
 //! The cost of comparing two avatars of 38 attachments, by prims per attachment.
 //!
-//! The goals: `inflate_parse_and_compare` takes at most 4 times as long as
+//! The goals: `inflate_parse_and_compare` takes at most twice as long as
 //! `inflate_and_parse_json`, and at most 12 times as long for ten times the prims.
 
 #![expect(clippy::unwrap_used, clippy::indexing_slicing, reason = "a benchmark on its own data")]

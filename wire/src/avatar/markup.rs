@@ -230,7 +230,7 @@ impl<'a> Reader<'a> {
     }
 
     #[inline]
-    fn eat(&mut self, text: &str) -> bool {
+    pub(super) fn eat(&mut self, text: &str) -> bool {
         self.rest.strip_prefix(text).map(|rest| self.rest = rest).is_some()
     }
 

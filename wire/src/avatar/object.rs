@@ -7,7 +7,7 @@ use uuid::Uuid;
 use super::{
     Field, Record,
     markup::{Reader, Tag},
-    record::{unreserved, value},
+    record::{Checked, unreserved, value},
     schema::{CONTENT, Form, PRIM, SHAPE},
 };
 use crate::Malformed;
@@ -187,7 +187,8 @@ impl<'a> Object<'a> {
             return Err(group.misplaced());
         }
         let first = reader.child(&group)?.ok_or_else(|| Malformed::new("the object has no prims"))?;
-        let root = Prim::read_wrapped(&mut reader, &first, "RootPart")?;
+        let checked = &mut Default::default();
+        let root = Prim::read_wrapped(&mut reader, &first, "RootPart", checked)?;
         let (mut children, mut keyframes, mut linkset_data, mut start_string) = (None, None, None, None);
         let mut saved_states = None;
         loop {
@@ -197,7 +198,7 @@ impl<'a> Object<'a> {
                 "OtherParts" if children.is_none() => {
                     let children = children.insert(Vec::new());
                     while let Some(tag) = reader.child(&tag)? {
-                        children.push(Prim::read_wrapped(&mut reader, &tag, "Part")?);
+                        children.push(Prim::read_wrapped(&mut reader, &tag, "Part", checked)?);
                     }
                 }
                 "KeyframeMotion" if keyframes.is_none() => {
@@ -226,27 +227,36 @@ impl<'a> Object<'a> {
 
 impl<'a> Prim<'a> {
     /// An asset wraps each prim in one more element.
-    fn read_wrapped(reader: &mut Reader<'a>, tag: &Tag<'a>, wrapper: &str) -> Result<Self, Malformed> {
+    fn read_wrapped(
+        reader: &mut Reader<'a>,
+        tag: &Tag<'a>,
+        wrapper: &str,
+        checked: &mut [Checked<'a>; 3],
+    ) -> Result<Self, Malformed> {
         if tag.name != wrapper {
-            return Self::read(reader, tag);
+            return Self::read(reader, tag, checked);
         }
         let inner = reader.child(tag)?.ok_or_else(|| tag.misplaced())?;
-        let prim = Self::read(reader, &inner)?;
+        let prim = Self::read(reader, &inner, checked)?;
         reader.child(tag)?.map_or(Ok(prim), |extra| Err(extra.misplaced()))
     }
 
-    fn read(reader: &mut Reader<'a>, tag: &Tag<'a>) -> Result<Self, Malformed> {
+    fn read(
+        reader: &mut Reader<'a>,
+        tag: &Tag<'a>,
+        [of_prim, of_shape, of_item]: &mut [Checked<'a>; 3],
+    ) -> Result<Self, Malformed> {
         if tag.name != "SceneObjectPart" {
             return Err(tag.misplaced());
         }
         let (mut shape, mut contents) = (None, Vec::new());
-        let fields = Record::read(reader, tag, PRIM, |reader, section| {
+        let fields = Record::read(reader, tag, PRIM, of_prim, |reader, section| {
             if section.name == "Shape" {
-                shape = Some(Record::read(reader, section, SHAPE, |_, _| Ok(()))?);
+                shape = Some(Record::read(reader, section, SHAPE, of_shape, |_, _| Ok(()))?);
                 return Ok(());
             }
             while let Some(tag) = reader.child(section)? {
-                contents.push(Content::read(reader, &tag)?);
+                contents.push(Content::read(reader, &tag, of_item)?);
             }
             Ok(())
         })?;
@@ -277,11 +287,11 @@ impl<'a> Content<'a> {
         self.fields.number("Type") == 6 || matches!(self.fields.number("InvType"), 6 | 17)
     }
 
-    fn read(reader: &mut Reader<'a>, tag: &Tag<'a>) -> Result<Self, Malformed> {
+    fn read(reader: &mut Reader<'a>, tag: &Tag<'a>, checked: &mut Checked<'a>) -> Result<Self, Malformed> {
         if tag.name != "TaskInventoryItem" {
             return Err(tag.misplaced());
         }
-        let fields = Record::read(reader, tag, CONTENT, |_, _| Ok(()))?;
+        let fields = Record::read(reader, tag, CONTENT, checked, |_, _| Ok(()))?;
         Ok(Self { id: required_id(&fields, "ItemID")?, fields })
     }
 }

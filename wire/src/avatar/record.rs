@@ -46,17 +46,45 @@ pub struct Difference<'a> {
     pub after: Option<Field<'a>>,
 }
 
+/// The fields of the last record that was read, each under the place of the one before it.
+///
+/// Linked prims agree in most fields. One that repeats a checked field byte for byte needs no second check.
+#[derive(Default)]
+pub(super) struct Checked<'a>(Vec<Option<CheckedField<'a>>>);
+
+#[derive(Clone, Copy)]
+struct CheckedField<'a> {
+    index: usize,
+    element: &'a str,
+    /// Where the value starts in `element`, and ends.
+    value: (usize, usize),
+}
+
 impl<'a> Record<'a> {
     /// Reads the children of `parent`. Those that hold further records are left to `section`.
     pub(super) fn read(
         reader: &mut Reader<'a>,
         parent: &Tag<'a>,
         schema: Schema,
+        Checked(checked): &mut Checked<'a>,
         mut section: impl FnMut(&mut Reader<'a>, &Tag<'a>) -> Result<(), Malformed>,
     ) -> Result<Self, Malformed> {
         let mut values = Vec::with_capacity(schema.len());
         let (mut seen, mut next, mut floor, mut unknown) = (0u128, 0, 0, 0);
-        while let Some(tag) = reader.child(parent)? {
+        checked.resize(schema.len() + 1, None);
+        loop {
+            let start = *reader;
+            if let Some(&Some(CheckedField { index, element, value: (from, to) })) = checked.get(next)
+                && !parent.empty
+                && seen & (1 << index) == 0
+                && index >= floor
+                && reader.eat(element)
+            {
+                (seen, next) = (seen | (1 << index), index + 1);
+                values.push((index, reader.since(start).get(from..to).unwrap_or_default()));
+                continue;
+            }
+            let Some(tag) = reader.child(parent)? else { break };
             let Some((index, form)) = find(schema, next, tag.name) else {
                 unknown += 1;
                 if unknown > MAX_UNKNOWN_FIELDS {
@@ -69,14 +97,21 @@ impl<'a> Record<'a> {
             if seen & (1 << index) != 0 || index < floor {
                 return Err(tag.misplaced());
             }
-            (seen, next) = (seen | (1 << index), index + 1);
+            let place = std::mem::replace(&mut next, index + 1);
+            seen |= 1 << index;
             // These can cost the simulator what follows them, so nothing that matters may follow.
             if matches!(form, Form::Physics | Form::Media) {
                 floor = index;
             }
-            match form {
-                Form::Section => section(reader, &tag)?,
-                _ => values.push((index, value(reader, &tag, form)?)),
+            if let Form::Section = form {
+                section(reader, &tag)?;
+                continue;
+            }
+            let (raw, element) = (value(reader, &tag, form)?, reader.since(start));
+            values.push((index, raw));
+            let from = raw.as_ptr().addr().wrapping_sub(element.as_ptr().addr());
+            if let Some(slot) = checked.get_mut(place).filter(|_| from <= element.len() && floor != index) {
+                *slot = Some(CheckedField { index, element, value: (from, from + raw.len()) });
             }
         }
         values.sort_unstable_by_key(|&(index, _)| index);
