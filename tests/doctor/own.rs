@@ -175,6 +175,9 @@ async fn a_name_without_an_address_and_a_listener_behind_a_local_proxy_are_named
     Diagnosis::of(&site, &[])
         .finds("public-name failed dns", "A record")
         .finds("own-addresses failed addresses-hidden", "only through a forwarder");
+
+    configure(&site, |text| format!("trusted_proxies = [\"127.0.0.20\"]\n{text}"));
+    assert!(!Diagnosis::of(&site, &[]).troubles().concat().contains("addresses-hidden"));
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -2,7 +2,10 @@
 //!
 //! From this machine a firewall often does not apply. Only a partner sees the ports as others do.
 
-use std::net::{IpAddr, SocketAddr};
+use std::{
+    collections::BTreeSet,
+    net::{IpAddr, SocketAddr},
+};
 
 use gridward_wire::GridUrl;
 use ipnet::IpNet;
@@ -56,10 +59,14 @@ pub(super) fn inner_ports(config: &Config, target: Option<&Target>) -> Vec<u16> 
     let simulators =
         config.simulators.iter().map(|sealed| &sealed.url).chain(target.map(|at| &at.region.server));
     let needed: Vec<_> = simulators.chain([&config.public_url]).map(GridUrl::port).collect();
-    let inner = [&config.upstream].into_iter().chain(&config.private_url).map(GridUrl::port);
-    let mut ports: Vec<_> = inner.filter(|port| !needed.contains(port)).collect();
-    ports.dedup();
-    ports
+    let inner = upstreams(config).chain(&config.private_url).map(GridUrl::port);
+    Vec::from_iter(BTreeSet::from_iter(inner.filter(|port| !needed.contains(port))))
+}
+
+/// Where OpenSimulator serves what the gateway offers to other grids.
+fn upstreams(config: &Config) -> impl Iterator<Item = &GridUrl> {
+    let split = config.services.inventory.iter().chain(&config.services.assets);
+    split.map(|service| &service.upstream).chain([&config.upstream])
 }
 
 async fn own_addresses(config: &Config, target: Option<&Target>) -> Finding {
@@ -67,8 +74,8 @@ async fn own_addresses(config: &Config, target: Option<&Target>) -> Finding {
     const LIST_THEM: &str =
         "Forward in a way that keeps callers' addresses, or list just the simulators' in own_addresses.";
     let public = guard::resolve(&config.public_url, None).await.unwrap_or_default();
-    // A balancer names each caller.
-    let may_hide = config.balancers.0.is_empty();
+    // A balancer or a trusted proxy names each caller.
+    let may_hide = config.balancers.0.is_empty() && config.trusted_proxies.0.is_empty();
     if may_hide
         && listener.ip().is_loopback()
         && own.contains(listener.ip())
@@ -256,11 +263,13 @@ async fn private_ports(doctor: &Doctor<'_>, host: IpAddr, target: Option<&Target
     }
     match open.is_empty() {
         true => Ok("No inner port of the grid's answers at its public address.".into()),
-        false if open.iter().any(|address| address.port() == doctor.config.upstream.port()) => Err(failure(
-            "private-port-open",
-            format!("An outsider's call got through at {}, past the gateway.", listed(open)),
-            "Start Robust with the line that `gridward init` gives, or close that port in the firewall.",
-        )),
+        false if upstreams(doctor.config).any(|url| open.iter().any(|at| at.port() == url.port())) => {
+            Err(failure(
+                "private-port-open",
+                format!("An outsider's call got through at {}, past the gateway.", listed(open)),
+                "Start Robust with the line that `gridward init` gives, or close that port in the firewall.",
+            ))
+        }
         false => Err(warning(
             "private-port-open",
             format!(
