@@ -1,4 +1,4 @@
-//! The doors beside the comparison: who may create agents, end logins and write inventory.
+//! The checks beside the comparison: who may create agents, end logins and write inventory.
 
 use gridward_practice::{Error, Grid, Kind, Traveller};
 use gridward_wire::xml::Element;

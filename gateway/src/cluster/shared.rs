@@ -45,10 +45,10 @@ pub(crate) fn together<T: Send>(dir: &Path, change: impl FnOnce() -> Result<T> +
     }
     let Config { node: Some(_), database: Some(database), .. } = Config::load(dir)? else { return change() };
     let _lock = files::lock(&dir.join(LOCK_FILE))?;
-    let done = SharedFiles::lock(dir, &database, |shelf| {
+    let done = SharedFiles::lock(dir, &database, |stored| {
         // Never reset: this thread ends when the lock is released.
         IS_IN_TURN.set(true);
-        let mut mirror = Mirror::open(dir, shelf)?;
+        let mut mirror = Mirror::open(dir, stored)?;
         mirror.exchange()?;
         let changed = change();
         mirror.exchange().and_then(|()| mirror.finish()).context("the other nodes have not been told")?;
@@ -60,8 +60,8 @@ pub(crate) fn together<T: Send>(dir: &Path, change: impl FnOnce() -> Result<T> +
 /// Brings a starting node's directory up to date. The first node of all makes the key. Blocks.
 pub(crate) fn join(dir: &Path, database: &DatabaseUrl) -> Result<()> {
     let (_lock, key) = (files::lock(&dir.join(LOCK_FILE))?, keys::path(dir, keys::NODE));
-    let done = SharedFiles::lock(dir, database, |shelf| {
-        if shelf.index()?.is_empty() {
+    let done = SharedFiles::lock(dir, database, |stored| {
+        if stored.index()?.is_empty() {
             // Nothing is shared from a directory that could not serve by itself.
             keys::identity(dir)?;
             PolicyFile::in_dir(dir).load(SystemTime::now())?;
@@ -70,7 +70,7 @@ pub(crate) fn join(dir: &Path, database: &DatabaseUrl) -> Result<()> {
             }
         }
         ensure!(key.exists(), "this grid has nodes already; copy {} from one of them", key.display());
-        let mut mirror = Mirror::open(dir, shelf)?;
+        let mut mirror = Mirror::open(dir, stored)?;
         mirror.exchange()?;
         mirror.finish()
     });

@@ -5,7 +5,7 @@ use tokio::sync::Semaphore;
 use crate::refusal::Refusal;
 
 /// Avatars being inflated, compared or packed at once. The largest take 100 MB each meanwhile.
-static WORKBENCHES: Semaphore = Semaphore::const_new(4);
+static THREADS: Semaphore = Semaphore::const_new(4);
 
 /// Avatar data up to this size takes less time to work on than to hand to another thread and back
 /// several times over, and holds up no socket for long.
@@ -13,8 +13,8 @@ pub(super) const LIGHT_BYTES: usize = 64 << 10;
 
 /// Runs work whose cost grows with the avatar away from the threads that serve sockets.
 pub(crate) async fn work<T: Send + 'static>(job: impl FnOnce() -> T + Send + 'static) -> Result<T, Refusal> {
-    let bench = WORKBENCHES.acquire().await.map_err(|_| Refusal::Busy)?;
-    let job = move || (job(), drop(bench)).0;
+    let permit = THREADS.acquire().await.map_err(|_| Refusal::Busy)?;
+    let job = move || (job(), drop(permit)).0;
     tokio::task::spawn_blocking(job).await.map_err(|_| Refusal::ShuttingDown)
 }
 

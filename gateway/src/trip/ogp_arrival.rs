@@ -1,5 +1,5 @@
 //! A trip into one of our regions whose source speaks OGP. The gateway makes a source simulator's
-//! calls for it, against its own doors, on the direct way.
+//! calls for it, against its own routes, on the direct way.
 
 use std::{
     sync::{Arc, atomic::Ordering},

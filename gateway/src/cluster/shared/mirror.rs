@@ -26,7 +26,7 @@ const FILE_NAME: &str = "shared.json";
 
 pub(super) struct Mirror<'a> {
     dir: &'a Path,
-    shelf: SharedFiles<'a>,
+    stored: SharedFiles<'a>,
     seal: Seal,
     agreed: BTreeMap<String, Agreed>,
 }
@@ -54,9 +54,9 @@ impl<'a> Mirror<'a> {
         dir.join(FILE_NAME).exists()
     }
 
-    pub(super) fn open(dir: &'a Path, shelf: SharedFiles<'a>) -> Result<Self> {
-        let (path, index) = (dir.join(FILE_NAME), shelf.index()?);
-        let mut mirror = Self { dir, shelf, seal: Seal::of(dir)?, agreed: BTreeMap::new() };
+    pub(super) fn open(dir: &'a Path, stored: SharedFiles<'a>) -> Result<Self> {
+        let (path, index) = (dir.join(FILE_NAME), stored.index()?);
+        let mut mirror = Self { dir, stored, seal: Seal::of(dir)?, agreed: BTreeMap::new() };
         // Nothing has been agreed with a new database.
         if let Some(revision) = index.get(kind::IDENTITY) {
             mirror.fetch(kind::IDENTITY, *revision)?;
@@ -69,7 +69,7 @@ impl<'a> Mirror<'a> {
     }
 
     pub(super) fn exchange(&mut self) -> Result<()> {
-        let index = self.shelf.index()?;
+        let index = self.stored.index()?;
         let names = kind::names(self.dir).into_iter().chain(index.keys().chain(self.agreed.keys()).cloned());
         for (kind, name) in BTreeSet::from_iter(names.filter_map(|name| Some((Kind::of(&name)?, name)))) {
             let (path, there) = (self.dir.join(&name), index.get(&name).copied());
@@ -86,7 +86,7 @@ impl<'a> Mirror<'a> {
     }
 
     pub(super) fn finish(self) -> Result<()> {
-        self.shelf.commit()?;
+        self.stored.commit()?;
         files::write_private(&self.dir.join(FILE_NAME), &serde_json::to_vec_pretty(&self.agreed)?)
     }
 
@@ -127,7 +127,7 @@ impl<'a> Mirror<'a> {
     fn give(&mut self, kind: Kind, name: &str, there: Option<i64>, here: Option<Vec<u8>>) -> Result<()> {
         let Some(bytes) = here else {
             self.agree(name, None);
-            return Ok(self.shelf.remove(name)?);
+            return Ok(self.stored.remove(name)?);
         };
         if let Err(error) = kind.check(self.dir, name) {
             tracing::warn!("the other nodes do not get {name}: {error:#}");
@@ -139,11 +139,11 @@ impl<'a> Mirror<'a> {
         }
         let revision = revision(&digest_of(&bytes), self.agreed.get(name), there, SystemTime::now().into());
         self.agree(name, Some((revision, &bytes)));
-        Ok(self.shelf.put(name, revision, self.seal.close(name, revision, bytes)?)?)
+        Ok(self.stored.put(name, revision, self.seal.close(name, revision, bytes)?)?)
     }
 
     fn fetch(&self, name: &str, revision: i64) -> Result<Vec<u8>> {
-        self.seal.open(name, revision, self.shelf.get(name)?).with_context(|| {
+        self.seal.open(name, revision, self.stored.get(name)?).with_context(|| {
             format!("keys/node.key does not open the database's {name}; copy that key from another node")
         })
     }

@@ -250,10 +250,10 @@ fn grid_info(
         };
         failure(error.code(), format!("{} {error}.", url.authority()), mend)
     })?;
-    let door = if is_gateway { ", behind a Gridward gateway" } else { "" };
+    let gateway = if is_gateway { ", behind a Gridward gateway" } else { "" };
     let text = match info.text("gridname") {
-        Some(name) => format!("It is “{name}”{door}."),
-        None => format!("It publishes no grid info{door}."),
+        Some(name) => format!("It is “{name}”{gateway}."),
+        None => format!("It publishes no grid info{gateway}."),
     };
     Ok((text, info))
 }
