@@ -17,6 +17,8 @@ mod lookup;
 mod manual;
 mod move_database;
 mod serve;
+#[cfg(windows)]
+mod service;
 mod status;
 mod trust;
 mod vet;
@@ -60,6 +62,9 @@ enum Command {
     Init(init::Args),
     /// Run the gateway
     Serve(serve::Args),
+    /// Install or remove the Windows service
+    #[cfg(windows)]
+    Service(service::Args),
     /// Ask the running gateway how it is
     Status,
     /// Check the files, and say in plain words who can come in and go out
@@ -108,6 +113,8 @@ pub(crate) async fn run() -> ExitCode {
         Command::Demo(args) => demo::run(args, typed_dir, json).await,
         Command::Init(args) => init::run(args, &dir, json),
         Command::Serve(args) => serve::run(args, &dir, json).await,
+        #[cfg(windows)]
+        Command::Service(args) => service::run(args, &dir, json),
         Command::Status => status::run(&dir, json).await,
         Command::Who => who::run(&dir, json).await,
         Command::Kick(args) => kick::run(args, &dir, json).await,

@@ -1,5 +1,7 @@
 //! The gateway's directory: its config, keys and policy, and how such files are read and written.
 
+#[cfg(windows)]
+pub(crate) mod acl;
 pub(crate) mod certificates;
 pub(crate) mod config;
 pub(crate) mod files;
@@ -10,3 +12,6 @@ pub(crate) mod policy_file;
 pub(crate) mod succession;
 pub(crate) mod terms;
 pub(crate) mod watch;
+
+/// Where the Windows service logs.
+pub(crate) const LOG_FOLDER: &str = "logs";

@@ -29,6 +29,14 @@ pub(super) async fn run(args: Args, dir: &Path, json: bool) -> anyhow::Result<Ex
     if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
         tracing::warn!(%error, "cannot raise the limit on open files");
     }
+    until(stop_signal, dir).await.map(|()| ExitCode::SUCCESS)
+}
+
+/// Serves until a first signal, and then waits for the trips under way or for a second one.
+pub(super) async fn until<Signal: Future<Output = ()>>(
+    stop_signal: impl Fn() -> std::io::Result<Signal>,
+    dir: &Path,
+) -> anyhow::Result<()> {
     let stop = stop_signal()?;
     let config = Config::load(dir)?;
     let sockets = Sockets::bind(&config.listen).await?;
@@ -51,7 +59,7 @@ pub(super) async fn run(args: Args, dir: &Path, json: bool) -> anyhow::Result<Ex
         () = running.stop() => {}
         () = stop_signal()? => tracing::warn!("stopping at once"),
     }
-    failure.map_or(Ok(ExitCode::SUCCESS), Err)
+    failure.map_or(Ok(()), Err)
 }
 
 #[cfg(unix)]

@@ -12,6 +12,7 @@ use ring::rand::{SecureRandom, SystemRandom};
 
 use super::{files, succession::Succession};
 
+pub(crate) const FOLDER: &str = "keys";
 pub(crate) const IDENTITY: &str = "identity.key";
 pub(crate) const COOKIES: &str = "cookie.key";
 /// What several nodes know each other by.
@@ -24,11 +25,19 @@ pub(crate) const PRIVATE_LOGIN: &str = "private-port.login";
 pub(crate) const RETIRED_PINS: &str = "retired.pins";
 
 pub(crate) fn path(dir: &Path, name: &str) -> PathBuf {
-    dir.join("keys").join(name)
+    dir.join(FOLDER).join(name)
 }
 
 /// Makes whichever secrets are missing. An existing one is never replaced.
 pub(crate) fn create(dir: &Path) -> anyhow::Result<()> {
+    #[cfg(windows)]
+    {
+        // The database and the config hold secrets too, but a folder with other things in it is not ours.
+        if !dir.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
+            super::acl::make_private(dir)?;
+        }
+        super::acl::make_private(&dir.join(FOLDER))?;
+    }
     let secrets = [
         (IDENTITY, Identity::generate()?.to_pem()),
         (COOKIES, Keyring::new(random()?).to_secret_text()),

@@ -37,6 +37,8 @@ impl Operator {
         // It gets its name only once it is whole, so that half a backup is never taken for one.
         fs::create_dir_all(parent).with_context(cannot_write)?;
         let draft = private_draft(parent).with_context(cannot_write)?;
+        #[cfg(windows)]
+        crate::datadir::acl::make_private(draft.path())?;
         // The database first: the keys copied after it then include every key that it names.
         store.backup(draft.path()).await.with_context(cannot_write)?;
         let files = 1 + copy_tree(dir, draft.path(), MAX_DEPTH)?;
@@ -57,14 +59,14 @@ fn private_draft(parent: &Path) -> io::Result<tempfile::TempDir> {
     draft.prefix(".unfinished-backup-").tempdir_in(parent)
 }
 
-/// Copies all but the live database and its side files, following links, and counts the files.
+/// Copies all but the logs, the live database and its side files, following links, and counts the files.
 fn copy_tree(from: &Path, to: &Path, depth: usize) -> anyhow::Result<usize> {
     ensure!(depth > 0, "{} is nested too deep to copy", from.display());
     let mut files = 0;
     for entry in fs::read_dir(from).with_context(|| format!("cannot read {}", from.display()))? {
         let name = entry?.file_name();
         let (source, copy) = (from.join(&name), to.join(&name));
-        if source.is_dir() {
+        if source.is_dir() && name != crate::datadir::LOG_FOLDER {
             fs::create_dir(&copy)?;
             files += copy_tree(&source, &copy, depth - 1)?;
         } else if source.is_file()

@@ -27,7 +27,10 @@ pub(crate) struct Installed {
 
 /// Writes the hook and its settings into `dir`'s folder `hook`. Neither holds a secret.
 pub(crate) fn install(dir: &Path, config: &Config) -> anyhow::Result<Installed> {
-    install_in(&dir.join("hook"), config)
+    let folder = dir.join("hook");
+    #[cfg(windows)]
+    crate::datadir::acl::make_readable(&folder)?;
+    install_in(&folder, config)
 }
 
 /// The same into `folder`, which goes to the owner of the folder above it.
