@@ -15,7 +15,8 @@ pub(crate) const BUFFER_BYTES: usize = 64 << 10;
 
 pub(crate) struct Socket {
     socket: UdpSocket,
-    state: UdpSocketState,
+    /// `None` where the system lacks a socket option that this needs, as Wine does.
+    state: Option<UdpSocketState>,
 }
 
 /// Who sent a datagram, and to which of our addresses.
@@ -28,7 +29,10 @@ pub(crate) struct Sender {
 impl Socket {
     pub(crate) async fn bind(address: SocketAddr) -> io::Result<Self> {
         let socket = UdpSocket::bind(address).await?;
-        Ok(Self { state: UdpSocketState::new((&socket).into())?, socket })
+        let state = UdpSocketState::new((&socket).into()).inspect_err(|error| {
+            tracing::warn!(%address, %error, "the system will choose the address that UDP replies come from");
+        });
+        Ok(Self { state: state.ok(), socket })
     }
 
     pub(crate) fn local_addr(&self) -> io::Result<SocketAddr> {
@@ -40,10 +44,17 @@ impl Socket {
         &self,
         buffer: &'a mut [u8],
     ) -> io::Result<(Sender, impl Iterator<Item = &'a [u8]>)> {
-        let mut about = [RecvMeta::default()];
-        let receive = || self.state.recv((&self.socket).into(), &mut [IoSliceMut::new(buffer)], &mut about);
-        self.socket.async_io(Interest::READABLE, receive).await?;
-        let [RecvMeta { addr, dst_ip, len, stride, .. }] = about;
+        let (addr, dst_ip, len, stride) = match &self.state {
+            Some(state) => {
+                let mut about = [RecvMeta::default()];
+                let receive =
+                    || state.recv((&self.socket).into(), &mut [IoSliceMut::new(buffer)], &mut about);
+                self.socket.async_io(Interest::READABLE, receive).await?;
+                let [RecvMeta { addr, dst_ip, len, stride, .. }] = about;
+                (addr, dst_ip, len, stride)
+            }
+            None => self.socket.recv_from(buffer).await.map(|(len, addr)| (addr, None, len, len))?,
+        };
         Ok((
             Sender { address: addr, called: dst_ip },
             buffer.get(..len).unwrap_or_default().chunks(stride.max(1)),
@@ -54,7 +65,10 @@ impl Socket {
     pub(crate) fn reply(&self, to: &Sender, contents: &[u8]) {
         let transmit =
             Transmit { destination: to.address, ecn: None, contents, segment_size: None, src_ip: to.called };
-        _ = self.state.try_send((&self.socket).into(), &transmit);
+        match &self.state {
+            Some(state) => _ = state.try_send((&self.socket).into(), &transmit),
+            None => _ = self.socket.try_send_to(contents, to.address),
+        }
     }
 }
 
@@ -72,5 +86,16 @@ mod tests {
         assert_eq!(Vec::from_iter(datagrams), [b"knock"]);
         server.reply(&sender, b"yes");
         assert_eq!(viewer.recv_from(&mut buffer).await.unwrap(), (3, called));
+    }
+
+    #[tokio::test]
+    async fn a_socket_without_the_options_still_replies() {
+        let server = Socket { socket: UdpSocket::bind("127.0.0.1:0").await.unwrap(), state: None };
+        let (viewer, mut buffer) = (UdpSocket::bind("127.0.0.1:0").await.unwrap(), [0; 16]);
+        viewer.send_to(b"knock", server.local_addr().unwrap()).await.unwrap();
+        let (sender, datagrams) = server.receive(&mut buffer).await.unwrap();
+        assert_eq!(Vec::from_iter(datagrams), [b"knock"]);
+        server.reply(&sender, b"yes");
+        assert_eq!(viewer.recv(&mut buffer).await.unwrap(), 3);
     }
 }
