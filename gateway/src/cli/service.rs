@@ -123,11 +123,11 @@ fn install(name: &str, dir: &Path, log: LevelFilter) -> anyhow::Result<()> {
 
 fn uninstall(name: &str) -> anyhow::Result<()> {
     let service = ServiceManager::local_computer(None::<&str>, ServiceManagerAccess::CONNECT)?
-        .open_service(name, ServiceAccess::QUERY_STATUS | ServiceAccess::STOP | ServiceAccess::DELETE)?;
-    if service.query_status()?.current_state == ServiceState::Running {
-        service.stop()?;
-    }
-    Ok(service.delete()?)
+        .open_service(name, ServiceAccess::STOP | ServiceAccess::DELETE)?;
+    service.delete()?;
+    // Fails for a service that has stopped or is stopping.
+    _ = service.stop();
+    Ok(())
 }
 
 fn log_to_files(dir: &Path, level: LevelFilter) -> anyhow::Result<()> {
