@@ -49,6 +49,7 @@ pub(crate) struct Running {
     pub(crate) gateway: Arc<Gateway>,
     tasks: JoinSet<()>,
     /// Has every file read again.
+    #[cfg_attr(windows, expect(dead_code, reason = "Windows has no SIGHUP"))]
     pub(crate) reload: Arc<Notify>,
 }
 

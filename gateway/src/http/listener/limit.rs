@@ -65,10 +65,12 @@ impl ConnectionLimit {
     /// As many as this process can hold, each with a connection to the grid beside it.
     pub(crate) fn new() -> Arc<Self> {
         #[cfg(unix)]
-        let files = rlimit::Resource::NOFILE.get_soft().ok().and_then(|files| files.try_into().ok());
+        let files = rlimit::Resource::NOFILE
+            .get_soft()
+            .map_or(usize::MAX, |files| files.try_into().unwrap_or(usize::MAX));
         #[cfg(not(unix))]
-        let files = None;
-        let room = files.unwrap_or(usize::MAX).saturating_sub(OTHER_FILES) / 2;
+        let files = usize::MAX;
+        let room = files.saturating_sub(OTHER_FILES) / 2;
         if room < MAX_CONNECTIONS {
             tracing::info!("the limit on open files leaves room for {room} connections");
         }
