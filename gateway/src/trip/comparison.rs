@@ -1,19 +1,50 @@
-//! Compares what a resident wears home with what left, by whichever protocol they travel.
+//! The snapshot of what a resident wears out, and its comparison with what they wear home, by whichever
+//! protocol they travel.
 
-use crate::datadir::policy_file::LivePolicy;
-use crate::store::Store;
 use std::time::SystemTime;
 
 use gridward_trust::{
     Mode,
-    vetting::{self, Vetted},
+    audit::Entry,
+    vetting::{self, Finding, Held, Report, Vetted},
 };
-use gridward_wire::{GridUrl, avatar::AvatarData};
+use gridward_wire::{GridUrl, agent::Login, avatar::AvatarData, gzip};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::{Travel, cpu::work_on, inventory};
-use crate::refusal::Refusal;
+use super::{Travel, cpu::work_on, inventory, payload::PackedAvatar, record};
+use crate::{
+    datadir::policy_file::LivePolicy,
+    refusal::Refusal,
+    store::{Change, Store},
+};
+
+/// A simulator lists 38.
+const MAX_LISTED: usize = 100;
+
+/// What to store of a resident who leaves home. `packed` is `avatar` as it was sent.
+pub(super) async fn snapshot(
+    login: Login,
+    avatar: AvatarData,
+    packed: PackedAvatar,
+    entry: Entry,
+) -> Result<Vec<Change>, Refusal> {
+    let (manifest, packed) = work_on(avatar.size(), move || {
+        let packed = if packed.gzipped { packed.bytes } else { gzip::deflate(&packed.bytes).into() };
+        (vetting::manifest(&avatar), packed)
+    })
+    .await?;
+    let mut changes = record::snapshot(login.session, packed, json!(manifest), entry);
+    // Whoever wears scripts out from home has chosen them.
+    let scripted =
+        manifest.attachments.into_iter().filter(|worn| !worn.item.is_nil() && !worn.script_assets.is_empty());
+    changes.extend(scripted.map(|worn| Change::Chosen {
+        avatar: login.avatar,
+        item: worn.item,
+        scripts: worn.script_assets,
+    }));
+    Ok(changes)
+}
 
 /// How strictly `avatar` is vetted, after the grids that it has `visited`.
 pub(crate) async fn mode_after(
@@ -29,8 +60,41 @@ pub(crate) async fn mode_after(
     }
 }
 
+/// Vets a resident, and says what to store. `others` are findings about what came with the avatar.
+pub(super) async fn vet(
+    travel: &Travel,
+    avatar: Uuid,
+    (before, after): (Option<AvatarData>, AvatarData),
+    (mode, others): (Mode, Vec<Finding>),
+    entry: Entry,
+) -> Result<(Vetted, Vec<Change>), Refusal> {
+    let has_snapshot = before.is_some();
+    let (mut vetted, worn) = compare(travel, avatar, before, after, mode).await?;
+    vetted.report = vetted.report.with(others);
+    let mut changes =
+        put_on_record(travel, &vetted.report, std::mem::take(&mut vetted.held), mode, worn, entry);
+    // Without a snapshot, an item that is only listed may be one that does not exist yet.
+    let listed = vetted.avatar.appearance().filter(|_| !has_snapshot).unwrap_or_default().listed;
+    changes.extend(listed.iter().take(MAX_LISTED).map(|listed| Change::Worn { avatar, item: listed.item }));
+    Ok((vetted, changes))
+}
+
+/// Logs and counts a vetting, and says what to store.
+pub(super) fn put_on_record(
+    travel: &Travel,
+    report: &Report,
+    held: Vec<Held>,
+    mode: Mode,
+    worn: Value,
+    entry: Entry,
+) -> Vec<Change> {
+    tracing::info!(trip = entry.trip.map(tracing::field::display), verdict = %report.verdict, held = held.len(), "vetted");
+    travel.journal.metrics.vetted(report.verdict, held.len());
+    record::vetting(report, held, mode, worn, entry)
+}
+
 /// The result, and for the record, what was worn on each side.
-pub(super) async fn compare(
+async fn compare(
     travel: &Travel,
     avatar: Uuid,
     before: Option<AvatarData>,

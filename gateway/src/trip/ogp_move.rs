@@ -7,7 +7,6 @@ use bytes::Bytes;
 use gridward_trust::{
     Mode,
     audit::{Direction, Entry, Kind, Outcome},
-    vetting,
     vetting::{Finding, Report},
 };
 use gridward_wire::{
@@ -33,7 +32,7 @@ use crate::{
     store::Change,
 };
 
-/// The passages under way, by session, each with its far grid if it has one.
+/// The moves under way, by session, each with its far grid if it has one.
 #[derive(Default)]
 pub(super) struct OgpMoves(Mutex<HashMap<Uuid, Option<GridUrl>>>);
 
@@ -169,9 +168,8 @@ impl<'a> OgpMove<'a> {
     pub(crate) async fn keep(&mut self, cargo: &Cargo) -> Result<(), Refusal> {
         let Some(packed) = cargo.agent_data.clone().filter(|_| self.from_home) else { return Ok(()) };
         let Some(avatar) = read(cargo).await? else { return Ok(()) };
-        let manifest = work(move || json!(vetting::manifest(&avatar))).await?;
-        let about = self.entry(Kind::Snapshot);
-        self.record(record::snapshot(self.login.session, Bytes::from_owner(packed), manifest, about)).await
+        let packed = PackedAvatar { bytes: Bytes::from_owner(packed), gzipped: true };
+        self.record(comparison::snapshot(self.login, avatar, packed, self.entry(Kind::Snapshot)).await?).await
     }
 
     /// Compares the avatar with `before`. `findings` are those about the entities.
@@ -185,21 +183,22 @@ impl<'a> OgpMove<'a> {
         if mode == Mode::Off {
             return Ok(after);
         }
-        let (avatar, mut notice, mut held) = (self.login.avatar, None, Vec::new());
-        let mut report = Report::default();
-        // A region that sends no avatar has lost it, and a spectator cannot have gained one.
-        let (mut agent_data, mut lists) = (before.agent_data.clone(), Value::Null);
-        if let Some(worn) = read(&after).await?.filter(|_| after.entities.has_avatar()) {
-            let left = read(before).await?;
-            let (vetted, compared) = comparison::compare(self.travel, avatar, left, worn, mode).await?;
+        let (travel, entry) = (self.travel, self.entry(Kind::Vetting));
+        let (agent_data, report, notice, changes) = if let Some(worn) =
+            read(&after).await?.filter(|_| after.entities.has_avatar())
+        {
+            let sides = (read(before).await?, worn);
+            let (vetted, changes) =
+                comparison::vet(travel, self.login.avatar, sides, (mode, findings), entry).await?;
             let packed = work(move || gzip::deflate(&vetted.avatar.to_json())).await?;
-            lists = compared;
-            (agent_data, report, notice, held) =
-                (Some(packed.into()), vetted.report, vetted.notice, vetted.held);
-        }
-        let report = report.with(findings);
-        self.travel.journal.metrics.vetted(report.verdict, held.len());
-        self.record(record::vetting(&report, held, mode, lists, self.entry(Kind::Vetting))).await?;
+            (Some(packed.into()), vetted.report, vetted.notice, changes)
+        } else {
+            // A region that sends no avatar has lost it, and a spectator cannot have gained one.
+            let report = Report::default().with(findings);
+            let changes = comparison::put_on_record(travel, &report, Vec::new(), mode, Value::Null, entry);
+            (before.agent_data.clone(), report, None, changes)
+        };
+        self.record(changes).await?;
         self.report = Some((report, notice));
         Ok(Cargo { agent_data, ..after })
     }

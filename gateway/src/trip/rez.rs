@@ -10,7 +10,6 @@ use gridward_trust::{
     vetting::Vetted,
 };
 use gridward_wire::avatar::AvatarData;
-use gridward_wire::gzip;
 use serde_json::{Value, json};
 
 use super::outfit;
@@ -20,7 +19,7 @@ use super::{
     cpu::work_on,
     payload,
     payload::{Callback, PackedAvatar, Payload, Sent},
-    record, report_link,
+    report_link,
     rescue::Leg,
 };
 use crate::{
@@ -28,9 +27,6 @@ use crate::{
     refusal::Refusal,
     store::{Change, Login},
 };
-
-/// A simulator lists 38.
-const MAX_LISTED: usize = 100;
 
 /// Reads, stores or vets the source's PUT. When this returns, the viewer may move.
 pub(super) async fn receive(
@@ -97,28 +93,17 @@ async fn derez(
     avatar: AvatarData,
     packed_avatar: PackedAvatar,
 ) -> Result<Vec<Change>, Refusal> {
-    let (is_resident, size) = (admitted.resident.is_some(), avatar.size());
-    let packed = move || {
-        if packed_avatar.gzipped { packed_avatar.bytes } else { gzip::deflate(&packed_avatar.bytes).into() }
-    };
-    let pack = move || (vetting::manifest(&avatar), is_resident.then(packed));
-    let (manifest, packed) = work_on(size, pack).await?;
-    let (login, detail) = (admitted.trip.login, json!(manifest));
-    let Some(packed) = packed else {
-        return Ok(vec![Change::Record(Entry { detail, ..admitted.entry(Kind::Manifest) })]);
-    };
-    // Whoever wears scripts out from home has chosen them.
-    let scripted =
-        manifest.attachments.into_iter().filter(|worn| !worn.item.is_nil() && !worn.script_assets.is_empty());
-    let chosen = scripted.map(|worn| Change::Chosen {
-        avatar: login.avatar,
-        item: worn.item,
-        scripts: worn.script_assets,
-    });
-    Ok(record::snapshot(login.session, packed, detail, admitted.entry(Kind::Snapshot))
-        .into_iter()
-        .chain(chosen)
-        .collect())
+    if admitted.resident.is_some() {
+        return comparison::snapshot(
+            admitted.trip.login,
+            avatar,
+            packed_avatar,
+            admitted.entry(Kind::Snapshot),
+        )
+        .await;
+    }
+    let detail = work_on(avatar.size(), move || json!(vetting::manifest(&avatar))).await?;
+    Ok(vec![Change::Record(Entry { detail, ..admitted.entry(Kind::Manifest) })])
 }
 
 async fn rez_resident(
@@ -150,13 +135,10 @@ async fn rez_resident(
         tracing::error!(trip = %admitted.id(), %error, "cannot read the snapshot; vetting without it");
         None
     });
-    let (avatar, has_snapshot) = (login.avatar, before.is_some());
-    let (vetted, worn) = comparison::compare(travel, avatar, before, after, mode).await?;
-    // Without a snapshot, an item that is only listed may be one that does not exist yet.
-    let listed = vetted.avatar.appearance().filter(|_| !has_snapshot).unwrap_or_default().listed;
-    let (vetted, mut changes) = put_on_record(admitted, vetted, mode, worn);
-    changes.extend(listed.iter().take(MAX_LISTED).map(|listed| Change::Worn { avatar, item: listed.item }));
-    Ok((vetted, changes))
+    let entry = admitted.entry(Kind::Vetting);
+    let (vetted, changes) =
+        comparison::vet(travel, login.avatar, (before, after), (mode, Vec::new()), entry).await?;
+    Ok((Some(vetted), changes))
 }
 
 async fn rez_visitor(
@@ -165,30 +147,24 @@ async fn rez_visitor(
 ) -> Result<(Option<Vetted>, Vec<Change>), Refusal> {
     let (limits, mode) = (admitted.admission.limits(), admitted.admission.vetting());
     let only_observes = admitted.travel.policy.load().observe_only();
-    let (detail, vetted) = work_on(after.size(), move || {
+    let (detail, mut vetted) = work_on(after.size(), move || {
         let (manifest, vetted) =
             (json!(vetting::manifest(&after)), vetting::visitor(after.clone(), limits, mode));
         (manifest, if only_observes { vetted.only_observed(after) } else { vetted })
     })
     .await?;
-    let (vetted, mut changes) = if mode == Mode::Off {
-        (None, Vec::new())
-    } else {
-        put_on_record(admitted, vetted, mode, Value::Null)
-    };
-    changes.insert(0, Change::Record(Entry { detail, ..admitted.entry(Kind::Manifest) }));
-    Ok((vetted, changes))
-}
-
-fn put_on_record(
-    admitted: &Admitted,
-    mut vetted: Vetted,
-    mode: Mode,
-    worn: Value,
-) -> (Option<Vetted>, Vec<Change>) {
-    let Vetted { report, held, .. } = &mut vetted;
-    tracing::info!(trip = %admitted.id(), verdict = %report.verdict, held = held.len(), "vetted");
-    admitted.travel.journal.metrics.vetted(report.verdict, held.len());
-    let changes = record::vetting(report, std::mem::take(held), mode, worn, admitted.entry(Kind::Vetting));
-    (Some(vetted), changes)
+    let mut changes = vec![Change::Record(Entry { detail, ..admitted.entry(Kind::Manifest) })];
+    if mode == Mode::Off {
+        return Ok((None, changes));
+    }
+    let (held, entry) = (std::mem::take(&mut vetted.held), admitted.entry(Kind::Vetting));
+    changes.extend(comparison::put_on_record(
+        &admitted.travel,
+        &vetted.report,
+        held,
+        mode,
+        Value::Null,
+        entry,
+    ));
+    Ok((Some(vetted), changes))
 }
