@@ -23,7 +23,7 @@ use axum::{
 use http::{HeaderValue, header};
 use tower_service::Service;
 
-use self::{console::Errand, problem::Problem, sessions::Sessions};
+use self::{console::Intent, problem::Problem, sessions::Sessions};
 use crate::{
     datadir::{config::Config, keys, policy_file::LivePolicy},
     grids::Grids,
@@ -113,9 +113,9 @@ impl Handler for AdminPort {
 
     async fn handle(self, peer: Peer, request: Request) -> Response {
         let user = access::User::new(self.admin.clone(), self.sessions.clone(), peer, request.headers());
-        let errand = (!api::serves(request.uri().path())).then(|| Errand::of(&request));
+        let intent = (!api::serves(request.uri().path())).then(|| Intent::of(&request));
         let response = self.route(user.clone(), request).await.into_response();
-        let mut response = problem::dress(response, errand.map(|errand| (&user, errand))).await;
+        let mut response = problem::dress(response, intent.map(|intent| (&user, intent))).await;
         for (name, value) in HEADERS {
             response
                 .headers_mut()

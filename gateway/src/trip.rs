@@ -19,7 +19,7 @@ mod admitted;
 pub(crate) mod agents;
 pub(crate) mod comparison;
 mod consent;
-pub(crate) mod cpu;
+mod cpu;
 pub(crate) mod decide;
 mod diagnosis;
 pub(crate) mod driver;

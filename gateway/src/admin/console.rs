@@ -28,7 +28,7 @@ use axum::{
 use http::{StatusCode, header};
 use maud::{DOCTYPE, Markup, html};
 
-pub(super) use self::sign_in::Errand;
+pub(super) use self::sign_in::Intent;
 use super::{access::User, problem::Problem};
 
 type Page = Result<Markup, Problem>;
@@ -82,9 +82,9 @@ pub(super) fn router() -> Router {
 }
 
 /// The page for a request that failed.
-pub(super) fn failure(user: &User, errand: &Errand, status: StatusCode, reason: &str) -> Markup {
+pub(super) fn failure(user: &User, intent: &Intent, status: StatusCode, reason: &str) -> Markup {
     if status == StatusCode::UNAUTHORIZED {
-        return sign_in::instead(user, errand);
+        return sign_in::instead(user, intent);
     }
     let title = match status {
         StatusCode::NOT_FOUND => "Not found",

@@ -8,7 +8,7 @@ use axum::{
 use http::{HeaderValue, StatusCode, header};
 use serde_json::json;
 
-use super::{access::User, console, console::Errand};
+use super::{access::User, console, console::Intent};
 use crate::{ops::Unmet, refusal::Refusal, store::StoreError};
 
 const MAX_REASON_BYTES: usize = 64 << 10;
@@ -40,7 +40,7 @@ impl Problem {
 }
 
 /// Gives a failure its form. `reader` is whoever asked for a page, and what for.
-pub(super) async fn dress(response: Response, reader: Option<(&User, Errand)>) -> Response {
+pub(super) async fn dress(response: Response, reader: Option<(&User, Intent)>) -> Response {
     let status = response.status();
     let content_type = response.headers().get(header::CONTENT_TYPE);
     if status.as_u16() < 400 || content_type.is_some_and(|kind| !kind.as_bytes().starts_with(b"text/plain")) {
@@ -55,7 +55,7 @@ pub(super) async fn dress(response: Response, reader: Option<(&User, Errand)>) -
     };
     let reason = PREAMBLES.iter().find_map(|preamble| reason.strip_prefix(preamble)).unwrap_or(&reason);
     let mut response = match reader {
-        Some((user, errand)) => (status, console::failure(user, &errand, status, reason)).into_response(),
+        Some((user, intent)) => (status, console::failure(user, &intent, status, reason)).into_response(),
         None => (status, Json(json!({ "error": reason }))).into_response(),
     };
     response.headers_mut().extend(allowed.map(|methods| (header::ALLOW, methods)));

@@ -3,9 +3,9 @@
 //! Commands and operators still read and write the files. The database holds an encrypted copy of
 //! each, and one lock under which a node first fetches others' changes and then stores its own.
 
+mod cipher;
 mod kind;
 mod mirror;
-mod seal;
 
 use std::{
     cell::Cell,

@@ -26,13 +26,13 @@ pub(super) struct Credentials {
 }
 
 /// What a request was for, should it need a sign-in first.
-pub(in crate::admin) struct Errand {
+pub(in crate::admin) struct Intent {
     /// The page that was asked for, or that a form was sent from.
     page: String,
     is_act: bool,
 }
 
-impl Errand {
+impl Intent {
     pub(in crate::admin) fn of<B>(request: &Request<B>) -> Self {
         let is_act = !request.method().is_safe();
         let referrer = || request.headers().get(header::REFERER)?.to_str().ok()?.parse::<Uri>().ok();
@@ -70,14 +70,14 @@ pub(super) async fn out(user: User) -> impl IntoResponse {
 }
 
 /// What someone who is not signed in gets in place of a page.
-pub(super) fn instead(user: &User, errand: &Errand) -> Markup {
-    let why = match (user.has_cookie(), errand.is_act) {
+pub(super) fn instead(user: &User, intent: &Intent) -> Markup {
+    let why = match (user.has_cookie(), intent.is_act) {
         (true, true) => Some("Your session has ended, so nothing was done. Sign in, and try again."),
         (false, true) => Some("You are not signed in, so nothing was done. Sign in, and try again."),
         (true, false) => Some("Your session has ended. Sign in again to go on."),
         (false, false) => None,
     };
-    form(why.map(|why| notice("warn", html! { (why) })), &errand.page)
+    form(why.map(|why| notice("warn", html! { (why) })), &intent.page)
 }
 
 fn form(notice: Option<Markup>, next: &str) -> Markup {

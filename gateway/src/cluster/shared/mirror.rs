@@ -12,7 +12,7 @@ use gridward_trust::audit::Timestamp;
 use ring::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
 
-use super::{kind, kind::Kind, seal::Seal};
+use super::{cipher::Cipher, kind, kind::Kind};
 use crate::{
     datadir::{
         files,
@@ -27,7 +27,7 @@ const FILE_NAME: &str = "shared.json";
 pub(super) struct Mirror<'a> {
     dir: &'a Path,
     stored: SharedFiles<'a>,
-    seal: Seal,
+    cipher: Cipher,
     agreed: BTreeMap<String, Agreed>,
 }
 
@@ -56,7 +56,7 @@ impl<'a> Mirror<'a> {
 
     pub(super) fn open(dir: &'a Path, stored: SharedFiles<'a>) -> Result<Self> {
         let (path, index) = (dir.join(FILE_NAME), stored.index()?);
-        let mut mirror = Self { dir, stored, seal: Seal::of(dir)?, agreed: BTreeMap::new() };
+        let mut mirror = Self { dir, stored, cipher: Cipher::of(dir)?, agreed: BTreeMap::new() };
         // Nothing has been agreed with a new database.
         if let Some(revision) = index.get(kind::IDENTITY) {
             mirror.fetch(kind::IDENTITY, *revision)?;
@@ -139,11 +139,11 @@ impl<'a> Mirror<'a> {
         }
         let revision = revision(&digest_of(&bytes), self.agreed.get(name), there, SystemTime::now().into());
         self.agree(name, Some((revision, &bytes)));
-        Ok(self.stored.put(name, revision, self.seal.close(name, revision, bytes)?)?)
+        Ok(self.stored.put(name, revision, self.cipher.encrypt(name, revision, bytes)?)?)
     }
 
     fn fetch(&self, name: &str, revision: i64) -> Result<Vec<u8>> {
-        self.seal.open(name, revision, self.stored.get(name)?).with_context(|| {
+        self.cipher.decrypt(name, revision, self.stored.get(name)?).with_context(|| {
             format!("keys/node.key does not open the database's {name}; copy that key from another node")
         })
     }

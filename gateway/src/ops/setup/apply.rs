@@ -139,7 +139,7 @@ pub(crate) fn load(dir: &Path) -> Result<Option<Applied>> {
 fn open<'a>(drafts: &'a mut BTreeMap<PathBuf, Draft>, path: &Path) -> Result<&'a mut Draft> {
     let before = files::read_bytes(path, MAX_INI_BYTES)?;
     let document = Document::read(&before).with_context(|| path.display().to_string())?;
-    Ok(drafts.entry(path.canonicalize()?).or_insert(Draft { before, document, edits: Vec::new() }))
+    Ok(drafts.entry(dunce::canonicalize(path)?).or_insert(Draft { before, document, edits: Vec::new() }))
 }
 
 /// Adds the hook to a `runtimeconfig.json`, as text, so that the rest of the file stays as it is.

@@ -14,7 +14,7 @@ use hyper::body::Body as _;
 use serde_json::json;
 use uuid::Uuid;
 
-use super::{Services, deliveries, deliveries::Fate};
+use super::{Services, deliveries, deliveries::Placement};
 use crate::{
     http::{Caller, Request, Response, body, client::Call, reply, spool::Spool},
     refusal::Refusal,
@@ -61,7 +61,7 @@ pub(crate) async fn upload(
         }
         match is_for_a_traveller && !services.deliveries.knows(caller.address) {
             true => Ok(()),
-            false => services.deliveries.spend(caller.address, Fate::Taken, 0, bytes, SystemTime::now()),
+            false => services.deliveries.spend(caller.address, Placement::Taken, 0, bytes, SystemTime::now()),
         }
     };
     if let Err(refusal) = allowed.await.inspect_err(refused)

@@ -19,7 +19,7 @@ use gridward_wire::{form::Form, xmlrpc::Struct};
 use serde_json::json;
 use uuid::Uuid;
 
-pub(crate) use self::quota::{Fate, Quotas};
+pub(crate) use self::quota::{Placement, Quotas};
 use super::Services;
 use crate::http::Caller;
 use crate::refusal::Refusal;
@@ -47,7 +47,8 @@ pub(super) async fn judge(services: &Services, caller: &Caller, form: Form) -> R
     }
     let now = SystemTime::now();
     let admitted = services.may_contact(caller, None, None);
-    let admitted = admitted.and_then(|()| services.deliveries.spend(caller.address, Fate::Taken, 1, 0, now));
+    let admitted =
+        admitted.and_then(|()| services.deliveries.spend(caller.address, Placement::Taken, 1, 0, now));
     if let Err(refusal) = admitted {
         return match is_item {
             true => hold_item(services, caller, &form, refusal).await.map(|()| Verdict::Held),
@@ -142,7 +143,7 @@ async fn hold(
     object: Vec<u8>,
 ) -> Result<(), Refusal> {
     let (now, trip) = (SystemTime::now(), case(caller.address, avatar));
-    services.deliveries.spend(caller.address, Fate::Held, 1, object.len(), now)?;
+    services.deliveries.spend(caller.address, Placement::Held, 1, object.len(), now)?;
     let about = Entry {
         trip: Some(trip),
         avatar: Some(avatar),

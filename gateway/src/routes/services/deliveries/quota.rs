@@ -21,7 +21,7 @@ const MIN_BYTES: u64 = 32 << 10;
 
 /// Where a delivery goes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) enum Fate {
+pub(crate) enum Placement {
     Taken,
     Held,
 }
@@ -33,7 +33,7 @@ pub(crate) struct Quotas(Mutex<Day>);
 struct Day {
     began: Option<SystemTime>,
     /// With no address, the sum of all.
-    spent: HashMap<(Option<IpAddr>, Fate), Amount>,
+    spent: HashMap<(Option<IpAddr>, Placement), Amount>,
 }
 
 #[derive(Default, Clone, Copy)]
@@ -47,7 +47,7 @@ impl Quotas {
     pub(crate) fn spend(
         &self,
         sender: IpAddr,
-        fate: Fate,
+        placement: Placement,
         things: u64,
         bytes: usize,
         now: SystemTime,
@@ -56,15 +56,15 @@ impl Quotas {
         if day.began.is_none_or(|began| now.duration_since(began).map_or(true, |age| age >= DAY)) {
             *day = Day { began: Some(now), ..Day::default() };
         }
-        let bounds = match fate {
-            Fate::Taken => [(Some(network(sender)), TAKEN_FROM_EACH), (None, TAKEN_FROM_ALL)],
-            Fate::Held => [(Some(network(sender)), HELD_FROM_EACH), (None, HELD_FROM_ALL)],
+        let bounds = match placement {
+            Placement::Taken => [(Some(network(sender)), TAKEN_FROM_EACH), (None, TAKEN_FROM_ALL)],
+            Placement::Held => [(Some(network(sender)), HELD_FROM_EACH), (None, HELD_FROM_ALL)],
         };
         let sums = bounds.map(|(who, bound)| {
-            let spent = day.spent.get(&(who, fate)).copied().unwrap_or_default();
+            let spent = day.spent.get(&(who, placement)).copied().unwrap_or_default();
             let sum =
                 Amount { things: spent.things + things, bytes: spent.bytes + MIN_BYTES.max(bytes as u64) };
-            ((who, fate), sum, sum.things <= bound.things && sum.bytes <= bound.bytes)
+            ((who, placement), sum, sum.things <= bound.things && sum.bytes <= bound.bytes)
         });
         if sums.iter().any(|(.., fits)| !fits) {
             return Err(Refusal::OverQuota);
@@ -75,7 +75,7 @@ impl Quotas {
 
     /// Whether `sender` has had a delivery taken today.
     pub(crate) fn knows(&self, sender: IpAddr) -> bool {
-        self.0.lock().spent.contains_key(&(Some(network(sender)), Fate::Taken))
+        self.0.lock().spent.contains_key(&(Some(network(sender)), Placement::Taken))
     }
 }
 
@@ -94,20 +94,23 @@ mod tests {
     #[test]
     fn a_sender_has_its_own_quota_on_each_shelf_for_a_day() {
         let (quotas, now) = (Quotas::default(), SystemTime::UNIX_EPOCH);
-        let spend = |sender: &str, fate, things, now| {
-            quotas.spend(sender.parse().unwrap(), fate, things, 0, now).is_ok()
+        let spend = |sender: &str, placement, things, now| {
+            quotas.spend(sender.parse().unwrap(), placement, things, 0, now).is_ok()
         };
-        assert!(spend("2001:db8::1", Fate::Taken, TAKEN_FROM_EACH.things, now));
-        assert!(!spend("2001:db8::2", Fate::Taken, 1, now));
-        assert!(spend("2001:db8::2", Fate::Held, 1, now) && spend("192.0.2.1", Fate::Taken, 1, now));
-        assert!(spend("2001:db8::1", Fate::Taken, 1, now + DAY));
+        assert!(spend("2001:db8::1", Placement::Taken, TAKEN_FROM_EACH.things, now));
+        assert!(!spend("2001:db8::2", Placement::Taken, 1, now));
+        assert!(
+            spend("2001:db8::2", Placement::Held, 1, now) && spend("192.0.2.1", Placement::Taken, 1, now)
+        );
+        assert!(spend("2001:db8::1", Placement::Taken, 1, now + DAY));
     }
 
     #[test]
     fn many_senders_together_cannot_fill_the_database() {
         let quotas = Quotas::default();
-        let fits =
-            |n| quotas.spend([192, 0, 2, n].into(), Fate::Held, 1, 200 << 20, SystemTime::UNIX_EPOCH).is_ok();
+        let fits = |n| {
+            quotas.spend([192, 0, 2, n].into(), Placement::Held, 1, 200 << 20, SystemTime::UNIX_EPOCH).is_ok()
+        };
         assert_eq!((1..=9).filter(|n| fits(*n)).count(), 5);
     }
 }

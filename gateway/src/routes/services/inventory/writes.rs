@@ -22,7 +22,7 @@ use crate::{
         deliveries::{self, Verdict},
     },
     store::{Change, Login, Unchecked},
-    trip::{comparison, cpu::work, inventory},
+    trip::{comparison, inventory, work},
 };
 
 /// In one move or deletion. Each costs up to three calls to the grid.

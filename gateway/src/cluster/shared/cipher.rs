@@ -12,9 +12,9 @@ use crate::datadir::keys;
 
 const LABEL: &[u8] = b"gridward shared files 1";
 
-pub(super) struct Seal(LessSafeKey);
+pub(super) struct Cipher(LessSafeKey);
 
-impl Seal {
+impl Cipher {
     pub(super) fn of(dir: &Path) -> Result<Self> {
         // From the key as it is written afresh, so that line endings changed in copying do not count.
         let pem = keys::node(dir)?.to_pem();
@@ -25,27 +25,27 @@ impl Seal {
     }
 
     /// The result decrypts only under the same name and revision.
-    pub(super) fn close(&self, name: &str, revision: i64, mut bytes: Vec<u8>) -> Result<Vec<u8>> {
+    pub(super) fn encrypt(&self, name: &str, revision: i64, mut bytes: Vec<u8>) -> Result<Vec<u8>> {
         let nonce = keys::random::<NONCE_LEN>()?;
-        let sealed = self.0.seal_in_place_append_tag(
+        let encrypted = self.0.seal_in_place_append_tag(
             Nonce::assume_unique_for_key(nonce),
             about(name, revision),
             &mut bytes,
         );
-        sealed.map_err(|_| anyhow!("{name} is too large to seal"))?;
+        encrypted.map_err(|_| anyhow!("{name} is too large to encrypt"))?;
         bytes.extend(nonce);
         Ok(bytes)
     }
 
-    pub(super) fn open(&self, name: &str, revision: i64, mut sealed: Vec<u8>) -> Option<Vec<u8>> {
-        let (bytes, nonce) = sealed.split_last_chunk_mut::<NONCE_LEN>()?;
+    pub(super) fn decrypt(&self, name: &str, revision: i64, mut encrypted: Vec<u8>) -> Option<Vec<u8>> {
+        let (bytes, nonce) = encrypted.split_last_chunk_mut::<NONCE_LEN>()?;
         let length = self
             .0
             .open_in_place(Nonce::assume_unique_for_key(*nonce), about(name, revision), bytes)
             .ok()?
             .len();
-        sealed.truncate(length);
-        Some(sealed)
+        encrypted.truncate(length);
+        Some(encrypted)
     }
 }
 
