@@ -59,22 +59,24 @@ async fn a_broken_policy_and_an_unused_list_are_named() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_certificate_is_judged_by_its_last_day() {
-    let site = Site::start(Kind::Standalone).await;
+    let mut site = Site::start(Kind::Standalone).await;
     configure(&site, |text| text.replace("public_url = \"http:", "public_url = \"https:"));
     Diagnosis::of(&site, &[]).finds("certificate warning self-signed", "[tls]");
     configure(&site, |text| text + "[tls]\ncertificate = \"own.pem\"\nkey = \"own.pem\"\n");
     Diagnosis::of(&site, &[]).finds("certificate failed bad-certificate", "own.pem");
 
-    let lasting = |hours| {
+    let lasting = |site: &Site, hours| {
         let (key, mut params) = (rcgen::KeyPair::generate().unwrap(), rcgen::CertificateParams::default());
         params.not_after = OffsetDateTime::now_utc() + Duration::hours(hours);
         let pem = params.self_signed(&key).unwrap().pem() + &key.serialize_pem();
         fs::write(site.dir.path().join("own.pem"), pem).unwrap();
-        Diagnosis::of(&site, &[])
+        Diagnosis::of(site, &[])
     };
-    lasting(-1).finds("certificate failed certificate-expired", "Renew");
-    lasting(60).finds("certificate warning certificate-expiring", "within 3 days");
-    assert!(!lasting(24 * 15).troubles().concat().contains("certificate"));
+    lasting(&site, 60).finds("certificate failed certificate-not-served", "than the one on disk");
+    site.kill();
+    lasting(&site, -1).finds("certificate failed certificate-expired", "Renew");
+    lasting(&site, 60).finds("certificate warning certificate-expiring", "within 3 days");
+    assert!(!lasting(&site, 24 * 15).troubles().concat().contains("certificate"));
 }
 
 #[tokio::test(flavor = "multi_thread")]

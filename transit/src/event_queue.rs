@@ -7,7 +7,7 @@ use uuid::Uuid;
 
 /// A reply can be lost with its connection. A client that never acknowledges must not spin.
 const MAX_HANDOVERS: u8 = 3;
-const VIA_LOCATION: u32 = 0x10;
+pub(crate) const VIA_LOCATION: u32 = 0x10;
 const IS_FLYING: u32 = 1 << 13;
 const SIM_ACCESS: i32 = 13;
 const LOCATION_ID: u32 = 4;

@@ -23,6 +23,7 @@ use gridward_wire::{
 
 use crate::{
     Hop,
+    event_queue::VIA_LOCATION,
     phantom::{Phantom, Wish},
 };
 
@@ -40,6 +41,8 @@ const RECEIVING: Duration = Duration::from_secs(120);
 const ENTERING: Duration = Duration::from_secs(10);
 /// Between two notices to a traveller who waits for the target.
 const PROGRESS: Duration = Duration::from_secs(10);
+/// For a viewer to draw a frame after `TeleportStart`. Only then does it restart its teleport's timer.
+const ANNOUNCING: Duration = Duration::from_secs(1);
 /// For the viewer to fetch the second `TeleportFinish`.
 const SENDING: Duration = Duration::from_secs(30);
 /// For it to confirm the event. A target that gets the avatar before the viewer looks for the
@@ -138,6 +141,11 @@ impl Trip {
         self.sleeper = Some((region.to_owned(), limit));
     }
 
+    /// Says where in the target the traveller lands, for one who passes through the phantom unseen.
+    pub fn land_at(&mut self, position: [f32; 3]) {
+        self.phantom.iter_mut().for_each(|(phantom, hop)| phantom.aim_at(&hop.footprint, position));
+    }
+
     /// Has the traveller fly on in the next region.
     pub fn keep_flying(&mut self) {
         self.phantom.iter_mut().for_each(|(phantom, _)| phantom.events.is_flying = true);
@@ -198,10 +206,7 @@ impl Trip {
     /// The answer to [`Action::AwaitTarget`]: whether the target has taken the agent.
     pub fn handle_wake(&mut self, now: Instant, is_created: bool) {
         match self.stage {
-            Stage::Waiting { .. } if is_created => {
-                self.sleeper = None;
-                self.send_on(now);
-            }
+            Stage::Waiting { .. } if is_created => self.end_wait(now),
             Stage::Waiting { .. } => self.rescue(now, Failure::TargetFailed),
             _ => {}
         }
@@ -242,7 +247,7 @@ impl Trip {
         match (self.stage, refuge, &mut self.phantom) {
             (Stage::Rescuing, Some(refuge), Some((_, hop))) => {
                 *hop = refuge;
-                self.send_on(now);
+                if self.sleeper.is_some() { self.end_wait(now) } else { self.send_on(now) }
             }
             (Stage::Rescuing, ..) => self.end_login(now, self.setback.unwrap_or(Failure::TargetFailed)),
             _ => {}
@@ -343,6 +348,13 @@ impl Trip {
             format!("{region} is starting. Waiting up to {seconds} seconds more. Say \"cancel\" to go back.");
         self.tell(now, &notice);
         self.enter(now, Stage::Waiting { until }, left.min(PROGRESS));
+    }
+
+    /// The viewer's teleport is long over, so it is told that another begins.
+    fn end_wait(&mut self, now: Instant) {
+        self.sleeper = None;
+        self.send(now, |_| Message::teleport_start(VIA_LOCATION));
+        self.enter(now, Stage::Pausing, ANNOUNCING);
     }
 
     fn send_on(&mut self, now: Instant) {

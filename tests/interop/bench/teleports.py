@@ -8,6 +8,7 @@ the real region's AgentMovementComplete.
 import asyncio
 import time
 from collections import defaultdict
+from functools import partial
 from statistics import median
 from typing import Any
 
@@ -54,7 +55,7 @@ async def run(world: World, gateway: Gateway, trips: int) -> None:
 
     async def commute(traveller: TimedResident, way: str, hops: int) -> None:
         for leg, go in (
-            ("departure", lambda: traveller.go(docks)),
+            ("departure", partial(traveller.go, docks)),
             ("homecoming", traveller.go_home),
         ):
             assert len((await go()).hops) == hops

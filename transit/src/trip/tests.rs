@@ -309,11 +309,37 @@ fn a_region_that_wakes_gets_the_traveller_still_flying() {
     let mut scene = waiting();
     scene.trip.keep_flying();
     scene.trip.handle_wake(scene.now, true);
+    assert_eq!(
+        (scene.hear(), scene.trip.poll_events(scene.now)),
+        (vec![Message::teleport_start(0x10)], None)
+    );
+    scene.wait(ANNOUNCING);
     let events = scene.trip.poll_events(scene.now).unwrap();
     assert_eq!(seed_and_id(&events).0, "target");
     let Llsd::Array(list) = events.get("events") else { panic!() };
     let Llsd::Array(info) = list[0].get("body").get("Info") else { panic!() };
     assert_eq!(*info[0].get("TeleportFlags"), Llsd::Binary(vec![0, 0, 0x20, 0x10]));
+}
+
+#[test]
+fn the_way_back_from_a_wait_is_announced_as_a_teleport() {
+    let mut scene = waiting();
+    scene.say(CANCEL);
+    scene.hear();
+    scene.trip.handle_refuge(scene.now, Some(hop("source")));
+    assert_eq!(scene.hear(), [Message::teleport_start(0x10)]);
+    scene.wait(ANNOUNCING);
+    assert_eq!(scene.follow(), "source");
+}
+
+#[test]
+fn a_traveller_who_passes_unseen_enters_at_the_spot_where_they_land() {
+    let mut scene = Scene::new();
+    scene.trip.land_at([10.0, 20.0, 30.0]);
+    scene.say(Message::CompleteAgentMovement(LOGIN));
+    scene.trip.handle_avatar(scene.now);
+    let Some(Message::AgentMovementComplete { position, .. }) = scene.hear().pop() else { panic!() };
+    assert_eq!(position, [10.0, 256_000.0 - 1024.0 + 20.0, 30.0]);
 }
 
 #[test]

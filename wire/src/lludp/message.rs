@@ -17,6 +17,7 @@ mod number {
     pub(super) const ALERT_MESSAGE: u32 = low(134);
     pub(super) const REGION_HANDSHAKE: u32 = low(148);
     pub(super) const DISABLE_SIMULATOR: u32 = low(152);
+    pub(super) const TELEPORT_START: u32 = low(73);
     pub(super) const TELEPORT_FAILED: u32 = low(74);
     pub(super) const CHAT_FROM_VIEWER: u32 = low(80);
     /// To a location, by a landmark or home, and by an offer.
@@ -101,6 +102,11 @@ impl Message {
     pub fn teleport_failed(avatar: Uuid, reason: &str) -> Self {
         let Writer(body) = Writer(Vec::new()).put(avatar).short_text(reason).put([0]);
         Self::Other { number: number::TELEPORT_FAILED, body }
+    }
+
+    /// A `TeleportStart`, which has a viewer show its teleport screen.
+    pub fn teleport_start(flags: u32) -> Self {
+        Self::Other { number: number::TELEPORT_START, body: flags.to_le_bytes().into() }
     }
 
     /// A `UseCachedMuteList`, which has a viewer load its own copy.
