@@ -76,7 +76,9 @@ async def test_default_and_large_regions_are_reached(grid, resident, name, place
     region = gamma.region("Plaza" if place == "default" else place)
     address = f"{gamma.host.name}:{gamma.port}" if place == "default" else gamma.address(region)
     traveller = await resident(home, dressed=True)
-    assert (await traveller.go(address)).route == [region.name]
+    # The default regions share their coordinates.
+    way = ["transit"] if place == "default" else []
+    assert (await traveller.go(address)).route == [*way, region.name]
     assert traveller.here.handle == region.handle
     await traveller.check_outfit()
 

@@ -87,14 +87,14 @@ async def test_fresh_grids_become_partners_and_an_avatar_crosses(operators, resi
 
     search = steps["coordinates"]["text"].split("search the map for ")[1]
     traveller = await resident(east.grid, dressed=True)
-    assert (await traveller.go(search)).route == ["West Plaza"]
+    assert (await traveller.go(search)).route == ["transit", "West Plaza"]
     await traveller.check_outfit()
 
     for operator in operators:
         operator.run("keys", "rotate")
     await asyncio.sleep(3 * RELOAD_SECONDS)
     assert east.doctor("west")["partner-key"]["outcome"] == "ok"
-    assert (await traveller.go_home()).route == ["East Plaza"]
+    assert (await traveller.go_home()).route == ["transit", "East Plaza"]
     await traveller.check_outfit()
 
 
@@ -130,7 +130,7 @@ async def test_a_first_time_visitor_consents_by_the_link_in_the_refusal(operator
     link = re.search(r"http://\S+/consent/\S+$", trip.failure)[0]
     with urllib.request.urlopen(link, data=b"", timeout=10) as page:
         assert b"has agreed" in page.read()
-    assert (await traveller.go(address)).route == ["West Plaza"]
+    assert (await traveller.go(address)).route == ["transit", "West Plaza"]
 
 
 async def test_stocks_unable_to_verify_identity_gets_its_cause(operators, resident):
