@@ -202,18 +202,20 @@ async def test_login_straight_to_a_fronted_region(grid, resident, name):
 
 
 @fronted
-async def test_login_from_another_grid_is_admitted(grid, gateways, resident, name):
+@pytest.mark.parametrize(("names_home", "way"), [(False, "direct"), (True, "transit")])
+async def test_login_from_another_grid_is_admitted(grid, gateways, resident, name, names_home, way):
     """That is as far as such a login gets on a stock grid too; see test_stock.py."""
     gamma, far = grid("gamma"), grid(name)
     traveller = await resident(gamma, start=None)
-    await launch_abroad(traveller, far, far.region("Docks"))
+    await launch_abroad(traveller, far, far.region("Docks"), names_home=names_home)
     log = far.simulator.process.log.read_text()
     assert re.search(f"{far.region('Docks').name} told of incoming .* {traveller.account.id}", log)
-    # A viewer asks its first region for things that a transit region lacks.
+    # A viewer asks its first region for things that a transit region lacks. But a login that names
+    # its home looks like a teleport.
     records = [
         it for it in gateways[far].export_log().splitlines() if str(traveller.account.id) in it
     ]
-    assert '"way":"direct"' in "".join(records).replace("\\", "")
+    assert f'"way":"{way}"' in "".join(records).replace("\\", "")
 
 
 @fronted

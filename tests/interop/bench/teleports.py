@@ -70,7 +70,7 @@ async def run(world: World, gateway: Gateway, trips: int) -> None:
         await ours.get_ready(delay)
         await stock.get_ready(delay)
         for way, (settings, hops) in WAYS.items():
-            gateway.settings = settings
+            gateway.settings, delay.round_trip = settings, 0
             await asyncio.to_thread(gateway.start, world.others(world.alpha))
             # A gateway that has restarted learns the viewer's name from a trip.
             await ours.go(docks)
@@ -80,12 +80,13 @@ async def run(world: World, gateway: Gateway, trips: int) -> None:
                 for _ in range(WARM_UP_TRIPS + trips):
                     await commute(ours, way, hops)
                     await commute(stock, f"stock beside {way}", 1)
-
-    for (milliseconds, leg, way), taken in sorted(times.items()):
-        if way in WAYS:
-            beside = times[milliseconds, leg, f"stock beside {way}"]
-            this, theirs = (median(it[WARM_UP_TRIPS:]) for it in (taken, beside))
-            print(
-                f"{milliseconds} ms, {leg}, {way}, median of {trips}: {this:.0f} ms,"
-                f" stock {theirs:.0f} ms: {this / theirs:.2f} times as long"
-            )
+                for leg in ("departure", "homecoming"):
+                    this, theirs = (
+                        median(times[milliseconds, leg, it][WARM_UP_TRIPS:])
+                        for it in (way, f"stock beside {way}")
+                    )
+                    print(
+                        f"{milliseconds} ms, {leg}, {way}, median of {trips}: {this:.0f} ms,"
+                        f" stock {theirs:.0f} ms: {this / theirs:.2f} times as long",
+                        flush=True,
+                    )

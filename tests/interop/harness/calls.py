@@ -107,7 +107,9 @@ async def forward_message(home: Grid, sender: UUID, to: UUID, text: str) -> None
     await call(place["URL"], "grid_instant_message", message, source=home.host.address)
 
 
-async def launch_abroad(resident: Resident, far: Grid, region: Region) -> dict[str, Any]:
+async def launch_abroad(
+    resident: Resident, far: Grid, region: Region, *, names_home: bool = True
+) -> dict[str, Any]:
     """Play a login service that starts a resident on another grid, and return its login reply.
 
     There is no QUERYACCESS and no PUT from the resident's side. The home grid is stock, and takes
@@ -115,7 +117,9 @@ async def launch_abroad(resident: Resident, far: Grid, region: Region) -> dict[s
     """
     home, agent = resident.home, str(resident.account.id)
     link = await call(far.url, "link_region", {"region_name": region.name})
-    asking = {"region_uuid": link["uuid"], "agent_id": agent, "agent_home_uri": f"{home.url}/"}
+    asking = {"region_uuid": link["uuid"], "agent_id": agent}
+    if names_home:
+        asking["agent_home_uri"] = f"{home.url}/"
     found = await call(far.url, "get_region", asking)
     first, last = resident.account.name.split()
     caps_path = str(uuid4())

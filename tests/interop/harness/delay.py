@@ -22,12 +22,26 @@ MARK = 1
 class Delay:
     def __init__(self) -> None:
         self.round_trip = 0.0
+        self._tasks: list[asyncio.Task[Any] | None] = []
 
     def slow_down(self, session: Any) -> None:
         """Delay a logged-in viewer's datagrams, both ways."""
 
         def later(act: Callable[..., None]) -> Callable[..., object]:
-            return lambda *it: asyncio.get_running_loop().call_later(self.round_trip / 2, act, *it)
+            loop = asyncio.get_running_loop()
+            held: asyncio.Queue[tuple[float, Any]] = asyncio.Queue()
+
+            async def pass_on() -> None:
+                while True:
+                    due, datagram = await held.get()
+                    # One at a time, as from a socket: hippolyzer listens for a handshake only
+                    # once it has seen the acknowledgement before it.
+                    await asyncio.sleep(due - loop.time())
+                    loop.call_soon(act, *datagram)
+                    await asyncio.sleep(0)
+
+            self._tasks.append(loop.create_task(pass_on()))
+            return lambda *it: held.put_nowait((loop.time() + self.round_trip / 2, it))
 
         session.transport.send_packet = later(session.transport.send_packet)
         session.protocol.datagram_received = later(session.protocol.datagram_received)
@@ -51,6 +65,8 @@ class Delay:
         server.close()
 
     async def _relay(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        # asyncio holds a task only weakly once its connection has closed.
+        self._tasks.append(asyncio.current_task())
         # On a real network, nothing is sent until the handshake's round trip is over.
         connected = asyncio.get_running_loop().time() + self.round_trip
         called = writer.get_extra_info("socket").getsockopt(socket.SOL_IP, SO_ORIGINAL_DST, 16)
