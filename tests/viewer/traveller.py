@@ -50,8 +50,8 @@ class Traveller:
         self.chat: list[Chat] = []
         self.instant_messages: list[InstantMessage] = []
         self.kicked: str | None = None
-        # Called on each TeleportFinish, before the viewer sends anything to the new region.
         self._in_transit = asyncio.Event()
+        # Called on each TeleportFinish, before the viewer sends anything to the new region.
         self.before_hop: Callable[[Circuit], None] = lambda _: None
         # Seconds to wait on a real region's doorstep, with the circuit open, before entering.
         self.entry_delay = 0.0
@@ -303,7 +303,8 @@ class Traveller:
                 self._record_crossing(message["RegionData"])
             case "RegionHandshake":
                 circuit.name = str(message["RegionInfo"]["SimName"])
-                circuit.is_transit = not message["RegionInfo"]["SimOwner"].int
+                is_owned = bool(message["RegionInfo"]["SimOwner"].int)
+                circuit.is_transit = not is_owned and "/t/" in circuit.seed
                 if circuit.is_transit:
                     self._in_transit.set()
             case "AgentMovementComplete":

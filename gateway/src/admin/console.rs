@@ -101,7 +101,7 @@ pub(super) fn failure(user: &User, intent: &Intent, status: StatusCode, reason: 
     };
     match user.role {
         Some(_) => frame(user, "", title, html! { (parts::heading(title, "")) (content) }),
-        None => document(title, html! { main.narrow { h1 { (title) } p { (reason) } } }),
+        None => document(title, html! { main.lone { h1 { (title) } p { (reason) } } }),
     }
 }
 

@@ -82,7 +82,7 @@ pub(super) fn instead(user: &User, intent: &Intent) -> Markup {
 
 fn form(notice: Option<Markup>, next: &str) -> Markup {
     let body = html! {
-        main.narrow {
+        main.lone {
             img src="/icon.svg" alt="" width="48" height="48";
             h1 { "Sign in to Gridward" }
             p.muted { "Paste the token from " code { "keys/admin.token" } " in the gateway's directory. The one in "
