@@ -24,6 +24,7 @@ def grids():
 async def test_out_through_transit_and_home_again(grids):
     alpha, beta = grids
     async with Traveller() as traveller:
+        traveller.real_rows = range(990, 1010)
         name = "{first} {last}".format(**alpha["resident"])
         await traveller.login(alpha["public_url"], name, "any password")
         start = traveller.here.handle

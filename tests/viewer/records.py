@@ -17,7 +17,7 @@ class Circuit:
     version: str = ""
     entered: bool = False
     closed: bool = False
-    # A transit region takes its source's name, but has no owner, and its seed is the gateway's.
+    # A transit region takes its source's name, but has no owner.
     is_transit: bool = False
     # Objects go by ids local to the region: our avatar's, and each attachment's wearer and item.
     avatar: int | None = None

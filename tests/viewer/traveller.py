@@ -51,6 +51,8 @@ class Traveller:
         self.instant_messages: list[InstantMessage] = []
         self.kicked: str | None = None
         self._in_transit = asyncio.Event()
+        # Rows of the map whose regions are real although they have no owner, as practice ones.
+        self.real_rows = range(0)
         # Called on each TeleportFinish, before the viewer sends anything to the new region.
         self.before_hop: Callable[[Circuit], None] = lambda _: None
         # Seconds to wait on a real region's doorstep, with the circuit open, before entering.
@@ -304,7 +306,7 @@ class Traveller:
             case "RegionHandshake":
                 circuit.name = str(message["RegionInfo"]["SimName"])
                 is_owned = bool(message["RegionInfo"]["SimOwner"].int)
-                circuit.is_transit = not is_owned and "/t/" in circuit.seed
+                circuit.is_transit = not is_owned and circuit.cell[1] not in self.real_rows
                 if circuit.is_transit:
                     self._in_transit.set()
             case "AgentMovementComplete":
