@@ -12,7 +12,7 @@ use uuid::Uuid;
 use crate::{circuit::Circuit, event_queue::EventQueue};
 
 /// The middle of the region, above the water.
-const MIDDLE: [f32; 3] = [128.0, 128.0, 30.0];
+const POSITION: [f32; 3] = [128.0, 128.0, 30.0];
 
 /// Viewers that drop a `TeleportFinish` until the last teleport is over (`process_teleport_finish`).
 const ONE_TELEPORT_AT_A_TIME: [&str; 1] = ["Cool VL Viewer"];
@@ -26,8 +26,6 @@ pub struct Phantom {
     footprint: Footprint,
     name: String,
     version: String,
-    /// Where the avatar enters, from this region's corner.
-    position: [f32; 3],
     /// One moment by both clocks.
     opened: (Instant, SystemTime),
     /// How long the viewer must stay before it can be sent on; `None` if it can go at any time.
@@ -62,7 +60,6 @@ impl Phantom {
             footprint,
             name: "Transit".into(),
             version: "OpenSim".into(),
-            position: MIDDLE,
             opened: now,
             least_stay: ONE_TELEPORT_AT_A_TIME
                 .iter()
@@ -118,16 +115,6 @@ impl Phantom {
         }
     }
 
-    /// Has the avatar enter at the very spot where it will land in `target`. Firestorm moves its avatar
-    /// only once for each teleport screen, and writes that spot into its teleport history.
-    pub(crate) fn aim_at(&mut self, target: &Footprint, [x, y, z]: [f32; 3]) {
-        let between = |ours: u32, theirs: u32| (i64::from(theirs) - i64::from(ours)) as f32;
-        if self.least_stay.is_none() && [x, y, z].iter().all(|it| it.is_finite()) {
-            self.position =
-                [between(self.footprint.x, target.x) + x, between(self.footprint.y, target.y) + y, z];
-        }
-    }
-
     /// Makes this the viewer's current region. From here on the source cannot take it back.
     pub(crate) fn admit(&mut self, now: Instant) -> Option<u32> {
         let Login { avatar, session, .. } = self.login;
@@ -140,7 +127,7 @@ impl Phantom {
             Message::AgentMovementComplete {
                 avatar,
                 session,
-                position: self.position,
+                position: POSITION,
                 handle,
                 timestamp,
                 version,

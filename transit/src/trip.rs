@@ -141,11 +141,6 @@ impl Trip {
         self.sleeper = Some((region.to_owned(), limit));
     }
 
-    /// Says where in the target the traveller lands, for one who passes through the phantom unseen.
-    pub fn land_at(&mut self, position: [f32; 3]) {
-        self.phantom.iter_mut().for_each(|(phantom, hop)| phantom.aim_at(&hop.footprint, position));
-    }
-
     /// Has the traveller fly on in the next region.
     pub fn keep_flying(&mut self) {
         self.phantom.iter_mut().for_each(|(phantom, _)| phantom.events.is_flying = true);

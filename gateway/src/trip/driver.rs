@@ -128,8 +128,6 @@ impl Driver {
         if driver.admitted.wait.is_some() {
             let limit = Duration::from_secs(driver.admitted.travel.config.transit.wait_seconds);
             driver.trip.wait_for(&driver.admitted.target().region.name, limit);
-        } else if through_transit && let Ok(circuit) = driver.admitted.circuit() {
-            driver.trip.land_at(circuit.position());
         }
         if origin == Origin::Login {
             driver.admitted.trip.avatar_sent.store(true, Ordering::Release);

@@ -333,16 +333,6 @@ fn the_way_back_from_a_wait_is_announced_as_a_teleport() {
 }
 
 #[test]
-fn a_traveller_who_passes_unseen_enters_at_the_spot_where_they_land() {
-    let mut scene = Scene::new();
-    scene.trip.land_at([10.0, 20.0, 30.0]);
-    scene.say(Message::CompleteAgentMovement(LOGIN));
-    scene.trip.handle_avatar(scene.now);
-    let Some(Message::AgentMovementComplete { position, .. }) = scene.hear().pop() else { panic!() };
-    assert_eq!(position, [10.0, 256_000.0 - 1024.0 + 20.0, 30.0]);
-}
-
-#[test]
 fn a_wait_is_ended_by_the_button_by_chat_or_by_another_teleport() {
     let other = |number: u32, body: &[u8]| Message::Other { number: 0xffff_0000 | number, body: body.into() };
     let chat = |text: &[u8]| other(80, &[&[0; 32][..], &[text.len() as u8, 0], text].concat());
