@@ -1,7 +1,7 @@
 //! A gateway on PostgreSQL, as its operator gets it there and looks after it.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::indexing_slicing, clippy::panic)]
 
-#[path = "../gateway/src/store/tests/scratch.rs"]
+#[path = "../store/src/tests/scratch.rs"]
 mod scratch;
 #[path = "support/mod.rs"]
 mod support;

@@ -5,8 +5,9 @@ use std::{collections::BTreeSet, fs, path::Path};
 
 use syn::{UseTree, visit::Visit};
 
-/// From the top. A module may use only those that come after it, so there can be no circle.
-const ORDER: [&str; 16] = [
+/// From the top. A module may use only those that come after it, so there can be no circle. Cargo
+/// holds the crates below them to the same.
+const ORDER: [&str; 13] = [
     "cli",
     "serve",
     "admin",
@@ -19,9 +20,6 @@ const ORDER: [&str; 16] = [
     "cluster",
     "grids",
     "refusal",
-    "store",
-    "datadir",
-    "http",
     "metrics",
 ];
 
@@ -107,11 +105,11 @@ fn imports_point_down_the_layers() {
 #[test]
 fn an_upward_import_is_seen_however_it_is_written() {
     for source in [
-        "use crate::{http::Caller, cli::{self, run}};",
+        "use crate::{refusal::Refusal, cli::{self, run}};",
         "use super::super::cli;",
         "fn f() -> Vec<crate::cli::Args> {}",
         "fn f() { println!(\"{}\", crate::cli::NAME); }",
     ] {
-        assert_eq!(upward(Path::new("store/log.rs"), source), ["cli"], "{source}");
+        assert_eq!(upward(Path::new("grids/hosts.rs"), source), ["cli"], "{source}");
     }
 }

@@ -20,21 +20,22 @@ use axum::{
     extract::DefaultBodyLimit,
     response::{IntoResponse, Response},
 };
+use futures_util::future::BoxFuture;
+use gridward_datadir::{config::Config, keys, policy_file::LivePolicy};
+use gridward_net::{
+    Request, body,
+    budget::Share,
+    listener::{Handler, Peer},
+};
+use gridward_store::Store;
 use http::{HeaderValue, header};
 use tower_service::Service;
 
 use self::{console::Intent, problem::Problem, sessions::Sessions};
 use crate::{
-    datadir::{config::Config, keys, policy_file::LivePolicy},
     grids::Grids,
-    http::{
-        Request, body,
-        budget::Share,
-        listener::{Handler, Peer},
-    },
     ops::status::Monitor,
     refusal::{Journal, Refusal},
-    store::Store,
 };
 
 /// A ban list of some ten thousand lines. Larger ones are for `gridward trust import`.
@@ -67,7 +68,6 @@ pub(crate) struct Admin {
     pub(crate) monitor: Monitor,
 }
 
-#[derive(Clone)]
 pub(crate) struct AdminPort {
     admin: Arc<Admin>,
     sessions: Arc<Sessions>,
@@ -87,7 +87,7 @@ impl AdminPort {
         })
     }
 
-    async fn route(mut self, user: access::User, request: Request) -> Result<Response, Problem> {
+    async fn route(&self, user: access::User, request: Request) -> Result<Response, Problem> {
         let (mut head, body) = request.into_parts();
         user.admit(&head)?;
         if let Some(key) = once::kept_at(head.uri.path()) {
@@ -102,25 +102,25 @@ impl AdminPort {
         let body = Body::from(bytes.clone());
         let key = once::key(&head, &bytes).filter(|_| user.is_operator() && !api::serves(head.uri.path()));
         head.extensions.insert(user);
-        let call = self.router.call(http::Request::from_parts(head, body));
+        let call = self.router.clone().call(http::Request::from_parts(head, body));
         let answer = async { call.await.into_response() };
         Ok(if let Some(key) = key { self.acts.run(key, answer).await } else { answer.await })
     }
 }
 
 impl Handler for AdminPort {
-    type Body = Body;
-
-    async fn handle(self, peer: Peer, request: Request) -> Response {
-        let user = access::User::new(self.admin.clone(), self.sessions.clone(), peer, request.headers());
-        let intent = (!api::serves(request.uri().path())).then(|| Intent::of(&request));
-        let response = self.route(user.clone(), request).await.into_response();
-        let mut response = problem::dress(response, intent.map(|intent| (&user, intent))).await;
-        for (name, value) in HEADERS {
-            response
-                .headers_mut()
-                .insert(header::HeaderName::from_static(name), HeaderValue::from_static(value));
-        }
-        response
+    fn handle(&self, peer: Peer, request: Request) -> BoxFuture<'_, gridward_net::Response> {
+        Box::pin(async move {
+            let user = access::User::new(self.admin.clone(), self.sessions.clone(), peer, request.headers());
+            let intent = (!api::serves(request.uri().path())).then(|| Intent::of(&request));
+            let response = self.route(user.clone(), request).await.into_response();
+            let mut response = problem::dress(response, intent.map(|intent| (&user, intent))).await;
+            for (name, value) in HEADERS {
+                response
+                    .headers_mut()
+                    .insert(header::HeaderName::from_static(name), HeaderValue::from_static(value));
+            }
+            response.map(gridward_net::streamed)
+        })
     }
 }

@@ -17,16 +17,14 @@ use std::{path::Path, sync::Arc, time::Duration};
 use anyhow::Context;
 use arc_swap::ArcSwapOption;
 use gridward_certs::{Pin, ServerTls};
+use gridward_datadir::config::{Config, Node};
+use gridward_net::client::Client;
+use gridward_store::Store;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 pub(crate) use self::messages::Message;
 use self::roster::{Report, Roster};
-use crate::{
-    datadir::config::{Config, Node},
-    http::client::Client,
-    store::Store,
-};
 
 /// For the balancer to see the failing check, and send no more calls.
 const BALANCER_NOTICES: Duration = Duration::from_secs(3);
@@ -64,7 +62,7 @@ impl Nodes {
         node: &Node,
         store: &Store,
     ) -> anyhow::Result<Self> {
-        let key = crate::datadir::keys::node(dir)?;
+        let key = gridward_datadir::keys::node(dir)?;
         let certificate = key.certificate("node")?;
         Ok(Self {
             roster: Roster::join(store, config, node).await.context("cannot join the other nodes")?,

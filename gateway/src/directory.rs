@@ -10,6 +10,8 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use gridward_net::Caller;
+use gridward_store::{Change, Stay, Store};
 use gridward_trust::audit::{Entry, Kind};
 use gridward_wire::{GridUrl, json::parse_id, xmlrpc::Struct};
 use serde::Serialize;
@@ -18,13 +20,7 @@ use tokio::task::JoinSet;
 use uuid::Uuid;
 
 pub(crate) use self::messages::{is_present, may_be_a_kick};
-use crate::{
-    cluster::Cluster,
-    grids::Grids,
-    http::Caller,
-    refusal::Refusal,
-    store::{Change, Stay, Store},
-};
+use crate::{cluster::Cluster, grids::Grids, refusal::Refusal};
 
 /// After this long without a sign of life the grid is asked, at each round.
 const ASK_AFTER: Duration = Duration::from_mins(2);

@@ -16,6 +16,12 @@ use std::{path::Path, sync::Arc, time::SystemTime};
 use arc_swap::ArcSwap;
 use base64::{Engine, engine::general_purpose::STANDARD};
 use gridward_certs::Pin;
+use gridward_datadir::{
+    config::{Config, Fronted},
+    keys,
+    policy_file::LivePolicy,
+};
+use gridward_net::client::{CallError, Client};
 use gridward_wire::GridUrl;
 
 pub(crate) use self::{
@@ -28,15 +34,7 @@ pub(crate) use self::{
     robust::Robust,
     simulator::Target,
 };
-use crate::{
-    datadir::{
-        config::{Config, Fronted},
-        keys,
-        policy_file::LivePolicy,
-    },
-    http::client::{CallError, Client},
-    refusal::Refusal,
-};
+use crate::refusal::Refusal;
 
 pub(crate) struct Grids {
     pub(crate) config: Arc<Config>,

@@ -1,15 +1,13 @@
 //! Gridward: a Hypergrid federation gateway for unmodified OpenSimulator grids.
 //!
-//! This crate owns the sockets, the clock, the files and the database. `docs/architecture.md` is
-//! its map.
+//! This crate joins the decisions to the network, the clock, the files and the database.
+//! `docs/architecture.md` is its map.
 
 mod admin;
 mod cli;
 mod cluster;
-mod datadir;
 mod directory;
 mod grids;
-mod http;
 mod metrics;
 mod ogp;
 mod ops;
@@ -17,7 +15,6 @@ mod partners;
 mod refusal;
 mod routes;
 mod serve;
-mod store;
 mod trip;
 
 /// A trip makes thousands of small allocations, and frees many of them on another thread.

@@ -19,6 +19,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use gridward_net::{Caller, Request, Response, body, reply, streamed};
 use gridward_wire::{
     json::parse_id,
     llsd::Llsd,
@@ -38,7 +39,6 @@ use self::{
 };
 use crate::{
     cluster::{Message, relay::Holder},
-    http::{Caller, Request, Response, body, reply, streamed},
     refusal::{Fault, Refusal},
     trip::{Travel, work},
 };

@@ -25,16 +25,13 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use gridward_datadir::{config, config::Config, policy_file::LivePolicy};
+use gridward_store::{Change, Store};
 use gridward_trust::audit::{Entry, Kind};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::{
-    datadir::{config, config::Config, policy_file::LivePolicy},
-    grids::Grids,
-    store,
-    store::{Change, Store},
-};
+use crate::grids::Grids;
 
 /// Of one act. An import's thousands are in the policy's history.
 const MAX_RECORDED_CHANGES: usize = 50;
@@ -87,7 +84,7 @@ impl Operator {
         }
         let dir = &self.dir;
         let cannot_read = || format!("cannot read {}", dir.display());
-        let has_file = store::has_file(dir).with_context(cannot_read)?;
+        let has_file = gridward_store::has_file(dir).with_context(cannot_read)?;
         ensure!(
             has_file || dir.join(config::FILE_NAME).try_exists().with_context(cannot_read)?,
             "{} is not a gateway's directory: name one with --dir, or make one with `gridward init`",
@@ -97,10 +94,11 @@ impl Operator {
         if let Some(url) = url.take_if(|_| has_file) {
             anstream::eprintln!(
                 "Using {}, which has not been moved into {url}.",
-                dir.join(store::FILE_NAME).display()
+                dir.join(gridward_store::FILE_NAME).display()
             );
         }
-        let store = Store::open(dir, url.as_ref()).with_context(|| store::cannot_open(dir, url.as_ref()))?;
+        let store =
+            Store::open(dir, url.as_ref()).with_context(|| gridward_store::cannot_open(dir, url.as_ref()))?;
         Ok(self.store.get_or_init(|| store))
     }
 
@@ -110,7 +108,7 @@ impl Operator {
             && let Some(url) = Config::database_in(&self.dir)?
         {
             let store = Store::open(&self.dir, Some(&url))
-                .with_context(|| store::cannot_open(&self.dir, Some(&url)))?;
+                .with_context(|| gridward_store::cannot_open(&self.dir, Some(&url)))?;
             self.store.get_or_init(|| store);
         }
         self.store()
@@ -150,7 +148,7 @@ impl Operator {
 
     fn has_log(&self) -> Result<bool> {
         Ok(self.store.get().is_some()
-            || store::has_file(&self.dir)?
+            || gridward_store::has_file(&self.dir)?
             || Config::database_in(&self.dir).is_ok_and(|url| url.is_some()))
     }
 

@@ -11,15 +11,11 @@ use std::{path::PathBuf, sync::Arc};
 
 use arc_swap::ArcSwap;
 use gridward_certs::ServerTls;
+use gridward_datadir::{config::Config, policy_file::LivePolicy};
+use gridward_store::Store;
 
 pub(crate) use self::hello::Hello;
-use crate::{
-    cluster::Cluster,
-    datadir::{config::Config, policy_file::LivePolicy},
-    grids::Grids,
-    refusal::Refusal,
-    store::Store,
-};
+use crate::{cluster::Cluster, grids::Grids, refusal::Refusal};
 
 /// What the protocol between gateways works with.
 pub(crate) struct Partners {

@@ -5,6 +5,8 @@ mod codes;
 mod journal;
 mod ogp;
 
+use gridward_net::{HttpError, client::CallError};
+use gridward_store::StoreError;
 use gridward_trust::{
     audit::{Entry, Kind},
     cookie::Rejection,
@@ -13,12 +15,7 @@ use gridward_trust::{
 use gridward_wire::{GridUrl, Malformed, text::printable};
 use http::StatusCode;
 
-pub(crate) use self::codes::CODES;
-pub(crate) use self::{journal::Journal, ogp::Fault};
-use crate::{
-    http::{HttpError, client::CallError},
-    store::StoreError,
-};
+pub(crate) use self::{codes::CODES, journal::Journal, ogp::Fault};
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub(crate) enum Refusal {

@@ -14,6 +14,7 @@ pub(crate) mod departures;
 mod directory;
 mod federation;
 pub(crate) mod nodes;
+mod page;
 pub(crate) mod public;
 pub(crate) mod sealed;
 pub(crate) mod services;

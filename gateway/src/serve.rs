@@ -9,9 +9,16 @@ use std::{collections::BTreeSet, net::SocketAddr, path::Path, sync::Arc, time::D
 
 use anyhow::Context;
 use arc_swap::ArcSwap;
-use tokio::sync::Notify;
+use gridward_datadir::config::{Config, Listen, Split};
+use gridward_net::{
+    Ranges, listener,
+    listener::{ConnectionLimit, Listener},
+    proxy::Upstream,
+    udp,
+};
 use tokio::{
     net::{TcpListener, TcpSocket},
+    sync::Notify,
     task::JoinSet,
 };
 
@@ -19,14 +26,7 @@ use self::gateway::Gateway;
 use crate::{
     admin::AdminPort,
     cluster::{Message, shared},
-    datadir::config::{Config, Listen, Split},
     grids::hosts,
-    http::{
-        Ranges, listener,
-        listener::{ConnectionLimit, Listener},
-        proxy::Upstream,
-        udp,
-    },
     partners::sync,
     routes::{departures::Departures, nodes::NodePort, sealed::Sealed, transit},
 };
@@ -94,27 +94,27 @@ impl Running {
         let reloads = reload::Reloads::new(dir, &config);
         let gateway = Arc::new(Gateway::open(dir, config, sockets.transit).await?);
         let Gateway { config, store, grids, cluster, travel, .. } = &*gateway;
-        let public = gateway.public()?;
+        let (public, metrics) = (gateway.public()?, gateway.journal.metrics.clone());
         let outside = Listener {
             limit: ConnectionLimit::new(),
             own_addresses: gateway.hosts.own_addresses.clone(),
             balancers: config.balancers.clone(),
             tls: gateway.tls.clone(),
-            metrics: gateway.journal.metrics.clone(),
+            count: Arc::new(move |code| metrics.count(code)),
         };
         let inside = Listener { balancers: Ranges::default(), ..outside.clone() };
 
         let mut tasks = JoinSet::new();
         if let Some((port, nodes)) = node_port.zip(cluster.nodes()) {
             let listener = Listener { tls: Arc::new(ArcSwap::new(nodes.tls.clone())), ..inside.clone() };
-            tasks.spawn(listener::serve(listener, port, NodePort(public.clone(), nodes.clone())));
+            tasks.spawn(listener::serve(listener, port, Box::new(NodePort(public.clone(), nodes.clone()))));
             tasks.spawn(chores::beat(nodes.clone(), travel.clone()));
             tasks.spawn(shared::follow(dir.to_owned(), store.clone(), nodes.clone()));
             cluster.ask(Message::Joined).await;
         }
         for simulator in &config.simulators {
             let upstream = Upstream::new(grids.own().client, &simulator.upstream, &simulator.url)?;
-            let sealed = Sealed(public.services.clone(), upstream.into());
+            let sealed = Box::new(Sealed(public.services.clone(), upstream));
             tasks.spawn(listener::serve(
                 outside.clone(),
                 bind("simulators.listen", simulator.listen)?,
@@ -125,11 +125,19 @@ impl Running {
         let ports =
             BTreeSet::from_iter([inventory, assets].into_iter().flatten().map(|service| service.listen));
         for port in ports.into_iter().filter(|port| *port != config.listen.public) {
-            tasks.spawn(listener::serve(outside.clone(), bind("services.listen", port)?, public.clone()));
+            tasks.spawn(listener::serve(
+                outside.clone(),
+                bind("services.listen", port)?,
+                Box::new(public.clone()),
+            ));
         }
-        tasks.spawn(listener::serve(inside, sockets.admin, AdminPort::new(gateway.admin())?));
-        tasks.spawn(listener::serve(outside.clone(), sockets.departures, Departures(public.clone())));
-        tasks.spawn(listener::serve(outside, sockets.public, public));
+        tasks.spawn(listener::serve(inside, sockets.admin, Box::new(AdminPort::new(gateway.admin())?)));
+        tasks.spawn(listener::serve(
+            outside.clone(),
+            sockets.departures,
+            Box::new(Departures(public.clone())),
+        ));
+        tasks.spawn(listener::serve(outside, sockets.public, Box::new(public)));
         for slot in (0..).take(travel.sockets.len()) {
             tasks.spawn(transit::serve(travel.clone(), slot));
         }

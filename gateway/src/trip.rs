@@ -51,6 +51,9 @@ use std::{
 };
 
 use arc_swap::ArcSwap;
+use gridward_datadir::{config::Config, policy_file::LivePolicy};
+use gridward_net::udp;
+use gridward_store::{Change, Store, StoreError};
 use gridward_trust::{
     audit::Direction,
     cookie::{Claims, Keyring, Rejection},
@@ -63,11 +66,8 @@ pub(crate) use self::cpu::work;
 use self::{diagnosis::Inquiries, home_calls::HomeCalls, rate::ArrivalRate, table::Table};
 use crate::{
     cluster::{Cluster, roster::Load},
-    datadir::{config::Config, policy_file::LivePolicy},
     grids::{Grids, Links, Target},
-    http::udp,
     refusal::{Journal, Refusal},
-    store::{Change, Store, StoreError},
 };
 
 /// Anyone can make a plan, so old ones make way. Losing one costs at most a second attempt.

@@ -1,7 +1,7 @@
 //! Logins and trips while a large database is cleared out. Set `GRIDWARD_TRIPS` for another size, and
 //! `GRIDWARD_TEST_POSTGRES` to move the database there first.
 
-#[path = "../../gateway/src/store/tests/scratch.rs"]
+#[path = "../../store/src/tests/scratch.rs"]
 #[allow(dead_code, reason = "the store's tests use the rest")]
 mod scratch;
 

@@ -2,7 +2,7 @@
 #![cfg(unix)]
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::indexing_slicing, clippy::panic)]
 
-#[path = "../../gateway/src/store/tests/scratch.rs"]
+#[path = "../../store/src/tests/scratch.rs"]
 mod scratch;
 #[path = "../support/mod.rs"]
 mod support;

@@ -3,17 +3,15 @@
 use std::{net::IpAddr, sync::Arc, time::Duration};
 
 use axum::extract::FromRequestParts;
+use gridward_datadir::keys;
+use gridward_net::listener::Peer;
 use headers::{Authorization, HeaderMapExt, authorization::Bearer};
 use http::{HeaderMap, Method, StatusCode, request::Parts, uri::Authority};
 use serde::Serialize;
 use subtle::ConstantTimeEq;
 
 use super::{Admin, problem::Problem, sessions::Sessions};
-use crate::{
-    datadir::keys,
-    http::listener::Peer,
-    ops::{Actor, Operator},
-};
+use crate::ops::{Actor, Operator};
 
 /// Longer than a session, so that a browser can be told that its session has ended.
 const COOKIE_LIFETIME: Duration = Duration::from_hours(30 * 24);
@@ -195,14 +193,13 @@ fn forbidden(reason: &str) -> Problem {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
-    use crate::{
-        datadir::{
-            config::{Config, Draft},
-            policy_file::PolicyFile,
-        },
-        serve::gateway::Gateway,
+    use gridward_datadir::{
+        config::{Config, Draft},
+        policy_file::PolicyFile,
     };
+
+    use super::*;
+    use crate::serve::gateway::Gateway;
 
     /// No socket is involved, so the peer can be any address.
     #[tokio::test]

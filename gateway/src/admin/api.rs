@@ -6,6 +6,7 @@ use axum::{
     response::IntoResponse,
     routing::{MethodRouter, get, post},
 };
+use gridward_store::Story;
 use http::{StatusCode, header};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -26,7 +27,6 @@ use crate::{
         status::Status,
         trips::Found,
     },
-    store::Story,
 };
 
 const OPENAPI: &str = include_str!("openapi.json");

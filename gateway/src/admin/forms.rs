@@ -2,6 +2,7 @@
 
 use std::{fmt::Display, str::FromStr, time::SystemTime};
 
+use gridward_store::{Cursor, TripFilter};
 use gridward_trust::{
     audit::{Direction, Outcome},
     policy::{Edit, Policy},
@@ -10,10 +11,11 @@ use gridward_wire::GridUrl;
 use serde::{Deserialize, Deserializer, de::Error};
 
 use super::problem::Problem;
-use crate::{
-    ops::policy::{change::Subject, explain},
-    ops::{Operator, search, trips::Query},
-    store::{Cursor, TripFilter},
+use crate::ops::{
+    Operator,
+    policy::{change::Subject, explain},
+    search,
+    trips::Query,
 };
 
 pub(super) const VERDICTS: [&str; 3] = ["suspicious", "clean", "no baseline"];

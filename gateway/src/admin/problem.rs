@@ -5,11 +5,12 @@ use axum::{
     body::to_bytes,
     response::{IntoResponse, Response},
 };
+use gridward_store::StoreError;
 use http::{HeaderValue, StatusCode, header};
 use serde_json::json;
 
 use super::{access::User, console, console::Intent};
-use crate::{ops::Unmet, refusal::Refusal, store::StoreError};
+use crate::{ops::Unmet, refusal::Refusal};
 
 const MAX_REASON_BYTES: usize = 64 << 10;
 /// What axum puts before a field's name and its fault.

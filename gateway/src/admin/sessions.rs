@@ -6,10 +6,10 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
+use gridward_datadir::keys;
 use quick_cache::sync::Cache;
 
 use super::access::Role;
-use crate::datadir::keys;
 
 const LIFETIME: Duration = Duration::from_hours(12);
 /// Only a token makes one. One that falls out costs a second sign-in.

@@ -9,13 +9,14 @@ mod verify;
 
 use std::{io, io::Write, path::Path, process::ExitCode};
 
+use gridward_store::Store;
 use gridward_trust::audit::export::json_line;
 use gridward_wire::text::printable;
 use serde::Serialize;
 use serde_json::json;
 use uuid::Uuid;
 
-use crate::{ops::Operator, store::Store};
+use crate::ops::Operator;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

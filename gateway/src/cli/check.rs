@@ -3,12 +3,10 @@
 use std::{path::Path, process::ExitCode, time::SystemTime};
 
 use anyhow::Context;
+use gridward_datadir::{certificates, config, config::Config, keys, policy_file::Loaded, terms::Terms};
 use serde_json::json;
 
-use crate::{
-    datadir::{certificates, config, config::Config, keys, policy_file::Loaded, terms::Terms},
-    ops::policy::{describe::plain_words, load},
-};
+use crate::ops::policy::{describe::plain_words, load};
 
 const INVENTORY: &str = "While a resident is abroad, other grids can do what this grid's [HGInventoryService] allows: \
     add to and change the Suitcase (HGSuitcaseInventoryService), or read, change and delete in the whole \

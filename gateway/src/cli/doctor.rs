@@ -3,10 +3,10 @@
 use std::{path::Path, process::ExitCode, sync::Arc};
 
 use anstyle::{AnsiColor, Style};
+use gridward_datadir::{config::Config, policy_file::LivePolicy};
 use gridward_trust::policy::{Policy, TEMPLATE};
 
 use crate::{
-    datadir::{config::Config, policy_file::LivePolicy},
     grids::Grids,
     ops::{
         doctor,

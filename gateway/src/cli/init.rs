@@ -7,22 +7,22 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
+use gridward_datadir::{
+    config,
+    config::{Config, Draft},
+    files, keys,
+    policy_file::PolicyFile,
+};
 use gridward_trust::policy;
 use gridward_wire::{GridUrl, text::printable};
 use serde_json::json;
 
-use crate::{
-    datadir::{
-        config,
-        config::{Config, Draft},
-        files, keys,
-        policy_file::PolicyFile,
-    },
-    ops::{
-        hook, setup,
-        setup::{
-            Installation,
-            apply::{self, Applied},
+use crate::ops::{
+    hook, setup,
+    setup::{
+        Installation,
+        apply::{
+            Applied, {self},
         },
     },
 };

@@ -2,9 +2,10 @@
 
 use std::{path::Path, process::ExitCode};
 
+use gridward_datadir::keys;
 use serde_json::json;
 
-use crate::{datadir::keys, ops::Operator};
+use crate::ops::Operator;
 
 #[derive(clap::Args)]
 pub(super) struct Args {

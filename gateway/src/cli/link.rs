@@ -2,10 +2,9 @@
 
 use std::{path::Path, process::ExitCode};
 
+use gridward_datadir::config::Config;
 use gridward_wire::text::printable;
 use serde_json::json;
-
-use crate::datadir::config::Config;
 
 /// A hyperlink needs a free cell of its own in row 0, below this column.
 const COLUMNS: u32 = 32_767;

@@ -1,7 +1,9 @@
 //! `gridward completions` and `gridward manual`. Both are made from the command line's definition.
 
 use std::{
-    io::{self, Write},
+    io::{
+        Write, {self},
+    },
     path::PathBuf,
     process::ExitCode,
 };

@@ -3,19 +3,16 @@
 use std::{path::Path, process::ExitCode};
 
 use anyhow::Context;
+use gridward_datadir::{config, config::Config};
 use serde_json::json;
-
-use crate::{
-    datadir::{config, config::Config},
-    store,
-};
 
 pub(crate) fn run(dir: &Path, json: bool) -> anyhow::Result<ExitCode> {
     let url = Config::database_in(dir)?.with_context(|| {
         let config = dir.join(config::FILE_NAME);
         format!("first name the new database in {}, as database = \"postgresql://…\"", config.display())
     })?;
-    let moved = store::move_to_postgres(dir, &url).with_context(|| format!("cannot move into {url}"))?;
+    let moved =
+        gridward_store::move_to_postgres(dir, &url).with_context(|| format!("cannot move into {url}"))?;
 
     let log = match moved.log.intact {
         true => "The audit log is intact.",

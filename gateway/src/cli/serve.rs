@@ -2,12 +2,10 @@
 
 use std::{io::IsTerminal, path::Path, process::ExitCode};
 
+use gridward_datadir::config::{Config, Listen};
 use tracing::level_filters::LevelFilter;
 
-use crate::{
-    datadir::config::{Config, Listen},
-    serve::{Running, Sockets},
-};
+use crate::serve::{Running, Sockets};
 
 #[derive(clap::Args)]
 pub(super) struct Args {

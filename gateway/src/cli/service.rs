@@ -9,6 +9,7 @@ use std::{
 };
 
 use anyhow::Context;
+use gridward_datadir::{LOG_FOLDER, acl, config::Config, keys};
 use serde_json::json;
 use tokio::{runtime::Handle, sync::Notify};
 use tracing::level_filters::LevelFilter;
@@ -19,12 +20,12 @@ use windows_service::{
         ServiceErrorControl, ServiceExitCode, ServiceFailureActions, ServiceFailureResetPeriod, ServiceInfo,
         ServiceStartType, ServiceState, ServiceStatus, ServiceType,
     },
-    service_control_handler::{self, ServiceControlHandlerResult},
+    service_control_handler::{
+        ServiceControlHandlerResult, {self},
+    },
     service_dispatcher,
     service_manager::{ServiceManager, ServiceManagerAccess},
 };
-
-use crate::datadir::{LOG_FOLDER, acl, config::Config, keys};
 
 /// The gateway gives the trips under way 75 s to end.
 const MAX_STOP_WAIT: Duration = Duration::from_secs(90);

@@ -2,9 +2,11 @@
 
 use std::{path::Path, process::ExitCode};
 
+use gridward_datadir::config::Config;
+use gridward_net::client::local_url;
 use serde_json::json;
 
-use crate::{datadir::config::Config, http::client::local_url, ops::status::Status};
+use crate::ops::status::Status;
 
 pub(super) async fn run(dir: &Path, json: bool) -> anyhow::Result<ExitCode> {
     let config = Config::load(dir)?;

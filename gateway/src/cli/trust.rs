@@ -5,21 +5,21 @@ mod explain;
 mod set;
 
 use std::{
-    io::{self, Write},
+    io::{
+        Write, {self},
+    },
     path::Path,
     process::ExitCode,
     time::SystemTime,
 };
 
 use anyhow::Result;
+use gridward_datadir::policy_file::PolicyFile;
 use serde_json::{Value, json};
 
-use crate::{
-    datadir::policy_file::PolicyFile,
-    ops::{
-        Operator,
-        policy::{Changed, describe, load},
-    },
+use crate::ops::{
+    Operator,
+    policy::{Changed, describe, load},
 };
 
 /// The most changes that a report prints. `--json` has them all.

@@ -9,14 +9,17 @@ use std::{
 
 use anstyle::{AnsiColor, Style};
 use anyhow::{Context, ensure};
-use gridward_trust::vetting::{self, Class, Report, Verdict};
+use gridward_datadir::files;
+use gridward_trust::vetting::{
+    Class, Report, Verdict, {self},
+};
 use gridward_wire::{
     avatar::{AvatarData, MAX_BYTES},
     gzip,
     text::printable,
 };
 
-use crate::{datadir::files, ops::story::outcome_words};
+use crate::ops::story::outcome_words;
 
 const RED: Style = AnsiColor::Red.on_default();
 const GREEN: Style = AnsiColor::Green.on_default();

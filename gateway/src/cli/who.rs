@@ -2,10 +2,11 @@
 
 use std::{path::Path, process::ExitCode};
 
+use gridward_store::Stay;
 use gridward_wire::{GridUrl, text::printable};
 use serde_json::json;
 
-use crate::{directory, ops::Operator, store::Stay};
+use crate::{directory, ops::Operator};
 
 const HEADINGS: [&str; 7] = ["ID", "TRAVELLER", "AVATAR", "HOME", "GRID", "LAST ENTERED", "LAST SEEN"];
 

@@ -5,6 +5,7 @@
 
 use std::{net::IpAddr, time::Duration};
 
+use gridward_net::client::{Call, CallError};
 use gridward_wire::{GridUrl, Malformed};
 use http::Method;
 use serde::{Deserialize, Serialize};
@@ -12,7 +13,6 @@ use tokio::{sync::Semaphore, task::JoinSet};
 use uuid::Uuid;
 
 use super::{Cluster, Nodes, roster::Peer};
-use crate::http::client::{Call, CallError};
 
 /// A traveller is waiting, so no answer by then counts as no.
 const WAIT: Duration = Duration::from_secs(2);

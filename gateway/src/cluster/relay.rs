@@ -4,17 +4,14 @@ use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use gridward_certs::origin::{CALLER, Origin, Relayed};
+use gridward_net::{Body, Caller, Response, client::CallError, full, proxy, streamed};
 use gridward_wire::Malformed;
 use http::{Version, request::Parts};
-use http_body_util::Either;
 use tokio::time::timeout;
 use uuid::Uuid;
 
 use super::{Cluster, Nodes, roster::Peer};
-use crate::{
-    http::{Caller, Response, Upload, client::CallError, full, proxy},
-    refusal::Refusal,
-};
+use crate::refusal::Refusal;
 
 /// Longer than any wait of the node that answers. It covers the upload of an avatar.
 const REPLY_WAIT: Duration = Duration::from_secs(300);
@@ -61,7 +58,7 @@ impl Holder {
     pub(crate) async fn send(
         self,
         caller: &Caller,
-        mut request: http::Request<Upload>,
+        mut request: http::Request<Body>,
     ) -> Result<Response, Refusal> {
         let (nodes, peer) = (&self.nodes, self.peer.ok_or(Refusal::NoTrip)?);
         let path = request.uri().path_and_query().map_or("/", |path| path.as_str());
@@ -86,6 +83,6 @@ impl Holder {
         proxy::drop_headers(response.headers_mut(), |name, _| {
             gridward_wire::http::heads::is_hop_by_hop(name)
         });
-        Ok(response.map(Either::Left))
+        Ok(response.map(streamed))
     }
 }

@@ -13,17 +13,14 @@ use std::{
 };
 
 use anyhow::ensure;
+use gridward_datadir::config::{Config, Node};
+use gridward_store::{NodeRow, Store};
 use gridward_trust::audit::Timestamp;
 use gridward_wire::{GridUrl, text::printable};
 use serde::{Deserialize, Serialize};
 use tokio::{
     sync::{Mutex, watch},
     time::{Instant, timeout},
-};
-
-use crate::{
-    datadir::config::{Config, Node},
-    store::{NodeRow, Store},
 };
 
 pub(crate) const BEAT: Duration = Duration::from_secs(1);

@@ -16,19 +16,16 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use gridward_certs::Identity;
+use gridward_datadir::{
+    config::{Config, DatabaseUrl},
+    files, keys,
+    policy_file::PolicyFile,
+    watch::{POLL, Watch, stamps},
+};
+use gridward_store::{SharedFiles, Store};
 
 use self::mirror::Mirror;
 use super::Nodes;
-use crate::{
-    datadir::{
-        config::{Config, DatabaseUrl},
-        files, keys,
-        policy_file::PolicyFile,
-        watch::{POLL, Watch, stamps},
-    },
-    store,
-    store::{SharedFiles, Store},
-};
 
 const RETRY: Duration = Duration::from_secs(2);
 const LOCK_FILE: &str = "shared.lock";
@@ -40,7 +37,7 @@ thread_local! {
 /// Runs `change` on the newest files, while no other node changes any, and passes on what it wrote.
 /// For a gateway on its own, or a backup, it just runs `change`. Blocks, and may be nested.
 pub(crate) fn together<T: Send>(dir: &Path, change: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-    if IS_IN_TURN.get() || !Mirror::exists(dir) || store::has_file(dir)? {
+    if IS_IN_TURN.get() || !Mirror::exists(dir) || gridward_store::has_file(dir)? {
         return change();
     }
     let Config { node: Some(_), database: Some(database), .. } = Config::load(dir)? else { return change() };
@@ -74,7 +71,7 @@ pub(crate) fn join(dir: &Path, database: &DatabaseUrl) -> Result<()> {
         mirror.exchange()?;
         mirror.finish()
     });
-    done.with_context(|| store::cannot_open(dir, Some(database)))?
+    done.with_context(|| gridward_store::cannot_open(dir, Some(database)))?
 }
 
 /// Stores this node's hand edits in the database, and fetches the other nodes' changes.

@@ -3,16 +3,13 @@
 use std::{collections::HashMap, sync::Arc};
 
 use gridward_certs::{Certificate, Pin};
+use gridward_datadir::config::Config;
+use gridward_net::{
+    client::{CallError, Client, local_url},
+    connector::Connector,
+};
 use quick_cache::sync::Cache;
 use rustls::ClientConfig;
-
-use crate::{
-    datadir::config::Config,
-    http::{
-        client::{CallError, Client, local_url},
-        connector::Connector,
-    },
-};
 
 /// Pools of partners; one that falls out is made again.
 const MAX_PARTNER_POOLS: usize = 256;

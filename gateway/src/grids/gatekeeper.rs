@@ -2,17 +2,20 @@
 
 use std::{net::IpAddr, time::Duration};
 
+use gridward_net::client::Call;
 use gridward_wire::{
     GridUrl,
     agent::{Answer, CircuitData},
     region::{Hyperlink, Region},
-    xmlrpc::{self, Struct},
+    xmlrpc::{
+        Struct, {self},
+    },
 };
 use http::Method;
 use uuid::Uuid;
 
 use super::{Grid, Target};
-use crate::{http::client::Call, refusal::Refusal};
+use crate::refusal::Refusal;
 
 /// Just inside the 30 s that the source simulator gives the whole chain of calls.
 const CREATE_WAIT: Duration = Duration::from_secs(28);

@@ -10,6 +10,8 @@ use std::{
 };
 
 use arc_swap::ArcSwap;
+use gridward_datadir::{config::Config, policy_file::LivePolicy};
+use gridward_net::{Caller, Ranges};
 use gridward_wire::GridUrl;
 use parking_lot::Mutex;
 use quick_cache::sync::Cache;
@@ -17,10 +19,6 @@ use uuid::Uuid;
 
 pub(crate) use self::names::Names;
 use super::Grids;
-use crate::{
-    datadir::{config::Config, policy_file::LivePolicy},
-    http::{Caller, Ranges},
-};
 
 /// Grids whose addresses are looked up: those with a nickname, then those in rules, then in lists.
 const MAX_RESOLVED_GRIDS: usize = 5000;

@@ -9,13 +9,12 @@ use std::{
     sync::atomic::{AtomicU32, Ordering::Relaxed},
 };
 
+use gridward_store::{Link, Store, StoreError};
 use gridward_wire::GridUrl;
 use parking_lot::RwLock;
 use ring::digest::{SHA256, digest};
 use tokio::sync::Mutex;
 use uuid::Uuid;
-
-use crate::store::{Link, Store, StoreError};
 
 /// Any map search can add one, so past this the oldest is dropped; searching again brings it back.
 /// Half of the store's table, which leaves the rest to our own regions.

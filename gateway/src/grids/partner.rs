@@ -1,5 +1,6 @@
 //! The federation protocol's messages, and the calling side of it. See `docs/federation.md`.
 
+use gridward_net::client::{Call, CallError};
 use gridward_wire::{
     GridUrl, Malformed,
     region::{Footprint, Hyperlink, Region},
@@ -11,10 +12,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use uuid::Uuid;
 
 use super::{Grid, Relation, Target};
-use crate::{
-    http::client::{Call, CallError},
-    refusal::Refusal,
-};
+use crate::refusal::Refusal;
 
 /// The answer to `GET /sim/<name>`.
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -7,6 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use gridward_net::client::{Call, CallError};
 use gridward_wire::{agent::AccessQuery, region::Hyperlink, xmlrpc::Struct};
 use http::Method;
 use quick_cache::sync::Cache;
@@ -14,10 +15,7 @@ use tokio::time::timeout;
 use uuid::Uuid;
 
 use super::{Grids, Target};
-use crate::{
-    http::client::{Call, CallError},
-    refusal::Refusal,
-};
+use crate::refusal::Refusal;
 
 /// Short enough that nobody notices a region having moved or gone.
 const FRESH: Duration = Duration::from_secs(2);

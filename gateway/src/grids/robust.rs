@@ -1,15 +1,14 @@
 //! Robust's form-encoded services.
 
-use super::Grid;
+use std::sync::Arc;
+
+use gridward_net::client::{Call, Client};
 use gridward_wire::{GridUrl, agent::CircuitData, xml::Element};
 use http::Method;
-use std::sync::Arc;
 use uuid::Uuid;
 
-use crate::{
-    http::client::{Call, Client},
-    refusal::Refusal,
-};
+use super::Grid;
+use crate::refusal::Refusal;
 
 /// A region takes 800 bytes in a list, and so does an inventory item.
 const MAX_REPLY_BYTES: usize = 16 << 20;

@@ -3,6 +3,7 @@
 use std::{net::SocketAddr, time::Duration};
 
 use bytes::Bytes;
+use gridward_net::client::{Call, CallError};
 use gridward_transit::Hop;
 use gridward_wire::{
     agent::{AccessQuery, Answer, CircuitData, Login},
@@ -12,10 +13,7 @@ use http::Method;
 use uuid::Uuid;
 
 use super::Grid;
-use crate::{
-    http::client::{Call, CallError},
-    refusal::Refusal,
-};
+use crate::refusal::Refusal;
 
 /// Leaves time to look the region up first, inside the source's 30 s.
 const ACCESS_WAIT: Duration = Duration::from_secs(15);

@@ -6,6 +6,7 @@ use std::{
     time::Duration,
 };
 
+use gridward_net::Caller;
 use gridward_wire::{
     agent::Login,
     llsd::Llsd,
@@ -25,7 +26,6 @@ use super::{
 };
 use crate::{
     directory,
-    http::Caller,
     refusal::{Fault, Refusal},
 };
 

@@ -2,20 +2,20 @@
 
 use std::time::Duration;
 
+use gridward_net::client::{Call, CallError};
 use gridward_wire::{
     GridUrl,
-    llsd::{self, Llsd},
-    ogp::{self, Cargo, Derez, Encoding, Grant, Introduction, Landing},
+    llsd::{
+        Llsd, {self},
+    },
+    ogp::{
+        Cargo, Derez, Encoding, Grant, Introduction, Landing, {self},
+    },
 };
 use http::{Method, StatusCode, header};
 
 use super::Ogp;
-use crate::{
-    grids::Relation,
-    http::client::{Call, CallError},
-    refusal::Refusal,
-    trip::access,
-};
+use crate::{grids::Relation, refusal::Refusal, trip::access};
 
 const SEED_WAIT: Duration = Duration::from_secs(15);
 /// For the region to be asked, and then the agent created.

@@ -8,6 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use gridward_net::Caller;
 use gridward_trust::Mode;
 use gridward_wire::{
     GridUrl,
@@ -26,7 +27,6 @@ use super::{
 };
 use crate::{
     directory,
-    http::Caller,
     refusal::{Fault, Refusal},
     trip::{ogp_move, ogp_move::OgpMove},
 };

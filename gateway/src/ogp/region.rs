@@ -6,11 +6,14 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use gridward_net::Caller;
 use gridward_trust::cookie::Attempt;
 use gridward_wire::{
     Malformed,
     llsd::Llsd,
-    ogp::{self, Cargo, Derez, Grant, Introduction, Landing},
+    ogp::{
+        Cargo, Derez, Grant, Introduction, Landing, {self},
+    },
     xmlrpc::Struct,
 };
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
@@ -18,7 +21,6 @@ use uuid::Uuid;
 
 use super::{Capability, Ogp, calls, capabilities::Purpose, entities, grant};
 use crate::{
-    http::Caller,
     refusal::{Fault, Refusal},
     trip::{access, offer, offer::RegionRequest, ogp_arrival::OgpArrival, ogp_move},
 };

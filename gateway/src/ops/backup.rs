@@ -1,7 +1,9 @@
 //! Copies a gateway's directory, whether or not it is serving.
 
 use std::{
-    fs::{self, File},
+    fs::{
+        File, {self},
+    },
     io,
     path::{Path, PathBuf},
 };
@@ -9,7 +11,6 @@ use std::{
 use anyhow::{Context, ensure};
 
 use super::Operator;
-use crate::store;
 
 /// Deeper than anything that Gridward writes, and an end to a loop of links.
 const MAX_DEPTH: usize = 8;
@@ -19,7 +20,7 @@ impl Operator {
     pub(crate) async fn back_up(&self, wanted: &Path) -> anyhow::Result<(PathBuf, usize)> {
         let dir = &self.dir;
         let store = self.store()?;
-        crate::datadir::keys::check(dir).context("a backup would lack a key")?;
+        gridward_datadir::keys::check(dir).context("a backup would lack a key")?;
         // A good backup may be rotated out for this one.
         store.loss().await?.map_or(Ok(()), |loss| Err(anyhow::anyhow!(loss)))?;
         let cannot_write = || format!("cannot write {}", wanted.display());
@@ -40,7 +41,7 @@ impl Operator {
         fs::create_dir_all(parent).with_context(cannot_write)?;
         let draft = private_draft(parent).with_context(cannot_write)?;
         #[cfg(windows)]
-        crate::datadir::acl::make_private(draft.path())?;
+        gridward_datadir::acl::make_private(draft.path())?;
         // The database first: the keys copied after it then include every key that it names.
         store.backup(draft.path()).await.with_context(cannot_write)?;
         let files = 1 + copy_tree(dir, draft.path(), MAX_DEPTH)?;
@@ -68,12 +69,12 @@ fn copy_tree(from: &Path, to: &Path, depth: usize) -> anyhow::Result<usize> {
     for entry in fs::read_dir(from).with_context(|| format!("cannot read {}", from.display()))? {
         let name = entry?.file_name();
         let (source, copy) = (from.join(&name), to.join(&name));
-        if source.is_dir() && name != crate::datadir::LOG_FOLDER {
+        if source.is_dir() && name != gridward_datadir::LOG_FOLDER {
             fs::create_dir(&copy)?;
             files += copy_tree(&source, &copy, depth - 1)?;
         } else if source.is_file()
-            && name != store::HEAD_FILE
-            && !name.to_string_lossy().starts_with(store::FILE_NAME)
+            && name != gridward_store::HEAD_FILE
+            && !name.to_string_lossy().starts_with(gridward_store::FILE_NAME)
         {
             copy_file(&source, &copy).with_context(|| format!("cannot copy {}", source.display()))?;
             files += 1;

@@ -12,11 +12,12 @@ pub(crate) mod way_back;
 
 use std::path::Path;
 
+use gridward_datadir::config::Config;
 use gridward_trust::policy::Policy;
 use gridward_wire::Address;
 
 pub(crate) use self::report::{Outcome, Report, Step};
-use crate::{datadir::config::Config, grids::Grids};
+use crate::grids::Grids;
 
 /// A running gateway has all four at hand, and a command loads them.
 pub(crate) struct Doctor<'a> {

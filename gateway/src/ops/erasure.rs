@@ -1,11 +1,11 @@
 //! What an operator should know before erasing someone.
 
 use anyhow::Result;
+use gridward_store::TripFilter;
 use gridward_trust::audit::Outcome;
 use uuid::Uuid;
 
 use super::Operator;
-use crate::store::TripFilter;
 
 impl Operator {
     /// What erasing this avatar now would do to a journey of theirs.

@@ -6,10 +6,9 @@ use std::{
 };
 
 use anyhow::Context;
+use gridward_datadir::{config::Config, files};
 use ipnet::IpNet;
 use serde::Serialize;
-
-use crate::datadir::{config::Config, files};
 
 pub(crate) const FILE_NAME: &str = "GridwardHook.dll";
 const ASSEMBLY: &[u8] = include_bytes!("../../hook/GridwardHook.dll");
@@ -29,7 +28,7 @@ pub(crate) struct Installed {
 pub(crate) fn install(dir: &Path, config: &Config) -> anyhow::Result<Installed> {
     let folder = dir.join("hook");
     #[cfg(windows)]
-    crate::datadir::acl::make_readable(&folder)?;
+    gridward_datadir::acl::make_readable(&folder)?;
     install_in(&folder, config)
 }
 

@@ -4,12 +4,12 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use gridward_certs::{Pin, invite::Code};
+use gridward_datadir::{config::Config, keys};
 use gridward_wire::GridUrl;
 
 use super::{Operator, Unmet};
 use crate::{
     cluster::shared,
-    datadir::{config::Config, keys},
     partners::{Hello, invite, pairing::Paired},
 };
 

@@ -6,6 +6,7 @@ mod find;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
+use gridward_store::{Erased, Stay};
 use gridward_trust::policy::{Crossing, Policy, Way};
 use serde_json::json;
 use uuid::Uuid;
@@ -16,9 +17,8 @@ pub(crate) use self::{
     find::{Client, Person},
 };
 use super::Operator;
-use crate::{
-    directory::{self, Kicked},
-    store::{Erased, Stay},
+use crate::directory::{
+    Kicked, {self},
 };
 
 const SENT_HOME: &str = "This grid no longer admits you. Log in again to return to your own grid.";

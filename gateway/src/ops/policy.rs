@@ -12,19 +12,17 @@ use std::{
 };
 
 use anyhow::Result;
+use gridward_datadir::{
+    config::Config,
+    policy_file::{Loaded, PolicyFile},
+};
 use gridward_trust::policy::{Edit, Edited, Policy};
 use ring::digest::{SHA256, digest};
 use serde::Serialize;
 use tokio::sync::Mutex;
 
 use super::{Operator, Unmet, people::Person};
-use crate::{
-    cluster::shared,
-    datadir::{
-        config::Config,
-        policy_file::{Loaded, PolicyFile},
-    },
-};
+use crate::cluster::shared;
 
 /// Makes a change, its taking effect and its record one step.
 static EDITING: Mutex<()> = Mutex::const_new(());

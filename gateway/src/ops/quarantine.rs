@@ -4,15 +4,13 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use base64::{Engine, engine::general_purpose::STANDARD};
+use gridward_store::{Change, HELD_ASSET, Held};
 use gridward_trust::{derived_id, vetting};
 use gridward_wire::{GridUrl, form::Form, json, xmlrpc::Struct};
 use uuid::Uuid;
 
 use super::{Operator, Unmet};
-use crate::{
-    grids::{Grid, Grids, Robust, inventory::OBJECT},
-    store::{Change, HELD_ASSET, Held},
-};
+use crate::grids::{Grid, Grids, Robust, inventory::OBJECT};
 
 /// The grid that keeps someone's inventory.
 struct Home {

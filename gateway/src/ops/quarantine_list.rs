@@ -3,10 +3,10 @@
 use std::time::SystemTime;
 
 use anyhow::Result;
+use gridward_store::{Held, Waiting};
 use serde::Serialize;
 
 use super::{Operator, Unmet};
-use crate::store::{Held, Waiting};
 
 const PAGE: u32 = 100;
 

@@ -2,6 +2,8 @@
 
 use std::time::{Duration, SystemTime};
 
+use gridward_datadir::config::Config;
+use gridward_store::TripFilter;
 use gridward_trust::{
     Level,
     audit::{Direction, Timestamp, Trip},
@@ -10,7 +12,6 @@ use gridward_trust::{
 use gridward_wire::GridUrl;
 
 use super::{Operator, people::Client};
-use crate::{datadir::config::Config, store::TripFilter};
 
 pub(crate) const WEEK: Duration = Duration::from_hours(7 * 24);
 const MAX_TRIPS: usize = 10_000;

@@ -9,6 +9,7 @@ mod tests;
 use std::{fmt, path::Path, time::SystemTime};
 
 use anyhow::{Context, Result, anyhow, bail};
+use gridward_datadir::config::Extras;
 use gridward_trust::{
     import,
     policy::{Edit, TEMPLATE},
@@ -21,7 +22,6 @@ use gridward_wire::{
 use serde::Serialize;
 
 pub(crate) use self::files::read_ini;
-use crate::datadir::config::Extras;
 
 /// How far the grid's listener moves from the public port.
 const INNER_PORT_OFFSET: u16 = 10_000;
@@ -109,7 +109,7 @@ pub(crate) fn read(path: &Path, now: SystemTime) -> Result<Installation> {
     };
     let mut rules = import::ini(&ini)?;
     survey.warnings.append(&mut rules.warnings);
-    let edited = Edit::Import(crate::datadir::files::name_of(path), rules).apply(&template, now)?;
+    let edited = Edit::Import(gridward_datadir::files::name_of(path), rules).apply(&template, now)?;
     if !edited.changes.is_empty() {
         survey.warnings.push(STILL_ENFORCED.to_owned());
     }

@@ -6,20 +6,22 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use gridward_datadir::{certificates::operators_certificate, config::Config, keys};
+use gridward_net::client::{Call, CallError, local_url};
+use gridward_store::Coverage;
 use gridward_wire::{
     GridUrl,
-    xmlrpc::{self, Struct},
+    xmlrpc::{
+        Struct, {self},
+    },
 };
 use http::Method;
 use serde::{Deserialize, Serialize};
 
 use crate::{
     cluster::Survey,
-    datadir::{certificates::operators_certificate, config::Config, keys},
     grids::{Clients, Hosts},
-    http::client::{Call, CallError, local_url},
     refusal::Refusal,
-    store::Coverage,
     trip::Travel,
 };
 

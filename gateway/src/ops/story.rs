@@ -1,5 +1,6 @@
 //! What a trip's records add up to, for every page and command that tells its story.
 
+use gridward_store::{Event, Story};
 use gridward_trust::{
     audit::Kind,
     vetting::{Finding, Outcome, Report},
@@ -7,10 +8,7 @@ use gridward_trust::{
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{
-    store::{Event, Story},
-    trip::outfit,
-};
+use crate::trip::outfit;
 
 /// The detail of the trip's first vetting, which saw the avatar as it came.
 pub(crate) fn first_vetting(story: &Story) -> Option<&Value> {

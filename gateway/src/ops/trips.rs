@@ -3,6 +3,8 @@
 use std::{sync::Arc, time::SystemTime};
 
 use anyhow::Result;
+use gridward_datadir::{config::Config, policy_file::PolicyFile};
+use gridward_store::{Cursor, MAX_COUNTED_MATCHES, Page, TripFilter};
 use gridward_trust::{
     audit::{Direction, Outcome, Timestamp, Trip},
     policy::Policy,
@@ -12,10 +14,6 @@ use serde::Serialize;
 use uuid::Uuid;
 
 use super::{Operator, policy::explain};
-use crate::{
-    datadir::{config::Config, policy_file::PolicyFile},
-    store::{Cursor, MAX_COUNTED_MATCHES, Page, TripFilter},
-};
 
 /// Fewer would make short names, such as Ada, match strangers' ids.
 const MIN_ID_DIGITS: usize = 4;

@@ -3,6 +3,7 @@
 use std::{net::IpAddr, time::SystemTime};
 
 use gridward_certs::Pin;
+use gridward_net::{Caller, client::Call};
 use gridward_trust::audit::Timestamp;
 use gridward_wire::GridUrl;
 use http::Method;
@@ -11,7 +12,6 @@ use serde::{Deserialize, Serialize};
 use super::Partners;
 use crate::{
     grids::{Grid, Grids},
-    http::{Caller, client::Call},
     refusal::Refusal,
 };
 

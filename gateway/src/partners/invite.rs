@@ -9,6 +9,8 @@ use std::{
 
 use anyhow::{Context, ensure};
 use gridward_certs::invite::Code;
+use gridward_datadir::{config::Config, files, keys, policy_file::PolicyFile};
+use gridward_net::{Caller, client::Call};
 use gridward_trust::{
     audit::{Entry, Kind, Timestamp},
     policy::{Edit, Target},
@@ -24,13 +26,7 @@ use super::{
     pairing::{Expected, Newcomer, Paired},
     with_files,
 };
-use crate::{
-    cluster::shared,
-    datadir::{config::Config, files, keys, policy_file::PolicyFile},
-    grids::Grids,
-    http::{Caller, client::Call},
-    refusal::Refusal,
-};
+use crate::{cluster::shared, grids::Grids, refusal::Refusal};
 
 const MAX_OPEN_INVITES: usize = 100;
 const EXTENSION: &str = "invite";

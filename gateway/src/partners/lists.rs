@@ -6,17 +6,16 @@ use std::{
 };
 
 use anyhow::Context;
-use gridward_trust::lists::{self, Bundle};
+use gridward_datadir::{files, keys, policy_file::PolicyFile};
+use gridward_net::client::Call;
+use gridward_trust::lists::{
+    Bundle, {self},
+};
 use http::Method;
 use tokio::sync::Semaphore;
 
 use super::{Partners, with_files};
-use crate::{
-    datadir::{files, keys, policy_file::PolicyFile},
-    grids::Grid,
-    http::client::Call,
-    refusal::Refusal,
-};
+use crate::{grids::Grid, refusal::Refusal};
 
 /// Enough for the largest list on a slow line.
 const FETCH_WAIT: Duration = Duration::from_secs(120);

@@ -3,6 +3,8 @@
 use std::time::SystemTime;
 
 use gridward_certs::Pin;
+use gridward_datadir::config::Config;
+use gridward_net::client::Call;
 use gridward_trust::{
     Level,
     policy::{Crossing, Edit, Grid, Policy, Target, Way},
@@ -13,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use tokio::task::JoinSet;
 
 use super::Hello;
-use crate::{datadir::config::Config, grids::Grids, http::client::Call, refusal::Refusal};
+use crate::{grids::Grids, refusal::Refusal};
 
 /// Other URLs of a partner that are tried.
 const MAX_ALIASES: usize = 8;

@@ -6,6 +6,8 @@
 use std::{sync::Arc, time::SystemTime};
 
 use gridward_certs::Pin;
+use gridward_datadir::{policy_file::PolicyFile, succession::Succession};
+use gridward_net::client::Call;
 use gridward_trust::{
     audit::{Entry, Kind},
     policy::{Edit, Target},
@@ -16,13 +18,7 @@ use serde::de::IgnoredAny;
 use tokio::sync::Semaphore;
 
 use super::{Hello, Partners, with_files};
-use crate::{
-    cluster::shared,
-    datadir::{policy_file::PolicyFile, succession::Succession},
-    grids::Grid,
-    http::client::Call,
-    refusal::Refusal,
-};
+use crate::{cluster::shared, grids::Grid, refusal::Refusal};
 
 /// Anyone can replay a chain that has not been followed yet, and each costs a call.
 const MAX_FOLLOWING: usize = 8;

@@ -7,6 +7,7 @@ use std::{
 };
 
 use anyhow::ensure;
+use gridward_net::client::CallError;
 use gridward_wire::GridUrl;
 use tokio::{
     task::{AbortHandle, JoinSet},
@@ -14,7 +15,7 @@ use tokio::{
 };
 
 use super::{Hello, Partners, lists, succession};
-use crate::{grids::Relation, http::client::CallError, refusal::Refusal};
+use crate::{grids::Relation, refusal::Refusal};
 
 /// How soon a new partner, a new key or a newly followed list is noticed.
 const POLL: Duration = Duration::from_millis(200);

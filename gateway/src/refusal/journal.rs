@@ -1,18 +1,20 @@
 //! Records refusals without letting a flood fill the disk.
 
-use std::time::Instant;
-use std::{collections::HashMap, net::IpAddr, sync::Arc, time::SystemTime};
+use std::{
+    collections::HashMap,
+    net::IpAddr,
+    sync::Arc,
+    time::{Instant, SystemTime},
+};
 
+use gridward_net::{Caller, Response, reply};
+use gridward_store::Store;
 use gridward_trust::audit::{Entry, Kind, Outcome};
 use parking_lot::Mutex;
 use serde_json::json;
 
 use super::Refusal;
-use crate::{
-    http::{Caller, Response, reply},
-    metrics::Metrics,
-    store::Store,
-};
+use crate::metrics::Metrics;
 
 /// Strangers' refusals that are written one by one in a minute, from one address and from all.
 const MAX_RECORDS_PER_ADDRESS: u32 = 20;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use gridward_net::{Caller, Request, Response, body, reply};
 use gridward_wire::{
     agent::{Answer, CircuitData},
     http::routes::AgentRoute,
@@ -10,7 +11,6 @@ use gridward_wire::{
 use http::{StatusCode, request::Parts};
 
 use crate::{
-    http::{Caller, Request, Response, body, reply},
     refusal::Refusal,
     trip::{
         Travel,

@@ -4,6 +4,9 @@
 
 use std::time::SystemTime;
 
+use gridward_datadir::terms::Terms;
+use gridward_net::{Caller, Response};
+use gridward_store::Change;
 use gridward_trust::{
     audit::{Entry, Kind},
     cookie::{CONSENT_TOKEN_CHARS, Rejection},
@@ -16,10 +19,8 @@ use serde_json::json;
 use uuid::Uuid;
 
 use crate::{
-    datadir::terms::Terms,
-    http::{Caller, Response, page},
     refusal::Refusal,
-    store::Change,
+    routes::page,
     trip::{Travel, url_text},
 };
 

@@ -8,6 +8,14 @@ mod target;
 
 use std::sync::Arc;
 
+use futures_util::future::BoxFuture;
+use gridward_net::{
+    Body, Caller, Request, Response, body,
+    caller::FROM_SCRIPT,
+    full,
+    listener::{Handler, Peer},
+    proxy, reply,
+};
 use gridward_wire::{
     GridUrl,
     agent::CircuitData,
@@ -26,13 +34,6 @@ use super::{
 };
 use crate::{
     grids::Certificates,
-    http::{
-        Body, Caller, Request, Response, Upload, body,
-        caller::FROM_SCRIPT,
-        full,
-        listener::{Handler, Peer},
-        proxy, reply,
-    },
     ops::hook,
     refusal::Refusal,
     trip::{Travel, identity, outbound, outbound::Lookup},
@@ -45,16 +46,15 @@ const SOURCE: &str = "gridward-source";
 /// Messages being relayed at once.
 const MAX_RELAYS: usize = 32;
 
-#[derive(Clone)]
 pub(crate) struct Departures(pub(crate) Public);
 
 impl Handler for Departures {
-    type Body = Body;
-
-    async fn handle(self, peer: Peer, request: Request) -> Response {
-        dispatch(&self.0, peer, request)
-            .await
-            .unwrap_or_else(|refusal| self.0.services.journal.refuse(&refusal))
+    fn handle(&self, peer: Peer, request: Request) -> BoxFuture<'_, Response> {
+        Box::pin(async move {
+            dispatch(&self.0, peer, request)
+                .await
+                .unwrap_or_else(|refusal| self.0.services.journal.refuse(&refusal))
+        })
     }
 }
 
@@ -79,7 +79,7 @@ async fn dispatch(
     }
     let server = target::take(&mut request)?;
     if services.config.is_us(&server) {
-        return Ok(public.clone().handle(peer, request).await);
+        return Ok(public.handle(peer, request).await);
     }
     let hook = request.headers_mut().remove(HOOK);
     let lookup = Lookup {
@@ -182,7 +182,7 @@ async fn pass_on(
     travel: &Travel,
     lookup: &Lookup,
     head: http::request::Parts,
-    body: Upload,
+    body: Body,
 ) -> Result<Response, Refusal> {
     let server: &GridUrl = lookup.grid.as_ref().ok_or(Refusal::NoRoute)?;
     let far = travel.grids.stranger_with(server, lookup.certificates);

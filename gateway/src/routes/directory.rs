@@ -2,6 +2,8 @@
 
 use std::time::SystemTime;
 
+use gridward_net::{Caller, Request, Response, body, reply};
+use gridward_store::{Change, Field, Stay};
 use gridward_trust::{
     Level,
     policy::{Crossing, Way},
@@ -13,11 +15,7 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::services::Services;
-use crate::{
-    http::{Caller, Request, Response, body, reply},
-    refusal::Refusal,
-    store::{Change, Field, Stay},
-};
+use crate::refusal::Refusal;
 
 /// The longest value, with every byte of it escaped.
 const MAX_BODY_BYTES: usize = 32 << 10;

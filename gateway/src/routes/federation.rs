@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use gridward_net::{Caller, Request, Response, body, reply};
 use gridward_trust::audit::Entry;
 use gridward_wire::Malformed;
 use http::StatusCode;
@@ -9,7 +10,6 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::json;
 
 use crate::{
-    http::{Caller, Request, Response, body, reply},
     ops::doctor,
     partners::{Hello, Partners, invite, lists, succession},
     refusal::Refusal,
@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// The longest request is a full succession of keys, at 11 KB.
-const MAX_REQUEST_BYTES: usize = crate::datadir::succession::MAX_BYTES;
+const MAX_REQUEST_BYTES: usize = gridward_datadir::succession::MAX_BYTES;
 
 /// `name` is the path after `/federation/`.
 pub(crate) async fn handle(

@@ -2,18 +2,19 @@
 
 use std::sync::Arc;
 
+use futures_util::future::BoxFuture;
 use gridward_certs::origin::{CALLER, Origin, Relayed};
+use gridward_net::{
+    Request, Response, body,
+    listener::{Handler, Peer},
+    reply,
+};
 use gridward_wire::Malformed;
 use http::StatusCode;
 
 use super::public::Public;
 use crate::{
     cluster::{Message, Nodes},
-    http::{
-        Body, Request, Response, body,
-        listener::{Handler, Peer},
-        reply,
-    },
     refusal::Refusal,
     trip::other_nodes,
 };
@@ -21,14 +22,15 @@ use crate::{
 /// The longest holds a token, which came in an XML-RPC call.
 const MAX_MESSAGE_BYTES: usize = 2 << 20;
 
-#[derive(Clone)]
 pub(crate) struct NodePort(pub(crate) Public, pub(crate) Arc<Nodes>);
 
 impl Handler for NodePort {
-    type Body = Body;
-
-    async fn handle(self, peer: Peer, request: Request) -> Response {
-        self.dispatch(peer, request).await.unwrap_or_else(|refusal| self.0.services.journal.refuse(&refusal))
+    fn handle(&self, peer: Peer, request: Request) -> BoxFuture<'_, Response> {
+        Box::pin(async move {
+            self.dispatch(peer, request)
+                .await
+                .unwrap_or_else(|refusal| self.0.services.journal.refuse(&refusal))
+        })
     }
 
     fn vouches_for(&self, peer: Peer) -> bool {
@@ -49,7 +51,7 @@ impl NodePort {
         let origin = origin.to_str().ok().and_then(Origin::parse);
         let Origin { address, key } = origin.ok_or_else(|| Malformed::new("the caller is not named"))?;
         request.extensions_mut().insert(Relayed);
-        Ok(self.0.clone().handle(Peer { address, tls: key.is_some(), key }, request).await)
+        Ok(self.0.handle(Peer { address, tls: key.is_some(), key }, request).await)
     }
 
     async fn hear(&self, message: Message) -> bool {

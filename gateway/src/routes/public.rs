@@ -4,11 +4,20 @@ mod logins;
 pub(crate) mod rpc;
 mod sim;
 
-use std::{borrow::Cow, sync::Arc};
+use std::sync::Arc;
 
+use futures_util::future::BoxFuture;
+use gridward_net::{
+    Caller, Request, Response,
+    client::CallError,
+    listener::{Handler, Passed, Peer},
+    reply,
+};
 use gridward_wire::http::{
     heads::{Head, Media},
-    routes::{self, Route},
+    routes::{
+        Route, {self},
+    },
 };
 use http::{Method, StatusCode};
 
@@ -17,21 +26,7 @@ use super::{
     services::{MAX_FORM_BYTES, Services, assets, friends, inventory},
     travellers, trips,
 };
-use crate::{
-    cluster::Nodes,
-    http::{
-        Body, Caller, Request, Response,
-        client::CallError,
-        listener::{Handler, Peer},
-        proxy::Upstream,
-        reply,
-    },
-    ogp,
-    ogp::Ogp,
-    partners::Partners,
-    refusal::Refusal,
-    trip::Travel,
-};
+use crate::{cluster::Nodes, ogp, ogp::Ogp, partners::Partners, refusal::Refusal, trip::Travel};
 
 #[derive(Clone)]
 pub(crate) struct Public {
@@ -42,19 +37,31 @@ pub(crate) struct Public {
 }
 
 impl Handler for Public {
-    type Body = Body;
-
-    async fn handle(self, peer: Peer, request: Request) -> Response {
-        let caller = self.services.caller(peer, &request);
-        self.dispatch(&caller, request).await.unwrap_or_else(|refusal| self.services.journal.refuse(&refusal))
+    fn handle(&self, peer: Peer, request: Request) -> BoxFuture<'_, Response> {
+        Box::pin(async move {
+            let caller = self.services.caller(peer, &request);
+            self.dispatch(&caller, request)
+                .await
+                .unwrap_or_else(|refusal| self.services.journal.refuse(&refusal))
+        })
     }
 
-    async fn passes_on<'a>(
-        &self,
+    fn passes_on<'s: 'r, 'r>(
+        &'s self,
         peer: Peer,
-        head: &Head,
-        body: &'a [u8],
-    ) -> Option<(&Upstream, Cow<'a, [u8]>)> {
+        head: &'r Head,
+        body: &'r [u8],
+    ) -> BoxFuture<'r, Option<Passed<'s>>> {
+        Box::pin(self.express_route(peer, head, body))
+    }
+
+    fn timed_out(&self) -> Response {
+        self.services.journal.refuse(&Refusal::GridDown(CallError::Timeout))
+    }
+}
+
+impl Public {
+    async fn express_route(&self, peer: Peer, head: &Head, body: &[u8]) -> Option<Passed<'_>> {
         let services = &self.services;
         if services.config.trusted_proxies.contains(peer.address) {
             return None;
@@ -66,26 +73,17 @@ impl Handler for Public {
             (Route::About, None) => true,
             (Route::Read, None) => services.is_admitted(&caller),
             (Route::Asset, None) => {
-                return assets::may_fetch(services, &caller).then_some((&services.assets, body.into()));
+                return assets::may_fetch(services, &caller).then_some((&services.assets, None));
             }
             (Route::Root, Some(Media::XmlRpc)) => head.uri == "/" && rpc::passes(services, &caller, body),
             (Route::Inventory, Some(Media::Form)) => {
-                return Some((
-                    &services.inventory,
-                    inventory::passes(services, &caller, body).await?.into_bytes().into(),
-                ));
+                return Some((&services.inventory, Some(inventory::passes(services, &caller, body).await?)));
             }
             _ => false,
         };
-        is_open.then_some((&services.upstream, body.into()))
+        is_open.then_some((&services.upstream, None))
     }
 
-    fn timed_out(&self) -> Response {
-        self.services.journal.refuse(&Refusal::GridDown(CallError::Timeout))
-    }
-}
-
-impl Public {
     async fn dispatch(&self, caller: &Caller, request: Request) -> Result<Response, Refusal> {
         let (Self { services, travel, ogp, partners }, uri) = (self, request.uri().clone());
         // The routes that do real work are boxed, so that passing an asset on stays a small future.

@@ -3,23 +3,22 @@
 
 use std::sync::Arc;
 
+use futures_util::future::BoxFuture;
+use gridward_net::{
+    Caller, Request, Response, body,
+    listener::{Handler, Peer},
+    proxy::{MAX_UPLOAD_BYTES, Upstream},
+    streamed,
+};
 use gridward_wire::{json::parse_id, xmlrpc::Call};
 use http::{Method, Uri};
-use http_body_util::Either;
 use percent_encoding::percent_decode_str;
 
 use super::{
     public::rpc::{MAX_CALL_BYTES, XML_RPC},
     services::Services,
 };
-use crate::{
-    http::{
-        Body, Caller, Request, Response, body,
-        listener::{Handler, Peer},
-        proxy::{MAX_UPLOAD_BYTES, Upstream},
-    },
-    refusal::Refusal,
-};
+use crate::refusal::Refusal;
 
 /// The beginnings of paths that are for the grid alone. The last group is what a standalone's
 /// public listener handles itself, and must not be reached round it by another spelling.
@@ -44,20 +43,19 @@ const PRIVATE: [&str; 17] = [
 ];
 
 /// The listener in front of one simulator of a Robust grid.
-#[derive(Clone)]
-pub(crate) struct Sealed(pub(crate) Arc<Services>, pub(crate) Arc<Upstream>);
+pub(crate) struct Sealed(pub(crate) Arc<Services>, pub(crate) Upstream);
 
 impl Handler for Sealed {
-    type Body = Body;
-
-    async fn handle(self, peer: Peer, request: Request) -> Response {
-        let Self(services, simulator) = self;
-        let caller = services.caller(peer, &request);
-        let passed = match request.uri().path() {
-            "/" if !caller.own => outsiders_call(&simulator, &caller, request).await,
-            _ => pass(&simulator, &caller, request).await,
-        };
-        passed.unwrap_or_else(|refusal| services.journal.refuse(&refusal))
+    fn handle(&self, peer: Peer, request: Request) -> BoxFuture<'_, Response> {
+        Box::pin(async move {
+            let Self(services, simulator) = self;
+            let caller = services.caller(peer, &request);
+            let passed = match request.uri().path() {
+                "/" if !caller.own => outsiders_call(simulator, &caller, request).await,
+                _ => pass(simulator, &caller, request).await,
+            };
+            passed.unwrap_or_else(|refusal| services.journal.refuse(&refusal))
+        })
     }
 }
 
@@ -88,7 +86,7 @@ async fn outsiders_call(
         return Err(Refusal::NotOurSimulator);
     }
     head.uri = Uri::from_static("/");
-    Ok(simulator.resend(caller.address, head, XML_RPC, bytes).await?.map(Either::Left))
+    Ok(simulator.resend(caller.address, head, XML_RPC, bytes).await?.map(streamed))
 }
 
 /// Capabilities and modules make up their own paths, so here it is the private ones that are named.

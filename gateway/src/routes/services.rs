@@ -8,17 +8,16 @@ pub(crate) mod profiles;
 
 use std::{path::PathBuf, sync::Arc, time::SystemTime};
 
-use crate::{cluster::Message, store::Change};
+use gridward_datadir::{config::Config, policy_file::LivePolicy};
+use gridward_net::{Caller, caller, listener::Peer, proxy::Upstream};
+use gridward_store::{Change, Store};
 use gridward_wire::GridUrl;
 use uuid::Uuid;
 
 use crate::{
-    cluster::Cluster,
-    datadir::{config::Config, policy_file::LivePolicy},
+    cluster::{Cluster, Message},
     grids::{Grids, Hosts},
-    http::{Caller, caller, listener::Peer, proxy::Upstream},
     refusal::{Journal, Refusal},
-    store::Store,
 };
 
 /// Forms, and lists of asset ids.

@@ -2,13 +2,11 @@
 
 use std::sync::Arc;
 
+use gridward_net::{echo, udp};
 use gridward_transit::Phantom;
 use gridward_wire::lludp::{MAX_PACKET_BYTES, Packet};
 
-use crate::{
-    http::{echo, udp},
-    trip::{Travel, driver::Event},
-};
+use crate::trip::{Travel, driver::Event};
 
 /// Hands each datagram to its trip. One that belongs to none gets no reply, unless it is a doctor's.
 pub(crate) async fn serve(travel: Arc<Travel>, slot: u8) {

@@ -3,13 +3,14 @@
 
 mod report;
 
+use gridward_net::{Caller, Response};
 use gridward_wire::{Address, Malformed, text::printable};
 use http::{Method, StatusCode, Uri};
 use maud::{Markup, html};
 
 use crate::{
-    http::{Caller, Response, page},
     refusal::Refusal,
+    routes::page,
     trip::{Travel, access},
 };
 

@@ -5,39 +5,28 @@ use std::{
     time::Duration,
 };
 
+use gridward_net::{
+    Caller, Request, Response, body, budget::Share, full, listener::Deferred, reply, streamed,
+};
 use gridward_transit::Failure;
 use gridward_trust::{
     audit::{Direction, Entry},
     cookie::{Attempt, Claims, Rejection},
 };
-use gridward_wire::Malformed;
-use gridward_wire::agent::AccessQuery;
-use gridward_wire::json::parse_id;
-use gridward_wire::llsd::Llsd;
+use gridward_wire::{Malformed, agent::AccessQuery, json::parse_id, llsd::Llsd};
 use http::{Method, StatusCode, header};
 use tokio::sync::oneshot;
 use uuid::Uuid;
 
 use super::agents;
-use crate::cluster::relay::Holder;
-use crate::http::Caller;
-use crate::http::Request;
-use crate::http::Response;
-use crate::http::body;
-use crate::http::budget::Share;
-use crate::http::full;
-use crate::http::listener::Deferred;
-use crate::http::reply;
-use crate::http::streamed;
-use crate::refusal::Refusal;
-use crate::trip::Travel;
-use crate::trip::access;
-use crate::trip::driver::Event;
-use crate::trip::offer::trip_path;
-use crate::trip::payload::PackedAvatar;
-use crate::trip::refused;
-use crate::trip::table::Trip;
-use crate::trip::url_text;
+use crate::{
+    cluster::relay::Holder,
+    refusal::Refusal,
+    trip::{
+        Travel, access, driver::Event, offer::trip_path, payload::PackedAvatar, refused, table::Trip,
+        url_text,
+    },
+};
 
 /// An access query is 500 bytes, and a viewer's list of capabilities 5 KB.
 pub(crate) const MAX_SMALL_BYTES: usize = 64 << 10;

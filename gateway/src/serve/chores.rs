@@ -5,14 +5,14 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
+use gridward_datadir::keys;
+use gridward_store::Store;
 use gridward_trust::audit::Timestamp;
 
 use super::gateway::Gateway;
 use crate::{
     cluster::{Nodes, roster, shared},
-    datadir::keys,
     ops::status::Monitor,
-    store::Store,
     trip::Travel,
 };
 

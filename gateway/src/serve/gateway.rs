@@ -8,27 +8,28 @@ use std::{
 use anyhow::Context;
 use arc_swap::ArcSwap;
 use gridward_certs::ServerTls;
+use gridward_datadir::{
+    certificates::server_tls,
+    config::{Config, Fronted},
+    keys,
+    policy_file::LivePolicy,
+};
+use gridward_net::{proxy::Upstream, udp};
+use gridward_store::Store;
 use gridward_trust::cookie::Keyring;
 
 use crate::{
     admin::Admin,
     cluster::{Cluster, Nodes},
-    datadir::{
-        certificates::server_tls,
-        config::{Config, Fronted},
-        keys,
-        policy_file::LivePolicy,
-    },
     grids::{Grids, Hosts},
-    http::{proxy::Upstream, udp},
     metrics::Metrics,
     ogp::Ogp,
     ops::status::Monitor,
     partners::Partners,
-    refusal::{self, Journal},
+    refusal::{
+        Journal, {self},
+    },
     routes::{public::Public, services::Services},
-    store,
-    store::Store,
     trip::Travel,
 };
 
@@ -56,7 +57,7 @@ impl Gateway {
         let database = config.database.as_ref();
         // A node needs the database to join the others, which serve meanwhile.
         let open = if config.node.is_some() { Store::open } else { Store::open_or_keep_trying };
-        let store = open(dir, database).with_context(|| store::cannot_open(dir, database))?;
+        let store = open(dir, database).with_context(|| gridward_store::cannot_open(dir, database))?;
         if let Err(error) = store.resume_unwritten() {
             tracing::error!("cannot read the records that waited for the database: {error:#}");
         }

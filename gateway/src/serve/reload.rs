@@ -7,20 +7,18 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
+use gridward_datadir::{
+    certificates,
+    config::Config,
+    keys,
+    policy_file::PolicyFile,
+    watch::{POLL, Stamps, Watch, stamps},
+};
 use gridward_trust::audit::{Entry, Kind};
 use serde_json::json;
 
 use super::gateway::Gateway;
-use crate::{
-    datadir::{
-        certificates,
-        config::Config,
-        keys,
-        policy_file::PolicyFile,
-        watch::{POLL, Stamps, Watch, stamps},
-    },
-    ops,
-};
+use crate::ops;
 
 /// Many times what a new cookie key takes to reach every node.
 const KEY_SPREADS: Duration = Duration::from_secs(5);

@@ -10,16 +10,14 @@ use std::{
 };
 
 use bytes::Bytes;
+use gridward_datadir::config::Webhook;
+use gridward_net::client::{Call, CallError};
 use http::{Method, Response, StatusCode, header};
 use ring::hmac;
 use serde_json::Value;
 
 use self::alerts::Alerts;
 use super::gateway::Gateway;
-use crate::{
-    datadir::config::Webhook,
-    http::client::{Call, CallError},
-};
 
 const POLL: Duration = Duration::from_secs(1);
 /// Before the second attempt and the third.

@@ -4,6 +4,7 @@
 use std::time::{Instant, SystemTime};
 
 use bytes::Bytes;
+use gridward_net::Caller;
 use gridward_trust::{
     audit::Direction,
     cookie::{Attempt, Claims, Rejection},
@@ -15,7 +16,6 @@ use uuid::Uuid;
 use super::{Plan, Travel, identity, outbound, waiting};
 use crate::{
     grids::{Certificates, Target},
-    http::Caller,
     refusal::Refusal,
 };
 

@@ -5,6 +5,11 @@ use std::{
     time::{Instant, SystemTime},
 };
 
+use gridward_net::{
+    Caller,
+    budget::{Reservation, Share},
+};
+use gridward_store::{Change, Login};
 use gridward_transit::{Failure, Hop, Origin};
 use gridward_trust::{
     audit::{Direction, Entry, Kind},
@@ -22,12 +27,7 @@ use super::{
 use crate::{
     cluster::messages::TripMessage,
     grids::{Grid, Relation, Target},
-    http::{
-        Caller,
-        budget::{Reservation, Share},
-    },
     refusal::Refusal,
-    store::{Change, Login},
 };
 
 /// Teleport flags. With `VIA_HG_LOGIN` a region checks the viewer's address and waits for our PUT,

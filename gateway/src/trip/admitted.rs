@@ -6,9 +6,13 @@ use std::{
 };
 
 use bytes::Bytes;
+use gridward_net::budget::Reservation;
+use gridward_store::{Change, StoreError};
 use gridward_transit::{Origin, Outcome};
 use gridward_trust::{
-    audit::{self, Direction, Entry, Kind},
+    audit::{
+        Direction, Entry, Kind, {self},
+    },
     policy::Admission,
 };
 use gridward_wire::{GridUrl, agent::CircuitData};
@@ -16,14 +20,7 @@ use serde_json::json;
 use uuid::Uuid;
 
 use super::{Travel, decide, offer::trip_path, table::Trip, waiting::Wait};
-use crate::{
-    cluster::messages::TripMessage,
-    grids::Target,
-    http::budget::Reservation,
-    refusal::Refusal,
-    store,
-    store::{Change, StoreError},
-};
+use crate::{cluster::messages::TripMessage, grids::Target, refusal::Refusal};
 
 /// A trip that has passed [`super::admission`], which alone makes one.
 pub(super) struct Admitted {
@@ -42,7 +39,7 @@ pub(super) struct Admitted {
     pub(super) _room: Reservation,
     pub(super) admission: Admission,
     /// A resident's login as it stood when the trip began; `None` for a visitor.
-    pub(super) resident: Option<store::Login>,
+    pub(super) resident: Option<gridward_store::Login>,
     /// What a resident who is coming home wore out.
     pub(super) snapshot: Result<Option<Bytes>, StoreError>,
 }

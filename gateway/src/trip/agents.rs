@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::SystemTime};
 
+use gridward_net::Caller;
 use gridward_trust::{
     audit::Direction,
     cookie::{Attempt, Rejection},
@@ -12,7 +13,7 @@ use super::{
     Plan, Travel, admission, decide, decide::AgentCall, identity, offer, offer::RegionRequest, record,
     table::Claim, untracked,
 };
-use crate::{http::Caller, refusal::Refusal};
+use crate::refusal::Refusal;
 
 /// Whether the call's destination is a trip id that this grid made for this traveller.
 pub(crate) fn names_our_trip(travel: &Travel, circuit: &CircuitData) -> bool {

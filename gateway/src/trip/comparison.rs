@@ -3,21 +3,21 @@
 
 use std::time::SystemTime;
 
+use gridward_datadir::policy_file::LivePolicy;
+use gridward_store::{Change, Store};
 use gridward_trust::{
     Mode,
     audit::Entry,
-    vetting::{self, Finding, Held, Report, Vetted},
+    vetting::{
+        Finding, Held, Report, Vetted, {self},
+    },
 };
 use gridward_wire::{GridUrl, agent::Login, avatar::AvatarData, gzip};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::{Travel, cpu::work_on, inventory, payload::PackedAvatar, record};
-use crate::{
-    datadir::policy_file::LivePolicy,
-    refusal::Refusal,
-    store::{Change, Store},
-};
+use crate::refusal::Refusal;
 
 /// A simulator lists 38.
 const MAX_LISTED: usize = 100;

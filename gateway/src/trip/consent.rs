@@ -2,13 +2,14 @@
 
 use std::time::SystemTime;
 
+use gridward_datadir::terms::Terms;
 use gridward_trust::policy::Denial;
 use gridward_wire::{GridUrl, agent::CircuitData, text::printable};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use uuid::Uuid;
 
 use super::Travel;
-use crate::{datadir::terms::Terms, refusal::Refusal};
+use crate::refusal::Refusal;
 
 /// The brackets of an IPv6 address, which a viewer would take for the end of the link.
 const BRACKETS: &AsciiSet = &CONTROLS.add(b'[').add(b']');

@@ -2,15 +2,15 @@
 
 use std::time::SystemTime;
 
+use gridward_net::{Caller, guard};
+use gridward_store::{Change, Login};
 use gridward_wire::{GridUrl, agent::CircuitData, xmlrpc::Struct};
 use uuid::Uuid;
 
 use super::Travel;
 use crate::{
     grids::{Confirmation, Relation},
-    http::{Caller, guard},
     refusal::Refusal,
-    store::{Change, Login},
 };
 
 /// The services that a login names when the grid lists none.

@@ -2,15 +2,13 @@
 
 use std::time::Duration;
 
+use gridward_store::Store;
 use gridward_trust::vetting::{Inventory, Item};
 use uuid::Uuid;
 
-use crate::{
-    grids::{
-        Grids,
-        inventory::{Lookup, OBJECT},
-    },
-    store::Store,
+use crate::grids::{
+    Grids,
+    inventory::{Lookup, OBJECT},
 };
 
 /// The viewer is waiting. What has not been answered by then counts as unchecked.

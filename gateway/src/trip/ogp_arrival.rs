@@ -6,6 +6,11 @@ use std::{
     time::SystemTime,
 };
 
+use gridward_net::{
+    Caller,
+    client::{Call, CallError},
+};
+use gridward_store::Change;
 use gridward_transit::{Failure, Hop};
 use gridward_trust::{
     audit::{Direction, Entry, Kind},
@@ -20,7 +25,9 @@ use gridward_wire::{
     http::routes::AgentRoute,
     json,
     llsd::Llsd,
-    ogp::{self, Cargo, Entities, Introduction},
+    ogp::{
+        Cargo, Entities, Introduction, {self},
+    },
 };
 use http::{Method, StatusCode};
 use serde_json::{Value, json};
@@ -41,12 +48,7 @@ use super::{
 use crate::{
     directory,
     grids::Target,
-    http::{
-        Caller,
-        client::{Call, CallError},
-    },
     refusal::{Fault, Refusal},
-    store::Change,
 };
 
 /// The largest list of entities is about 1 MB as JSON.

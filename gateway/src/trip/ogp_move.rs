@@ -4,6 +4,11 @@
 use std::{collections::HashMap, time::SystemTime};
 
 use bytes::Bytes;
+use gridward_net::{
+    Caller,
+    budget::{Reservation, Share},
+};
+use gridward_store::Change;
 use gridward_trust::{
     Mode,
     audit::{Direction, Entry, Kind, Outcome},
@@ -23,14 +28,7 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::{Travel, admission, comparison, payload::PackedAvatar, record, url_text, work};
-use crate::{
-    http::{
-        Caller,
-        budget::{Reservation, Share},
-    },
-    refusal::{Fault, Refusal},
-    store::Change,
-};
+use crate::refusal::{Fault, Refusal};
 
 /// The moves under way, by session, each with its far grid if it has one.
 #[derive(Default)]

@@ -1,5 +1,6 @@
 //! Our simulators' lookups on other grids, with which every departure begins.
 
+use gridward_store::Link;
 use gridward_trust::audit::Direction;
 use gridward_wire::{
     Address, GridUrl,
@@ -18,7 +19,6 @@ use super::{
 use crate::{
     grids::{Certificates, Target},
     refusal::Refusal,
-    store::Link,
 };
 
 /// Where a default installation puts its region.

@@ -6,6 +6,7 @@
 
 use std::time::SystemTime;
 
+use gridward_store::{Change, Unchecked};
 use gridward_trust::{
     audit::{Entry, Kind},
     derived_id,
@@ -19,7 +20,6 @@ use super::{Travel, cpu::work, inventory};
 use crate::{
     grids::inventory::{CURRENT_OUTFIT, LINK, Lookup, OBJECT, SCRIPT, Stored, TRASH},
     refusal::Refusal,
-    store::{Change, Unchecked},
 };
 
 /// The name of the step on a trip's record.

@@ -4,10 +4,13 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use gridward_net::{budget::Reservation, client::Call};
 use gridward_trust::audit::Direction;
 use gridward_wire::{
     GridUrl,
-    avatar::{self, AvatarData, Delivery},
+    avatar::{
+        AvatarData, Delivery, {self},
+    },
     gzip,
 };
 use http::Method;
@@ -18,10 +21,7 @@ use super::{
     cpu::{LIGHT_BYTES, work_on},
     rescue::Leg,
 };
-use crate::{
-    http::{budget::Reservation, client::Call},
-    refusal::Refusal,
-};
+use crate::refusal::Refusal;
 
 /// The default is that of a login, at which no simulator sends anything.
 #[derive(Clone, Default)]

@@ -1,6 +1,8 @@
 //! What a trip puts on record, by whichever protocol it travels.
 
 use bytes::Bytes;
+use gridward_net::Caller;
+use gridward_store::Change;
 use gridward_trust::{
     Mode,
     audit::{Direction, Entry, Kind, Outcome},
@@ -12,7 +14,6 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::url_text;
-use crate::{http::Caller, store::Change};
 
 /// Who is going from where to where. `to` is the far grid of a departure.
 pub(super) fn describe(

@@ -2,18 +2,15 @@
 
 use std::time::SystemTime;
 
+use gridward_net::{Caller, guard};
+use gridward_store::Store;
 use gridward_trust::audit::{Entry, Kind};
 use gridward_wire::{GridUrl, xmlrpc::Struct};
 use serde_json::json;
 use uuid::Uuid;
 
 use super::Travel;
-use crate::{
-    grids::Grids,
-    http::{Caller, guard},
-    refusal::Refusal,
-    store::Store,
-};
+use crate::{grids::Grids, refusal::Refusal};
 
 /// Records a refusal at a call that gives an avatar's id and no name. The name follows in a record of
 /// its own, so that nobody waits for it.

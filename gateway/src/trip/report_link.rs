@@ -1,12 +1,12 @@
 //! The link to a trip's report, which only its traveller is sent.
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use gridward_datadir::keys;
 use ring::hmac;
 use subtle::ConstantTimeEq;
 use uuid::Uuid;
 
 use super::Travel;
-use crate::datadir::keys;
 
 const TAG_BYTES: usize = 16;
 /// What a viewer's instant message holds.

@@ -5,6 +5,7 @@
 
 use std::time::{Duration, SystemTime};
 
+use gridward_store::Change;
 use gridward_transit::Hop;
 use gridward_trust::audit::Direction;
 use gridward_wire::{
@@ -18,7 +19,6 @@ use super::{admitted::Admitted, way};
 use crate::{
     grids::{Relation, Target},
     refusal::Refusal,
-    store::Change,
 };
 
 /// The source looks for its release four times a second, and must have closed its presence

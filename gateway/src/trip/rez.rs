@@ -2,6 +2,8 @@
 
 use std::{sync::Arc, time::SystemTime};
 
+use gridward_net::budget::{Reservation, Share};
+use gridward_store::{Change, Login};
 use gridward_trust::{
     Mode,
     audit::{Direction, Entry, Kind},
@@ -12,21 +14,16 @@ use gridward_trust::{
 use gridward_wire::avatar::AvatarData;
 use serde_json::{Value, json};
 
-use super::outfit;
 use super::{
     admitted::Admitted,
     comparison,
     cpu::work_on,
-    payload,
+    outfit, payload,
     payload::{Callback, PackedAvatar, Payload, Sent},
     report_link,
     rescue::Leg,
 };
-use crate::{
-    http::budget::{Reservation, Share},
-    refusal::Refusal,
-    store::{Change, Login},
-};
+use crate::refusal::Refusal;
 
 /// Reads, stores or vets the source's PUT. When this returns, the viewer may move.
 pub(super) async fn receive(

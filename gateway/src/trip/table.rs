@@ -7,6 +7,7 @@ use std::{
     time::Duration,
 };
 
+use gridward_net::{Caller, udp::Sender};
 use gridward_transit::Failure;
 use gridward_trust::{audit::Direction, cookie::Rejection};
 use gridward_wire::agent::{CircuitData, Login};
@@ -18,10 +19,7 @@ use tokio::{
 use uuid::Uuid;
 
 use super::{Plan, driver::Event};
-use crate::{
-    http::{Caller, udp::Sender},
-    refusal::Refusal,
-};
+use crate::refusal::Refusal;
 
 const MAX_TRIPS: usize = 20_000;
 /// Events waiting for one trip. Past it datagrams are dropped, as a network would drop them.

@@ -4,6 +4,7 @@
 
 use std::{sync::Arc, time::SystemTime};
 
+use gridward_net::Caller;
 use gridward_trust::{
     audit::{Direction, Entry, Outcome},
     policy::{Crossing, Way},
@@ -13,7 +14,7 @@ use serde_json::json;
 use uuid::Uuid;
 
 use super::{Travel, admission, diagnosis, identity, record, refused, url_text};
-use crate::{cluster::messages::TripMessage, http::Caller, refusal::Refusal};
+use crate::{cluster::messages::TripMessage, refusal::Refusal};
 
 /// A `/homeagent/` call for `grid`.
 pub(super) async fn send_off(

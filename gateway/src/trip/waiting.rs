@@ -5,6 +5,7 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
+use gridward_net::Caller;
 use gridward_trust::audit::{Direction, Entry};
 use gridward_wire::agent::AccessQuery;
 use quick_cache::sync::Cache;
@@ -13,7 +14,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use uuid::Uuid;
 
 use super::{Travel, admission, admitted::Admitted, cache};
-use crate::{grids::Target, http::Caller, refusal::Refusal};
+use crate::{grids::Target, refusal::Refusal};
 
 /// More than a simulator holds. Past it a teleport fails, with the traveller where they were.
 const MAX_WAITING: usize = 200;

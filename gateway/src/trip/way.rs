@@ -8,6 +8,8 @@ use std::{
     time::{Duration, Instant},
 };
 
+use gridward_datadir::config::Transit;
+use gridward_net::guard;
 use gridward_transit::{Failure, Hop, Outcome, is_near, is_popular, needs_stopover};
 use gridward_trust::audit::Direction;
 use gridward_wire::{
@@ -19,9 +21,7 @@ use uuid::Uuid;
 
 use super::{Plan, Travel, cache, offer::RegionRequest};
 use crate::{
-    datadir::config::Transit,
     grids::{Relation, Target},
-    http::guard,
     refusal::Refusal,
 };
 

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
+use gridward_store::Period;
 use gridward_trust::{Level, audit::Timestamp};
 use maud::{Markup, html};
 
 use super::parts::{count, moment};
-use crate::store::Period;
 
 const MAX_NEIGHBOURS: usize = 8;
 const MAX_LABEL_CHARS: usize = 18;

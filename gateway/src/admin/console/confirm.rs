@@ -5,6 +5,7 @@ use axum::{
     extract::Path,
     response::{IntoResponse, Redirect},
 };
+use gridward_store::TripFilter;
 use gridward_trust::vetting;
 use maud::{Markup, html};
 use uuid::Uuid;
@@ -14,7 +15,6 @@ use super::{
     parts::{count, heading, notice, said},
     trips::download,
 };
-use crate::store::TripFilter;
 
 pub(super) async fn object(user: User, Path(number): Path<i64>) -> Result<impl IntoResponse, Problem> {
     let export = vetting::export(&user.ops().held(number).await?.1).with_context(|| {

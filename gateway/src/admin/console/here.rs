@@ -5,6 +5,7 @@ use axum::{
     extract::{Path, Query},
     response::Redirect,
 };
+use gridward_store::Stay;
 use gridward_wire::GridUrl;
 use maud::{Markup, html};
 use serde::Deserialize;
@@ -14,7 +15,7 @@ use super::{
     Page, Problem, User, ban, change, confirm, frame, parts,
     parts::{ago, badge, count, empty, heading, notice, said},
 };
-use crate::{admin::once, directory, store::Stay};
+use crate::{admin::once, directory};
 
 /// Of each list. `gridward who` has everyone.
 const MAX_SHOWN: usize = 500;

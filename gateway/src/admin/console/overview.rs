@@ -7,6 +7,7 @@ use std::{
 };
 
 use axum::extract::Query;
+use gridward_store::{Period, Traffic, TripFilter, Waiting};
 use gridward_trust::{
     Level,
     audit::{Outcome, Timestamp},
@@ -22,10 +23,7 @@ use super::{
     frame, parts,
     parts::{ago, badge, count, empty, link, said},
 };
-use crate::{
-    ops::{replay, status, trips::distinct},
-    store::{Period, Traffic, TripFilter, Waiting},
-};
+use crate::ops::{replay, status, trips::distinct};
 
 const LATEST_TRIPS: usize = 6;
 const MAX_OPEN_TRIPS: usize = 50;

@@ -4,16 +4,14 @@ use axum::{
     extract::{Path, Query},
     response::Redirect,
 };
+use gridward_store::{Held, Waiting};
 use maud::{Markup, html};
 
 use super::{
     Page, Problem, User, confirm, frame, parts,
     parts::{ago, badge, count, empty, heading, notice, said},
 };
-use crate::{
-    admin::forms::Older,
-    store::{Held, Waiting},
-};
+use crate::admin::forms::Older;
 
 pub(super) async fn page(user: User, Query(Older { before }): Query<Older>) -> Page {
     let (listed, policy) = (user.ops().quarantine(before).await?, user.admin.policy.load_full());

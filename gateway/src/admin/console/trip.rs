@@ -1,10 +1,13 @@
 //! One trip: what happened, what vetting found, and what can be done about it.
 
 use axum::extract::Path;
+use gridward_store::{Event, FormerHold, Story};
 use gridward_trust::{
     audit::{Entry, Kind, Outcome, Trip},
     policy::Policy,
-    vetting::{self, Class, Finding, Manifest, Report, Worn},
+    vetting::{
+        Class, Finding, Manifest, Report, Worn, {self},
+    },
 };
 use gridward_wire::GridUrl;
 use maud::{Markup, html};
@@ -17,12 +20,9 @@ use super::{
     parts::{badge, count, link, notice, said},
     quarantine,
 };
-use crate::{
-    ops::{
-        story,
-        trips::{main_url, sources},
-    },
-    store::{Event, FormerHold, Story},
+use crate::ops::{
+    story,
+    trips::{main_url, sources},
 };
 
 pub(super) async fn page(user: User, Path(id): Path<Uuid>) -> Page {

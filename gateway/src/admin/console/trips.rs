@@ -5,6 +5,7 @@ use axum::{
     extract::{Query, RawQuery},
     response::{IntoResponse, Redirect, Response},
 };
+use gridward_store::TripFilter;
 use gridward_trust::audit::{
     Trip,
     export::{BYTE_ORDER_MARK, TRIP_COLUMNS, json_line, trip_cells},
@@ -17,7 +18,7 @@ use super::{
     Problem, User, frame, parts,
     parts::{choice, empty, field, notice},
 };
-use crate::{admin::forms::Search, store::TripFilter};
+use crate::admin::forms::Search;
 
 /// Trips in memory at once during an export.
 const EXPORT_PAGE: usize = 1000;

@@ -1,13 +1,16 @@
 //! `audit export`.
 
 use std::{
-    io::{self, BufWriter, IsTerminal, Write},
+    io::{
+        BufWriter, IsTerminal, Write, {self},
+    },
     path::{Path, PathBuf},
     time::SystemTime,
 };
 
 use anyhow::{Context, ensure};
 use gridward_certs::Pin;
+use gridward_store::{Store, TripFilter};
 use gridward_trust::{
     audit::{
         Record,
@@ -18,10 +21,7 @@ use gridward_trust::{
 use tempfile::NamedTempFile;
 
 use super::{count, filter::Filter};
-use crate::{
-    ops::Operator,
-    store::{Store, TripFilter},
-};
+use crate::ops::Operator;
 
 /// Trips in memory at once.
 const PAGE: usize = 1000;

@@ -1,14 +1,12 @@
 //! The options that choose trips.
 
+use gridward_store::TripFilter;
 use gridward_trust::{
     audit::{Direction, Outcome, Timestamp},
     vetting,
 };
 
-use crate::{
-    ops::{Operator, search, trips::Query},
-    store::TripFilter,
-};
+use crate::ops::{Operator, search, trips::Query};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Which trips")]

@@ -3,6 +3,7 @@
 use std::{fmt::Display, io::Write, path::Path};
 
 use anstyle::{AnsiColor, Style};
+use gridward_store::Cursor;
 use gridward_trust::{
     audit::{Outcome, Trip},
     policy::Policy,
@@ -10,10 +11,7 @@ use gridward_trust::{
 use gridward_wire::{GridUrl, text::printable};
 
 use super::{filter::Filter, print_json};
-use crate::{
-    ops::{Operator, trips::sources},
-    store::Cursor,
-};
+use crate::ops::{Operator, trips::sources};
 
 const HEADINGS: [&str; 8] =
     ["TRIP", "BEGAN (UTC)", "TRAVELLER", "DIRECTION", "OTHER GRID", "OUTCOME", "VERDICT", "REASON"];

@@ -2,11 +2,12 @@
 
 use std::{io::Write, path::Path};
 
+use gridward_store::Waiting;
 use gridward_wire::text::printable;
 use serde_json::json;
 
 use super::{count, list::cell, print_json};
-use crate::{ops::Operator, store::Waiting};
+use crate::ops::Operator;
 
 const HEADINGS: [&str; 6] = ["NUMBER", "HELD (UTC)", "OBJECT", "OWNER", "TRIP", "REASON"];
 pub(super) const WHAT_NEXT: &str = "See one with `gridward audit export --held NUMBER`. \

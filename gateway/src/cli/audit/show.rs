@@ -1,8 +1,11 @@
 //! `audit show`.
 
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 
 use anyhow::{Context, bail};
+use gridward_store::{Event, FormerHold, Held, Store, Story};
 use gridward_trust::{
     audit::{Kind, Trip, export::json_line},
     vetting::Report,
@@ -15,7 +18,6 @@ use super::{print_json, quarantine::WHAT_NEXT};
 use crate::{
     cli::vet::print_report,
     ops::{story, trips::ids_starting},
-    store::{Event, FormerHold, Held, Store, Story},
 };
 
 /// Where the timeline's third column starts.

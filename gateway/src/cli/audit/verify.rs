@@ -9,16 +9,13 @@ use std::{
 
 use anyhow::{Context, bail, ensure};
 use gridward_certs::Pin;
+use gridward_datadir::{files, keys};
+use gridward_store::StoreError;
 use gridward_trust::audit::{Fault, Verification, Verifier, export::Line};
 use gridward_wire::Malformed;
 
 use super::{count, open, print_json};
-use crate::{
-    cli,
-    datadir::{files, keys},
-    store,
-    store::StoreError,
-};
+use crate::cli;
 
 /// Room for the longest record, which is the erasure of some millions.
 const MAX_LINE_BYTES: u64 = 64 << 20;
@@ -43,7 +40,7 @@ pub(super) async fn run(args: Args, dir: &Path, json: bool) -> anyhow::Result<Ex
     } else {
         args.key
     };
-    let mut verifier = store::verifier(keys);
+    let mut verifier = gridward_store::verifier(keys);
     for path in &args.checkpoint {
         add_checkpoints(&mut verifier, path)?;
     }

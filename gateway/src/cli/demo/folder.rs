@@ -1,7 +1,9 @@
 //! Where one of the demo's gateways keeps its files.
 
 use std::{
-    fs::{self, File},
+    fs::{
+        File, {self},
+    },
     path::{Path, PathBuf},
 };
 
@@ -34,7 +36,7 @@ impl Folder {
             fs::remove_dir_all(&path).with_context(|| format!("cannot empty {shown}"))?;
         }
         fs::create_dir_all(&path).with_context(|| format!("cannot create {shown}"))?;
-        Ok(Self::Kept { _lock: crate::datadir::files::lock(&mark)?, path })
+        Ok(Self::Kept { _lock: gridward_datadir::files::lock(&mark)?, path })
     }
 
     pub(super) fn path(&self) -> &Path {

@@ -7,20 +7,18 @@ mod story;
 use std::{net::Ipv4Addr, path::Path, sync::Arc, time::Duration};
 
 use anyhow::Context;
+use gridward_datadir::{
+    config::{Config, Listen},
+    files, keys,
+    policy_file::PolicyFile,
+};
+use gridward_net::client::local_url;
 use gridward_practice::{Builder, Grid, Kind, Resident};
 use serde_json::{Value, json};
 
 pub(crate) use self::story::Step;
 use super::folder::Folder;
-use crate::{
-    datadir::{
-        config::{Config, Listen},
-        files, keys,
-        policy_file::PolicyFile,
-    },
-    http::client::local_url,
-    serve::{Running, Sockets},
-};
+use crate::serve::{Running, Sockets};
 
 /// Far longer than a gateway takes to notice a changed policy.
 const RELOAD_WAIT: Duration = Duration::from_secs(10);
@@ -99,7 +97,7 @@ impl Site {
         // TOML has no null.
         config.as_object_mut().into_iter().for_each(|keys| keys.retain(|_, value| !value.is_null()));
         files::write_private(
-            &dir.path().join(crate::datadir::config::FILE_NAME),
+            &dir.path().join(gridward_datadir::config::FILE_NAME),
             toml::to_string(&config)?.as_bytes(),
         )?;
         files::write_private(

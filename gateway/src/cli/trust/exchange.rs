@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
+use gridward_datadir::policy_file::PolicyFile;
 use gridward_trust::{
     Level,
     import::{Format, to_csv},
@@ -11,12 +12,9 @@ use gridward_wire::text::printable;
 use serde_json::json;
 
 use super::Report;
-use crate::{
-    datadir::policy_file::PolicyFile,
-    ops::{
-        Operator,
-        policy::{Changed, import},
-    },
+use crate::ops::{
+    Operator,
+    policy::{Changed, import},
 };
 
 #[derive(clap::Args)]

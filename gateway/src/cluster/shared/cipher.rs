@@ -3,12 +3,11 @@
 use std::path::Path;
 
 use anyhow::{Result, anyhow};
+use gridward_datadir::keys;
 use ring::{
     aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey},
     hkdf::{HKDF_SHA256, Salt},
 };
-
-use crate::datadir::keys;
 
 const LABEL: &[u8] = b"gridward shared files 1";
 

@@ -3,8 +3,7 @@
 use std::{collections::BTreeSet, fs, path::Path};
 
 use anyhow::Result;
-
-use crate::datadir::{files, keys, policy_file, policy_file::PolicyFile, succession::Succession};
+use gridward_datadir::{files, keys, policy_file, policy_file::PolicyFile, succession::Succession};
 
 pub(super) const POLICY: &str = "policy.toml";
 pub(super) const IDENTITY: &str = "keys/identity.key";
@@ -43,7 +42,7 @@ impl Kind {
         };
         Some(match name {
             POLICY => Self::Policy,
-            crate::datadir::terms::FILE_NAME => Self::Terms,
+            gridward_datadir::terms::FILE_NAME => Self::Terms,
             IDENTITY => Self::Identity,
             "keys/admin.token" => Self::AdminToken,
             "keys/auditor.token" => Self::AuditorToken,

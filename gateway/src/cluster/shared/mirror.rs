@@ -8,18 +8,16 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use gridward_datadir::{
+    files,
+    policy_file::{MAX_FILE_BYTES, PolicyFile},
+};
+use gridward_store::SharedFiles;
 use gridward_trust::audit::Timestamp;
 use ring::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
 
 use super::{cipher::Cipher, kind, kind::Kind};
-use crate::{
-    datadir::{
-        files,
-        policy_file::{MAX_FILE_BYTES, PolicyFile},
-    },
-    store::SharedFiles,
-};
 
 /// Holds each file's [`Agreed`]. A directory that has it has served as a node.
 const FILE_NAME: &str = "shared.json";

@@ -7,14 +7,11 @@ use std::{
 };
 
 use futures_util::{StreamExt, stream};
+use gridward_datadir::config::Config;
+use gridward_net::{Ranges, client::CallError, guard};
 use gridward_wire::GridUrl;
 use ipnet::IpNet;
 use parking_lot::Mutex;
-
-use crate::{
-    datadir::config::Config,
-    http::{Ranges, client::CallError, guard},
-};
 
 const MAX_LOOKUPS_AT_ONCE: usize = 8;
 /// What is not looked up by then waits for the next round, and goes first in it.
@@ -117,8 +114,9 @@ fn has_default(config: &Config) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use gridward_datadir::config::Draft;
+
     use super::*;
-    use crate::datadir::config::Draft;
 
     fn config() -> Config {
         let (public_url, upstream) = ("own.example:8002".parse().unwrap(), "127.0.0.1:1".parse().unwrap());

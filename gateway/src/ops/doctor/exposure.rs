@@ -7,6 +7,11 @@ use std::{
     net::{IpAddr, SocketAddr},
 };
 
+use gridward_datadir::config::Config;
+use gridward_net::{
+    client::{CallError, local_url},
+    echo, guard,
+};
 use gridward_wire::GridUrl;
 use ipnet::IpNet;
 
@@ -17,12 +22,7 @@ use super::{
     seal,
 };
 use crate::{
-    datadir::config::Config,
     grids::{Grid, Target, hosts::Names},
-    http::{
-        client::{CallError, local_url},
-        echo, guard,
-    },
     ops::{hook, status::Status},
     partners::Hello,
     refusal::Refusal,

@@ -6,6 +6,7 @@ use std::{
 };
 
 use futures_util::future::join_all;
+use gridward_net::{client::CallError, echo};
 use gridward_trust::{
     audit::Timestamp,
     policy::{Crossing, Way},
@@ -24,7 +25,6 @@ use super::{
 };
 use crate::{
     grids::{Grid, Relation},
-    http::{client::CallError, echo},
     partners::Hello,
     refusal::Refusal,
 };

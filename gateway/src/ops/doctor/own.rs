@@ -8,6 +8,8 @@ use std::{
 
 use futures_util::FutureExt;
 use gridward_certs::Certificate;
+use gridward_datadir::{certificates, config::Config, policy_file::PolicyFile};
+use gridward_net::client::{Call, CallError, local_url};
 use gridward_wire::{json, region::Hyperlink};
 use http::Method;
 use rustls::pki_types::{CertificateDer, ServerName};
@@ -24,15 +26,7 @@ use super::{
     probes::{GridInfo, own_name},
     report::{Finding, Trouble, failure, warning},
 };
-use crate::{
-    cluster::Survey,
-    datadir::{certificates, config::Config, policy_file::PolicyFile},
-    grids::Target,
-    http::client::{Call, CallError, local_url},
-    ops::status::Status,
-    partners::Hello,
-    refusal::Refusal,
-};
+use crate::{cluster::Survey, grids::Target, ops::status::Status, partners::Hello, refusal::Refusal};
 
 /// Set aside for documentation (RFC 5737). It is only named in a header, and never called.
 const MADE_UP_CALLER: IpAddr = IpAddr::V4(Ipv4Addr::new(192, 0, 2, 123));

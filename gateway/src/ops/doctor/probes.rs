@@ -7,15 +7,13 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use gridward_net::client::{Call, CallError};
 use gridward_wire::{Address, GridUrl, region::Hyperlink, xml::Element};
 use http::{Method, header};
 use tokio::{net::TcpStream, time::timeout};
 
 use super::report::{Trouble, failure};
-use crate::{
-    grids::Grid,
-    http::client::{Call, CallError},
-};
+use crate::grids::Grid;
 
 const CONNECT_WAIT: Duration = Duration::from_secs(3);
 

@@ -1,6 +1,7 @@
 //! Tries to go round the gateway, as a hostile grid would.
 
 use futures_util::future::join_all;
+use gridward_net::client::{Call, CallError};
 use gridward_wire::GridUrl;
 use http::{Method, StatusCode};
 
@@ -9,10 +10,7 @@ use super::{
     probes::listed,
     report::{Finding, failure, warning},
 };
-use crate::{
-    http::client::{Call, CallError},
-    refusal::Refusal,
-};
+use crate::refusal::Refusal;
 
 const MAX_SIMULATORS: usize = 200;
 

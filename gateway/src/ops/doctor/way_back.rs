@@ -5,6 +5,7 @@ use std::{
     time::Duration,
 };
 
+use gridward_net::{client::Call, echo};
 use gridward_wire::{GridUrl, Malformed};
 use http::Method;
 use serde::{Deserialize, Serialize};
@@ -17,7 +18,6 @@ use super::{
 };
 use crate::{
     grids::{Grid, Grids, hosts::Names},
-    http::{client::Call, echo},
     partners::Hello,
     refusal::Refusal,
 };

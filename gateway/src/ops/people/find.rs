@@ -1,15 +1,13 @@
 //! Finds a person by what an operator types, among those who are here and on record.
 
 use anyhow::{Result, bail};
+use gridward_store::{Stay, TripFilter};
 use gridward_trust::audit::{Direction, Trip};
 use gridward_wire::{GridUrl, json::parse_id, text::printable};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::{
-    ops::{Operator, Unmet},
-    store::{Stay, TripFilter},
-};
+use crate::ops::{Operator, Unmet};
 
 /// The latest trips that are searched for a name.
 const MAX_TRIPS_BY_NAME: usize = 2000;

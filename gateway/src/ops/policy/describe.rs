@@ -2,6 +2,7 @@
 
 use std::time::SystemTime;
 
+use gridward_datadir::policy_file::Loaded;
 use gridward_trust::{
     Level,
     audit::Timestamp,
@@ -9,8 +10,6 @@ use gridward_trust::{
 };
 use gridward_wire::text::printable;
 use serde_json::{Map, Value, json};
-
-use crate::datadir::policy_file::Loaded;
 
 /// The most grids that one sentence names.
 const MAX_NAMED: usize = 8;

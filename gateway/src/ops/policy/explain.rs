@@ -3,6 +3,7 @@
 use std::{net::IpAddr, time::SystemTime};
 
 use anyhow::{Context, Result};
+use gridward_datadir::policy_file::Loaded;
 use gridward_trust::{
     Level, Limits, Mode,
     policy::{Condition, Crossing, Policy, Rule, Untried, Way},
@@ -10,13 +11,10 @@ use gridward_trust::{
 use gridward_wire::{Address, GridUrl};
 use serde::Serialize;
 
-use crate::{
-    datadir::policy_file::Loaded,
-    ops::{
-        Operator,
-        people::{Client, Person},
-        replay,
-    },
+use crate::ops::{
+    Operator,
+    people::{Client, Person},
+    replay,
 };
 
 /// For each fact that is missing. A ban list has thousands.

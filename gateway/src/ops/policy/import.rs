@@ -3,17 +3,17 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
+use gridward_datadir::{files, policy_file};
 use gridward_trust::{
     Level,
-    import::{self, Format},
+    import::{
+        Format, {self},
+    },
     policy::Edit,
 };
 use gridward_wire::ini::Ini;
 
-use crate::{
-    datadir::{files, policy_file},
-    ops::setup,
-};
+use crate::ops::setup;
 
 pub(crate) struct Import {
     pub(crate) input: Input,
@@ -40,7 +40,7 @@ impl Import {
         let (place, name) = match &input {
             Input::File(path) => {
                 ensure!(path.is_file() || !path.exists(), "{} is not a regular file", path.display());
-                (path.display().to_string(), crate::datadir::files::name_of(path))
+                (path.display().to_string(), gridward_datadir::files::name_of(path))
             }
             Input::Pasted(_) => (source.clone(), source.clone()),
         };

@@ -6,6 +6,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
+use gridward_datadir::{import_notes, import_sources::Sources, policy_file::PolicyFile};
 use gridward_trust::policy::{Edit, Edited, Policy, Rule};
 use serde::Serialize;
 
@@ -13,10 +14,7 @@ use super::{
     Changed,
     import::{Import, Input},
 };
-use crate::{
-    datadir::{import_notes, import_sources::Sources, policy_file::PolicyFile},
-    ops::Operator,
-};
+use crate::ops::Operator;
 
 /// An import that the policy holds.
 #[derive(Default, Serialize)]

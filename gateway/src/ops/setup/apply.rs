@@ -7,14 +7,12 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use gridward_datadir::{config::Config, files};
 use gridward_wire::ini::edit::Document;
 use serde::{Deserialize, Serialize};
 
 use super::{Installation, Kind, files::MAX_INI_BYTES};
-use crate::{
-    datadir::{config::Config, files},
-    ops::hook,
-};
+use crate::ops::hook;
 
 /// In the gateway's directory: the list of changes, and a copy of each file before and after them.
 const FOLDER: &str = "applied";

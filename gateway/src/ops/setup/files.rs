@@ -6,9 +6,8 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
+use gridward_datadir::files::read_bytes;
 use gridward_wire::ini::{Ini, Setting};
-
-use crate::datadir::files::read_bytes;
 
 pub(super) const DEFAULTS: &str = "OpenSimDefaults.ini";
 

@@ -1,8 +1,7 @@
 //! What a grid serves on its public port besides the Hypergrid, which must go on working.
 
+use gridward_datadir::config::Extras;
 use gridward_wire::{GridUrl, http::routes::is_private, ini::Ini};
-
-use crate::datadir::config::Extras;
 
 /// The sections whose values viewers and simulators are told.
 const ADVERTISED: [&str; 2] = ["GridInfoService", "LoginService"];

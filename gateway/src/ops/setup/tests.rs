@@ -39,7 +39,7 @@ fn changes(stock: &Installation) -> Vec<String> {
     let brief = |c: &Change| {
         format!(
             "{}:{} {} = {}",
-            crate::datadir::files::name_of(c.file.as_ref()),
+            gridward_datadir::files::name_of(c.file.as_ref()),
             c.line.unwrap_or(0),
             c.key,
             c.value

@@ -1,23 +1,30 @@
 //! Learns which login belongs to which avatar, which stock never checks again after the login.
 
-use std::time::SystemTime;
+use std::{
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
-use crate::trip::outfit::{self, Ending};
+use gridward_net::{
+    Caller, Reply, Response,
+    body::parsed_size,
+    budget::{Reservation, Share},
+    client, full,
+};
+use gridward_store::Change;
 use gridward_wire::{llsd::Llsd, xmlrpc::Struct};
-use std::{sync::Arc, time::Duration};
 use tokio::{task::JoinHandle, time::timeout};
 use uuid::Uuid;
 
 use crate::{
-    http::{
-        Caller, Reply, Response,
-        body::parsed_size,
-        budget::{Reservation, Share},
-        client, full,
-    },
     refusal::Refusal,
-    store::Change,
-    trip::{Travel, untracked},
+    trip::{
+        Travel,
+        outfit::{
+            Ending, {self},
+        },
+        untracked,
+    },
 };
 
 /// A login's reply lists every inventory folder, at about 500 bytes each.

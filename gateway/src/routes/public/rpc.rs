@@ -2,19 +2,20 @@
 
 use std::time::SystemTime;
 
+use gridward_net::{Caller, Request, Response, body, reply, streamed};
 use gridward_trust::policy::Policy;
 use gridward_wire::{
     Address, llsd,
     llsd::Llsd,
     region::Hyperlink,
-    xmlrpc::{self, Call, Struct},
+    xmlrpc::{
+        Call, Struct, {self},
+    },
 };
 use http::Uri;
-use http_body_util::Either;
 
 use super::{Public, logins};
 use crate::{
-    http::{Caller, Request, Response, body, reply},
     refusal::Refusal,
     routes::services::{Services, deliveries, grid_in_name, profiles},
     trip::{offer, untracked},
@@ -85,7 +86,7 @@ pub(super) async fn handle(
             }
         }
     };
-    Ok(services.upstream.resend(caller.address, head, content_type, bytes).await?.map(Either::Left))
+    Ok(services.upstream.resend(caller.address, head, content_type, bytes).await?.map(streamed))
 }
 
 /// A refusal of what was asked is `result` false, which is how callers expect it.

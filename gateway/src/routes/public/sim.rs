@@ -1,5 +1,6 @@
 //! `GET /sim/<name>`: the REST map lookup. It checks permission, issues a cookie and stores nothing.
 
+use gridward_net::{Caller, Request, Response, reply};
 use gridward_trust::audit::{Direction, Entry, Timestamp};
 use gridward_wire::{GridUrl, Malformed, json::parse_id, llsd::Llsd, xmlrpc::Struct};
 use http::{HeaderValue, StatusCode, header};
@@ -8,7 +9,6 @@ use uuid::Uuid;
 
 use crate::{
     grids::Sighting,
-    http::{Caller, Request, Response, reply},
     refusal::Refusal,
     trip::{
         Travel, access, offer,

@@ -3,22 +3,19 @@
 
 use std::time::SystemTime;
 
+use gridward_net::{Caller, Request, Response, body, client::Call, reply, spool::Spool, streamed};
 use gridward_trust::audit::{Entry, Kind};
 use gridward_wire::{
     upload::{Outline, describe},
     xml::Element,
 };
 use http::{Method, StatusCode};
-use http_body_util::Either;
 use hyper::body::Body as _;
 use serde_json::json;
 use uuid::Uuid;
 
 use super::{Services, deliveries, deliveries::Placement};
-use crate::{
-    http::{Caller, Request, Response, body, client::Call, reply, spool::Spool},
-    refusal::Refusal,
-};
+use crate::refusal::Refusal;
 
 /// OpenSimulator refuses a request of 100 MiB itself.
 const MAX_UPLOAD_BYTES: usize = 100 << 20;
@@ -93,11 +90,11 @@ pub(crate) async fn upload(
     let avatar = services.hosts.served_by(caller.address);
     let login = services.store.abroad(avatar.unwrap_or_default()).await.ok().flatten();
     let (trip, avatar) = (login.as_ref().and_then(|login| login.trip), login.map(|login| login.avatar));
-    let detail = json!({ "id": id, "name": name, "bytes": upload.len(), "caller": caller.address });
+    let detail = json!({ "id": id, "name": name, "bytes": upload.size(), "caller": caller.address });
     services
         .store
         .note(SystemTime::now(), Entry { kind: Kind::AssetWrite, trip, avatar, detail, ..Entry::default() });
-    Ok(services.assets.resend_spooled(caller.address, head, XML, upload).await?.map(Either::Left))
+    Ok(services.assets.resend_spooled(caller.address, head, XML, upload).await?.map(streamed))
 }
 
 fn stored(id: Uuid) -> Response {

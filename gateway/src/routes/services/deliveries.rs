@@ -7,24 +7,27 @@ mod quota;
 
 use std::{net::IpAddr, time::SystemTime};
 
-use crate::grids::{
-    INVENTORY_OFFERED,
-    inventory::{CURRENT_OUTFIT, LINK, Lookup},
-};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use bytes::Bytes;
-use gridward_trust::audit::{Entry, Kind, Outcome};
-use gridward_trust::derived_id;
+use gridward_net::Caller;
+use gridward_store::{Change, HELD_ASSET};
+use gridward_trust::{
+    audit::{Entry, Kind, Outcome},
+    derived_id,
+};
 use gridward_wire::{form::Form, xmlrpc::Struct};
 use serde_json::json;
 use uuid::Uuid;
 
 pub(crate) use self::quota::{Placement, Quotas};
 use super::Services;
-use crate::http::Caller;
-use crate::refusal::Refusal;
-use crate::store::Change;
-use crate::store::HELD_ASSET;
+use crate::{
+    grids::{
+        INVENTORY_OFFERED,
+        inventory::{CURRENT_OUTFIT, LINK, Lookup},
+    },
+    refusal::Refusal,
+};
 
 /// The types of the root, in both spellings, of Current Outfit and of the Suitcase.
 const SPECIAL_FOLDERS: [i32; 4] = [8, 9, CURRENT_OUTFIT, 100];

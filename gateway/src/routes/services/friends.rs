@@ -1,14 +1,11 @@
 //! `/hgfriends`, on which a block covers whatever can be traced to its grid.
 
+use gridward_net::{Caller, Request, Response, body, streamed};
 use gridward_wire::{GridUrl, form::Form, json::parse_id};
-use http_body_util::Either;
 use uuid::Uuid;
 
 use super::{FORM, MAX_FORM_BYTES, Services, grid_in_name, inventory::read_form};
-use crate::{
-    http::{Caller, Request, Response, body},
-    refusal::Refusal,
-};
+use crate::refusal::Refusal;
 
 pub(crate) async fn handle(
     services: &Services,
@@ -23,7 +20,7 @@ pub(crate) async fn handle(
         let (avatar, grid) = sender(&form);
         services.may_contact(caller, grid.as_ref(), avatar)?;
     }
-    Ok(services.upstream.resend(caller.address, head, FORM, form.to_body()).await?.map(Either::Left))
+    Ok(services.upstream.resend(caller.address, head, FORM, form.to_body()).await?.map(streamed))
 }
 
 fn sender(form: &Form) -> (Option<Uuid>, Option<GridUrl>) {

@@ -5,29 +5,16 @@
 
 mod writes;
 
-use self::writes::Write;
-use crate::http::client;
-use crate::http::full;
-
+use gridward_net::{Caller, Request, Response, body, client, full, reply, streamed};
 use gridward_trust::audit::{Entry, Kind};
-use gridward_wire::Malformed;
-use gridward_wire::form::Form;
+use gridward_wire::{Malformed, form::Form};
 use http::StatusCode;
-use http_body_util::Either;
 use serde_json::json;
 use uuid::Uuid;
 
-use super::FORM;
-use super::MAX_FORM_BYTES;
-use super::Services;
-use super::deliveries::Verdict;
-use crate::cluster::Message;
-use crate::http::Caller;
-use crate::http::Request;
-use crate::http::Response;
-use crate::http::body;
-use crate::http::reply;
-use crate::refusal::Refusal;
+use self::writes::Write;
+use super::{FORM, MAX_FORM_BYTES, Services, deliveries::Verdict};
+use crate::{cluster::Message, refusal::Refusal};
 
 const STOCKS_NO: &str = r#"<?xml version="1.0"?><ServerResponse><RESULT>False</RESULT></ServerResponse>"#;
 
@@ -70,7 +57,7 @@ pub(crate) async fn handle(
     };
     let answer = services.inventory.resend(caller.address, head, FORM, form.to_body()).await?;
     if !goes_by_id(&form) || caller.own || services.policy.load().observe_only() {
-        return Ok(answer.map(Either::Left));
+        return Ok(answer.map(streamed));
     }
     // The grid answers these whoever owns the thing, so naming a traveller must not open another's Suitcase.
     let (head, answer) = answer.into_parts();

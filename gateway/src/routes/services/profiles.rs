@@ -1,16 +1,15 @@
 //! The profile service's JSON-RPC, which stock answers for anyone, notes and email address included.
 
-use gridward_wire::json::{self, parse_id};
+use gridward_net::{Caller, Response, client, client::Call, reply, streamed};
+use gridward_wire::json::{
+    parse_id, {self},
+};
 use http::{Method, StatusCode, request::Parts};
-use http_body_util::Either;
 use serde_json::{Map, Value, json};
 use uuid::Uuid;
 
 use super::Services;
-use crate::{
-    http::{Caller, Response, client, client::Call, reply},
-    refusal::Refusal,
-};
+use crate::refusal::Refusal;
 
 /// Preferences are four short members.
 const MAX_PREFERENCES_BYTES: usize = 64 << 10;
@@ -84,7 +83,7 @@ pub(crate) async fn handle(
     let answer =
         services.upstream.resend(caller.address, head, JSON_RPC, Value::from(call).to_string()).await?;
     if !hides_email {
-        return Ok(answer.map(Either::Left));
+        return Ok(answer.map(streamed));
     }
     let answer =
         client::read_reply(answer.into_body(), MAX_PREFERENCES_BYTES).await.map_err(Refusal::GridDown)?;

@@ -2,11 +2,12 @@
 
 use std::time::{Duration, SystemTime};
 
-use crate::trip::outfit;
-use gridward_trust::vetting::Finding;
+use gridward_datadir::keys;
+use gridward_net::{Caller, Response};
+use gridward_store::{Change, Fate, Story};
 use gridward_trust::{
     audit::{Direction, Entry, Kind, Timestamp},
-    vetting::{Class, Report},
+    vetting::{Class, Finding, Report},
 };
 use gridward_wire::{GridUrl, text::printable};
 use http::StatusCode;
@@ -15,12 +16,10 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::{
-    datadir::keys,
-    http::{Caller, Response, page},
     ops::trips::distinct,
     refusal::Refusal,
-    store::{Change, Fate, Story},
-    trip::{Travel, report_link},
+    routes::page,
+    trip::{Travel, outfit, report_link},
 };
 
 const LINK_LIFETIME: Duration = Duration::from_hours(30 * 24);

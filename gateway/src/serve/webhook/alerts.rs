@@ -2,6 +2,7 @@
 
 use std::{collections::HashMap, num::NonZeroU32, time::Duration};
 
+use gridward_store::Event;
 use gridward_trust::{
     audit::{Kind, Timestamp, Trip},
     vetting::{Class, Report},
@@ -9,8 +10,6 @@ use gridward_trust::{
 use gridward_wire::GridUrl;
 use serde::Deserialize;
 use serde_json::{Value, json};
-
-use crate::store::Event;
 
 const WINDOW: Duration = Duration::from_mins(10);
 const USUAL_REFUSALS: u32 = 10;

@@ -2,14 +2,12 @@
 //! Every one is a real trip.
 
 use anyhow::{Context, ensure};
+use gridward_datadir::{keys, policy_file::PolicyFile};
+use gridward_net::client::local_url;
 use gridward_practice::{Builder, Grid, Kind, Traveller};
 use gridward_trust::policy::{Edit, Target};
 
 use super::{Demo, Site};
-use crate::{
-    datadir::{keys, policy_file::PolicyFile},
-    http::client::local_url,
-};
 
 /// The further grids, which have no gateway, and the visitors who stay on.
 pub(crate) struct Neighbours {

@@ -3,11 +3,12 @@
 use std::net::Ipv4Addr;
 
 use anyhow::Context;
+use gridward_net::Caller;
 use gridward_wire::{llsd::Llsd, xmlrpc::Struct};
 use serde_json::{Value, json};
 
 use super::Site;
-use crate::{http::Caller, ogp};
+use crate::ogp;
 
 impl Site {
     /// Logs a new resident in as a viewer would, but connects to no region, so it starts unplaced.

@@ -1,7 +1,9 @@
 //! What the demo's traveller does. Each step checks what it tells.
 
 use anyhow::{Context, bail, ensure};
+use gridward_net::client::Call;
 use gridward_practice::{Error, Hop, Traveller};
+use gridward_store::TripFilter;
 use gridward_wire::{
     agent::{AccessQuery, Answer},
     region::CELL,
@@ -10,7 +12,6 @@ use http::Method;
 use serde::Serialize;
 
 use super::{Demo, Site};
-use crate::{http::client::Call, store::TripFilter};
 
 const PLANTED: &str = "Free Gift";
 

@@ -1,9 +1,13 @@
 //! The changes that other grids make to a resident's inventory.
 
+use gridward_net::Caller;
+use gridward_store::{Change, Login, Unchecked};
 use gridward_trust::{Mode, audit::Entry};
 use gridward_wire::{
     Malformed,
-    avatar::{self, AvatarData},
+    avatar::{
+        AvatarData, {self},
+    },
     form::Form,
     gzip,
 };
@@ -15,13 +19,13 @@ use crate::{
         Robust,
         inventory::{CURRENT_OUTFIT, LINK, Lookup, SCRIPT, Stored},
     },
-    http::Caller,
     refusal::Refusal,
     routes::services::{
         Services,
-        deliveries::{self, Verdict},
+        deliveries::{
+            Verdict, {self},
+        },
     },
-    store::{Change, Login, Unchecked},
     trip::{comparison, inventory, work},
 };
 
