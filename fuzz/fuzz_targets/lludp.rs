@@ -6,7 +6,7 @@
 use std::time::Instant;
 
 use gridward_fuzz::accepted;
-use gridward_transit::{Action, Failure, Hop, Origin, Phantom, Trip};
+use gridward_transit::{Action, Failure, Hop, Origin, Phantom, Teleport};
 use gridward_wire::{
     agent::Login,
     lludp::{Message, Packet},
@@ -44,7 +44,7 @@ fn check(mut input: &[u8]) -> bool {
         Uuid::max(),
         Footprint::cell(256_000, 1024),
     );
-    let mut trip = Trip::new(now, Origin::Teleport, Some((phantom, hop())));
+    let mut trip = Teleport::new(now, Origin::Teleport, Some((phantom, hop())));
     let (mut decoded, mut proved, mut actions) = (false, false, Vec::new());
 
     while let Some((&[event, low, high], rest)) = input.split_first_chunk() {
@@ -88,7 +88,7 @@ fn check_round_trip(packet: &Packet) {
     }
 }
 
-fn happen(trip: &mut Trip, now: &mut Instant, event: u8) {
+fn happen(trip: &mut Teleport, now: &mut Instant, event: u8) {
     let (kind, detail) = (event % 16, event / 16);
     match kind {
         1 => trip.handle_upload(*now),
@@ -105,7 +105,7 @@ fn happen(trip: &mut Trip, now: &mut Instant, event: u8) {
     }
 }
 
-fn wake(trip: &mut Trip, now: &mut Instant) {
+fn wake(trip: &mut Teleport, now: &mut Instant) {
     if let Some(due) = trip.poll_timeout() {
         *now = due.max(*now);
         trip.handle_timeout(*now);

@@ -4,14 +4,10 @@
 //! |---|---|
 //! | The agent domain of our residents | [`agent`] holds an agent's resources; [`placing`] moves it |
 //! | The region domain of our regions | [`region`] |
-//! | Decisions, without I/O | [`capabilities`], [`presence`], [`entities`] |
 
 mod agent;
 mod calls;
-mod capabilities;
-mod entities;
 mod placing;
-mod presence;
 mod region;
 
 use std::{
@@ -20,6 +16,7 @@ use std::{
 };
 
 use gridward_net::{Caller, Request, Response, body, reply, streamed};
+use gridward_transit::ogp::capabilities::{Capabilities, Held, Purpose};
 use gridward_wire::{
     json::parse_id,
     llsd::Llsd,
@@ -33,7 +30,6 @@ use uuid::Uuid;
 pub(crate) use self::{agent::log_in, region::seed_url};
 use self::{
     agent::{Agent, Agents, Resource},
-    capabilities::{Capabilities, Held, Purpose},
     placing::Intake,
     region::Occupant,
 };

@@ -11,7 +11,8 @@
 //! | a failed second hop | [`rescue`] |
 //! | OGP's request and rez; its place | [`ogp_arrival`] plays the source simulator; [`ogp_move`] the home |
 //!
-//! [`decide`], [`rate`] and [`record`] do no I/O, and are given the time.
+//! Whichever way it goes, a trip is one [`record::Trip`]. Its decisions are in the crates `trust` and
+//! `transit`, and go by the [`Now`] that a route passes in.
 
 pub(crate) mod access;
 mod admission;
@@ -20,7 +21,6 @@ pub(crate) mod agents;
 pub(crate) mod comparison;
 mod consent;
 mod cpu;
-pub(crate) mod decide;
 mod diagnosis;
 pub(crate) mod driver;
 mod home_calls;
@@ -33,7 +33,6 @@ pub(crate) mod other_nodes;
 pub(crate) mod outbound;
 pub(crate) mod outfit;
 pub(crate) mod payload;
-mod rate;
 mod record;
 pub(crate) mod refused;
 pub(crate) mod report_link;
@@ -47,7 +46,7 @@ pub(crate) mod way;
 use std::{
     path::{Path, PathBuf},
     sync::Arc,
-    time::SystemTime,
+    time::{Instant, SystemTime},
 };
 
 use arc_swap::ArcSwap;
@@ -55,15 +54,17 @@ use gridward_datadir::{config::Config, policy_file::LivePolicy};
 use gridward_net::udp;
 use gridward_store::{Change, Store, StoreError};
 use gridward_trust::{
-    audit::Direction,
+    audit::{Direction, Entry},
     cookie::{Claims, Keyring, Rejection},
+    quota::ArrivalRate,
 };
 use gridward_wire::GridUrl;
+use parking_lot::Mutex;
 use quick_cache::sync::Cache;
 use uuid::Uuid;
 
 pub(crate) use self::cpu::work;
-use self::{diagnosis::Inquiries, home_calls::HomeCalls, rate::ArrivalRate, table::Table};
+use self::{diagnosis::Inquiries, home_calls::HomeCalls, table::Table};
 use crate::{
     cluster::{Cluster, roster::Load},
     grids::{Grids, Links, Target},
@@ -99,7 +100,7 @@ pub(crate) struct Travel {
     waiting_room: waiting::Room,
     home_calls: HomeCalls,
     ogp_moves: ogp_move::OgpMoves,
-    arrivals: ArrivalRate,
+    arrivals: Mutex<ArrivalRate>,
     inquiries: Inquiries,
 }
 
@@ -110,6 +111,19 @@ pub(crate) struct Plan {
     pub(crate) target: Target,
     /// Whether the target did not answer, and the traveller is to wait for it.
     pub(crate) is_asleep: bool,
+}
+
+/// One moment, by both clocks.
+#[derive(Clone, Copy)]
+pub(crate) struct Now {
+    pub(crate) date: SystemTime,
+    pub(crate) instant: Instant,
+}
+
+impl Now {
+    pub(crate) fn read() -> Self {
+        Self { date: SystemTime::now(), instant: Instant::now() }
+    }
 }
 
 impl Travel {
@@ -141,7 +155,7 @@ impl Travel {
             waiting_room: waiting::Room::new(),
             home_calls: HomeCalls::new(),
             ogp_moves: ogp_move::OgpMoves::default(),
-            arrivals: ArrivalRate::default(),
+            arrivals: Mutex::default(),
             inquiries: Inquiries::new(),
         }
     }
@@ -158,6 +172,18 @@ impl Travel {
             }
             result => result,
         }
+    }
+
+    /// Puts on record what has happened already, and so cannot be refused.
+    async fn record_anyway(&self, changes: Vec<Change>) {
+        if let Err(error) = self.store.commit_or_keep(SystemTime::now(), changes).await {
+            tracing::error!(%error, "cannot record a step of a trip");
+        }
+    }
+
+    /// The same for one record, without waiting.
+    fn note(&self, entry: Entry) {
+        self.store.note(SystemTime::now(), entry);
     }
 
     /// Refuses a cookie that has been used. A database that cannot tell keeps no resident from home.

@@ -28,13 +28,19 @@ pub fn is_near(source: &Footprint, target: &Footprint) -> bool {
 }
 
 /// Whether many grids have a region at this place, or beside it.
-pub fn is_popular(target: &Footprint) -> bool {
+pub(crate) fn is_popular(target: &Footprint) -> bool {
     [target.x, target.y].iter().all(|metres| (metres / CELL + SIGHT) % ROUND <= 2 * SIGHT)
 }
 
 /// Whether the jump is too far for a viewer, and two halves of it are not.
-pub fn needs_stopover(source: &Footprint, target: &Footprint) -> bool {
+pub(crate) fn needs_stopover(source: &Footprint, target: &Footprint) -> bool {
     (LONGEST_JUMP..2 * PLANNED_JUMP).contains(&jump(source, target))
+}
+
+/// The transit slot for an avatar. A viewer may still know its last transit region, and tells
+/// regions apart by port, so it gets the next one.
+pub fn next_slot(last: Option<u8>, chance: u8, slots: u8) -> u8 {
+    last.map_or(chance, |last| last.wrapping_add(1)) % slots.max(1)
 }
 
 /// A place for transit region `slot` of `slots`, clear of `target`, which may be a phantom too.
@@ -89,6 +95,15 @@ mod tests {
             size_x: wide * CELL,
             size_y: high * CELL,
         })
+    }
+
+    #[test]
+    fn nobody_gets_the_same_slot_twice_running() {
+        for slots in 2..=8 {
+            assert!((0..slots).all(
+                |last| next_slot(Some(last), last, slots) != last && next_slot(None, 255, slots) < slots
+            ));
+        }
     }
 
     #[test]

@@ -1,15 +1,16 @@
-//! Gridward's decisions: policy, cookies, vetting and the audit chain. No I/O; time is an argument.
+//! Gridward's decisions: policy, cookies, quotas, vetting and the audit chain. No I/O; time is an argument.
 
 pub mod audit;
 pub mod cookie;
 pub mod import;
+mod levels;
 pub mod lists;
 pub mod policy;
+pub mod quota;
 mod spreadsheet;
-mod terms;
 pub mod vetting;
 
-pub use terms::{Level, Limits, Mode};
+pub use levels::{Level, Limits, Mode};
 
 /// An id that follows from `seed`. It is a hash, so nobody can choose it.
 pub fn derived_id(seed: impl AsRef<[u8]>) -> uuid::Uuid {

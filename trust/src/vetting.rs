@@ -5,6 +5,7 @@
 //! no snapshot and go through [`visitor`].
 
 mod aspects;
+pub mod entities;
 mod inventory;
 mod looks;
 mod newcomers;

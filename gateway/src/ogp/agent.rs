@@ -7,6 +7,10 @@ use std::{
 };
 
 use gridward_net::Caller;
+use gridward_transit::ogp::{
+    capabilities::Purpose,
+    presence::{Presence, Status},
+};
 use gridward_wire::{
     agent::Login,
     llsd::Llsd,
@@ -16,14 +20,7 @@ use gridward_wire::{
 use parking_lot::Mutex;
 use uuid::Uuid;
 
-use super::{
-    Capability, Ogp, Unread,
-    capabilities::Purpose,
-    grant, in_protocol, placing,
-    placing::Placement,
-    presence::{Presence, Status},
-    seed_url,
-};
+use super::{Capability, Ogp, Unread, grant, in_protocol, placing, placing::Placement, seed_url};
 use crate::{
     directory,
     refusal::{Fault, Refusal},

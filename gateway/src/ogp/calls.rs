@@ -1,6 +1,6 @@
 //! Calls to other parties' OGP resources. Our own are called the same way, at our public port.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use gridward_net::client::{Call, CallError};
 use gridward_wire::{
@@ -60,7 +60,7 @@ fn check_detour(domain: &Ogp, seed: &str, capability: &str, who: &Introduction) 
     if grid == grid_of(seed)? || domain.travel.config.is_us(&grid) {
         return Ok(());
     }
-    access::may_go_out(&domain.travel, Some(who.credentials.login.avatar), &grid, "")
+    access::may_go_out(&domain.travel, Some(who.credentials.login.avatar), &grid, "", SystemTime::now())
 }
 
 pub(super) async fn rez(domain: &Ogp, rez: &str, cargo: &Cargo, at: [f32; 3]) -> Result<Landing, Refusal> {

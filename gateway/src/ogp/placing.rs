@@ -5,11 +5,15 @@
 
 use std::{
     sync::Arc,
-    time::{Duration, Instant},
+    time::{Duration, Instant, SystemTime},
 };
 
 use gridward_net::Caller;
-use gridward_trust::Mode;
+use gridward_transit::ogp::{
+    capabilities::Purpose,
+    presence::{Move, Status},
+};
+use gridward_trust::{Mode, vetting::entities};
 use gridward_wire::{
     GridUrl,
     llsd::Llsd,
@@ -17,14 +21,7 @@ use gridward_wire::{
 };
 use tokio::sync::{mpsc, oneshot};
 
-use super::{
-    Capability, Ogp,
-    agent::Agent,
-    calls,
-    capabilities::Purpose,
-    entities, grant,
-    presence::{Move, Status},
-};
+use super::{Capability, Ogp, agent::Agent, calls, grant};
 use crate::{
     directory,
     refusal::{Fault, Refusal},
@@ -92,7 +89,11 @@ pub(super) async fn place(
             Mover::begin(domain, caller, agent, from, Some(&place.region), place.position).await?;
         let granted = async {
             let grant = calls::request(domain, &place.region, &who).await?;
-            mover.ogp_move.check_region(caller, &who.to_circuit()?, &grant.region_name).await.map(|()| grant)
+            mover
+                .ogp_move
+                .check_region(caller, &who.to_circuit()?, &grant.region_name, SystemTime::now())
+                .await
+                .map(|()| grant)
         };
         let grant = match granted.await {
             Ok(grant) => grant,
@@ -171,7 +172,7 @@ async fn in_turn(
     if !catch_up(domain, agent).await? {
         return Err(Refusal::UnknownLogin);
     }
-    let from = agent.state.lock().presence.begin(what)?;
+    let from = agent.state.lock().presence.begin(what).or(Err(Fault::Moving))?;
     let moved = make_move(from).await;
     let mut state = agent.state.lock();
     let (answer, at) = moved.inspect_err(|_| state.presence.fail())?;
@@ -205,7 +206,9 @@ impl<'a> Mover<'a> {
             (domain.travel.config.public_url.clone(), agent.state.lock().stored.entities.clone());
         let who = Introduction::new(agent.credentials.clone(), &login.name, home, position, &entities);
         let far = to.map(calls::grid_of).transpose()?.filter(|grid| !domain.travel.config.is_us(grid));
-        let ogp_move = OgpMove::begin(&domain.travel, caller, &who.to_circuit()?, abroad, far).await?;
+        let ogp_move =
+            OgpMove::begin(&domain.travel, caller, &who.to_circuit()?, abroad, far, SystemTime::now())
+                .await?;
         Ok((
             Self { domain, agent, from, ogp_move, rez: None, position, vetted_entry: false, sent: None },
             who,
@@ -292,7 +295,9 @@ impl<'a> Mover<'a> {
                 (baseline, if policy.observe_only() { Mode::Report } else { Mode::Restore })
             }
             // Stored data is later sent on as ours, and is not vetted again.
-            (None, Some(_)) => (&stored, ogp_move::vetting_of(&self.domain.travel, login).await?),
+            (None, Some(_)) => {
+                (&stored, ogp_move::vetting_of(&self.domain.travel, login, SystemTime::now()).await?)
+            }
             (None, None) => (&stored, Mode::Off),
         };
         let vetted = entities::vet(login.avatar, Some(&before.entities), cargo.entities, mode);

@@ -7,7 +7,8 @@ use std::{
 };
 
 use gridward_net::Caller;
-use gridward_trust::cookie::Attempt;
+use gridward_transit::ogp::capabilities::Purpose;
+use gridward_trust::{cookie::Attempt, vetting::entities};
 use gridward_wire::{
     Malformed,
     llsd::Llsd,
@@ -19,10 +20,10 @@ use gridward_wire::{
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use uuid::Uuid;
 
-use super::{Capability, Ogp, calls, capabilities::Purpose, entities, grant};
+use super::{Capability, Ogp, calls, grant};
 use crate::{
     refusal::{Fault, Refusal},
-    trip::{access, offer, offer::RegionRequest, ogp_arrival::OgpArrival, ogp_move},
+    trip::{Now, access, offer, offer::RegionRequest, ogp_arrival::OgpArrival, ogp_move},
 };
 
 /// As long as a trip waits for the avatar's data.
@@ -47,10 +48,23 @@ pub(super) async fn seed(domain: &Ogp, caller: &Caller, name: &str) -> Result<Ll
         .decode_utf8()
         .map_err(|_| Malformed::new("the region's name is not UTF-8"))?;
     // Before the grid is asked, so that a blocked caller learns nothing of its regions.
-    access::may_come_in(&domain.travel, caller, None, None, Some(&*name).filter(|name| !name.is_empty()))?;
+    access::may_come_in(
+        &domain.travel,
+        caller,
+        None,
+        None,
+        Some(&*name).filter(|name| !name.is_empty()),
+        SystemTime::now(),
+    )?;
     let (_, link) = domain.travel.grids.own_link(Struct::default().with("region_name", &name)).await?;
     let request = RegionRequest::direct(None, None);
-    let cookie = offer::make(&domain.travel, request, &domain.travel.grids.own_region(link.id).await?).cookie;
+    let cookie = offer::make(
+        &domain.travel,
+        request,
+        &domain.travel.grids.own_region(link.id).await?,
+        SystemTime::now(),
+    )
+    .cookie;
     let request = Llsd::Uri(format!("{}ogp/request/{cookie}", domain.travel.config.public_url));
     Ok(Llsd::map([("capabilities", Llsd::map([(ogp::REQUEST, request)]))]))
 }
@@ -74,8 +88,10 @@ pub(super) async fn request(
     body: &Llsd,
 ) -> Result<Llsd, Refusal> {
     let who = Introduction::read(body, &domain.travel.config.public_url)?;
-    let occupant =
-        Arc::new(Occupant { arrival: OgpArrival::open(&domain.travel, caller, region, &who).await?, who });
+    let occupant = Arc::new(Occupant {
+        arrival: OgpArrival::open(&domain.travel, caller, region, &who, Now::read()).await?,
+        who,
+    });
     let (trip, region) = (occupant.arrival.id(), &occupant.arrival.target().region);
     let grant = Grant {
         rez: grant(domain, Purpose::new(trip, ogp::REZ), Capability::Rez(occupant.clone()), REZ_LIFETIME)?,
@@ -105,9 +121,10 @@ impl Occupant {
         let login = self.who.credentials.login;
         let cargo = cargo.unwrap_or_else(|| Cargo::bare(login.avatar));
         let (before, mode) = match domain.travel.config.is_us(&self.who.home) {
-            true => {
-                (Some(domain.agents.entities_of(login)), ogp_move::vetting_of(&domain.travel, login).await?)
-            }
+            true => (
+                Some(domain.agents.entities_of(login)),
+                ogp_move::vetting_of(&domain.travel, login, SystemTime::now()).await?,
+            ),
             false => (
                 None,
                 domain.travel.policy.load().vetting_after(slice::from_ref(&self.who.home), SystemTime::now()),
@@ -142,7 +159,13 @@ impl Occupant {
         let to = calls::grid_of(&derez.rez)?;
         self.arrival.check_taker(&domain.travel, caller, &to).await?;
         if domain.travel.config.is_us(&self.who.home) && !domain.travel.config.is_us(&to) {
-            access::may_go_out(&domain.travel, Some(self.who.credentials.login.avatar), &to, "")?;
+            access::may_go_out(
+                &domain.travel,
+                Some(self.who.credentials.login.avatar),
+                &to,
+                "",
+                SystemTime::now(),
+            )?;
         }
         let cargo = self.arrival.fetch(derez.position).await?;
         let landing = calls::rez(domain, &derez.rez, &cargo, derez.position).await?;

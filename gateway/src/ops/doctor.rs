@@ -7,8 +7,8 @@ mod far;
 mod own;
 mod probes;
 mod report;
+pub(crate) mod return_path;
 mod seal;
-pub(crate) mod way_back;
 
 use std::path::Path;
 

@@ -1,6 +1,6 @@
 //! `/homeagent/` and `/foreignagent/`, which create an agent.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::SystemTime};
 
 use bytes::Bytes;
 use gridward_net::{Caller, Request, Response, body, reply};
@@ -13,7 +13,7 @@ use http::{StatusCode, request::Parts};
 use crate::{
     refusal::Refusal,
     trip::{
-        Travel,
+        Now, Travel,
         agents::{enter, names_our_trip},
     },
 };
@@ -43,13 +43,13 @@ pub(crate) async fn create(
     circuit: CircuitData,
 ) -> Result<Response, Refusal> {
     let holder = travel.cluster.holder(&head.extensions, circuit.destination());
-    if let Some(holder) = holder.filter(|_| names_our_trip(travel, &circuit)) {
+    if let Some(holder) = holder.filter(|_| names_our_trip(travel, &circuit, SystemTime::now())) {
         let passed = Box::pin(holder.resend(caller, head, "application/json", text)).await;
         return Ok(passed.unwrap_or_else(|refusal| not_passed(travel, refusal)));
     }
     // The work outlives a caller who hangs up, and so must its place in the memory budget.
     let (travel, caller) = (travel.clone(), caller.clone());
-    let work = async move { (enter(&travel, &caller, route, circuit).await, drop(text)).0 };
+    let work = async move { (enter(&travel, &caller, route, circuit, Now::read()).await, drop(text)).0 };
     Ok(answer(tokio::spawn(work).await.map_err(|_| Refusal::ShuttingDown)??))
 }
 

@@ -6,7 +6,7 @@
 
 mod target;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::SystemTime};
 
 use futures_util::future::BoxFuture;
 use gridward_net::{
@@ -36,7 +36,7 @@ use crate::{
     grids::Certificates,
     ops::hook,
     refusal::Refusal,
-    trip::{Travel, identity, outbound, outbound::Lookup},
+    trip::{Now, Travel, identity, outbound, outbound::Lookup},
 };
 
 /// Set by the start-up hook. It says whether the simulator itself would check a certificate.
@@ -137,7 +137,7 @@ async fn create_agent(
     let (mut head, incoming) = request.into_parts();
     let text = body::read_plain(&head.headers, incoming, agents::MAX_CIRCUIT_BYTES).await?;
     match CircuitData::parse(&text) {
-        Ok(circuit) if crate::trip::agents::names_our_trip(travel, &circuit) => {
+        Ok(circuit) if crate::trip::agents::names_our_trip(travel, &circuit, SystemTime::now()) => {
             agents::create(travel, caller, route, head, text, circuit).await
         }
         Err(cause) if lookup.grid.is_none() || !caller.own => Err(cause.into()),
@@ -160,8 +160,12 @@ async fn call(
     let (mut head, incoming) = request.into_parts();
     let text = body::read_plain(&head.headers, incoming, rpc::MAX_CALL_BYTES).await?;
     let answer = match Call::parse(&text) {
-        Ok(call) if call.method == "link_region" => outbound::link_region(travel, lookup, &call.params).await,
-        Ok(call) if call.method == "get_region" => outbound::get_region(travel, lookup, &call.params).await,
+        Ok(call) if call.method == "link_region" => {
+            outbound::link_region(travel, lookup, &call.params, SystemTime::now()).await
+        }
+        Ok(call) if call.method == "get_region" => {
+            outbound::get_region(travel, lookup, &call.params, Now::read()).await
+        }
         _ if !caller.own => return Err(Refusal::NotOurSimulator),
         Ok(call) if call.method == "grid_instant_message" && lookup.grid.is_none() => {
             relay(travel, call.params).await

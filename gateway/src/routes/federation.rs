@@ -47,7 +47,7 @@ pub(crate) async fn handle(
             Ok(reply::json(StatusCode::OK, lists::publish(partners).await?))
         }
         ("POST", "probe") => {
-            answer(&doctor::way_back::probe(&partners.grids, partner()?, read(request).await?).await?)
+            answer(&doctor::return_path::probe(&partners.grids, partner()?, read(request).await?).await?)
         }
         _ => Err(Refusal::NoRoute),
     }

@@ -1,6 +1,6 @@
 //! The listener for other nodes. A caller proves in TLS that it holds `keys/node.key`.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Instant};
 
 use futures_util::future::BoxFuture;
 use gridward_certs::origin::{CALLER, Origin, Relayed};
@@ -58,7 +58,7 @@ impl NodePort {
         let Self(Public { services, travel, ogp, .. }, nodes) = self;
         match message {
             Message::HasAgent(avatar) => return ogp.has_agent(avatar),
-            Message::Travel(message) => return other_nodes::hear(travel, message).await,
+            Message::Travel(message) => return other_nodes::hear(travel, message, Instant::now()).await,
             Message::Serves(simulator, resident) => services.hosts.serves(simulator, resident),
             Message::Wrote => services.hosts.wrote(),
             Message::Joined => nodes.roster.beat(travel.load()).await,

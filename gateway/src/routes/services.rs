@@ -39,7 +39,7 @@ pub(crate) struct Services {
     /// These two lead to the same server, unless the grid runs them apart.
     pub(crate) inventory: Upstream,
     pub(crate) assets: Upstream,
-    pub(crate) deliveries: deliveries::Quotas,
+    pub(crate) deliveries: parking_lot::Mutex<gridward_trust::quota::Deliveries>,
 }
 
 impl Services {

@@ -3,6 +3,8 @@
 
 mod report;
 
+use std::time::SystemTime;
+
 use gridward_net::{Caller, Response};
 use gridward_wire::{Address, Malformed, text::printable};
 use http::{Method, StatusCode, Uri};
@@ -58,7 +60,8 @@ fn link_page(travel: &Travel, typed: &str) -> Response {
 /// What the address was taken to mean. The policy's own words stay out: they may hold a private nickname.
 fn reading(travel: &Travel, Address { grid, region, position }: &Address) -> Markup {
     let is_ours = travel.config.is_us(grid);
-    let is_blocked = |region| !is_ours && access::may_go_out(travel, None, grid, region).is_err();
+    let is_blocked =
+        |region| !is_ours && access::may_go_out(travel, None, grid, region, SystemTime::now()).is_err();
     html! {
         p #reading {
             "It leads to "

@@ -1,9 +1,6 @@
 //! The calls below `/t/<cookie>/`, where the gateway plays a simulator.
 
-use std::{
-    sync::{Arc, atomic::Ordering},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use gridward_net::{
     Caller, Request, Response, body, budget::Share, full, listener::Deferred, reply, streamed,
@@ -23,7 +20,7 @@ use crate::{
     cluster::relay::Holder,
     refusal::Refusal,
     trip::{
-        Travel, access, driver::Event, offer::trip_path, payload::PackedAvatar, refused, table::Trip,
+        Now, Travel, access, driver::Event, offer::trip_path, payload::PackedAvatar, refused, table::Handle,
         url_text,
     },
 };
@@ -114,11 +111,13 @@ async fn query_access(
     let query = AccessQuery::parse(&text)?;
     let home = query.home();
     let attempt = Attempt { avatar, home: home.as_ref(), region };
-    let refusal = match async { access::query(travel, caller, claims.clone()?, attempt, &query).await }.await
-    {
-        Ok(answer) => return Ok(reply::json(StatusCode::OK, answer)),
-        Err(refusal) => refusal,
-    };
+    let refusal =
+        match async { access::query(travel, caller, claims.clone()?, attempt, &query, Now::read()).await }
+            .await
+        {
+            Ok(answer) => return Ok(reply::json(StatusCode::OK, answer)),
+            Err(refusal) => refusal,
+        };
     // A refusal gets a trip id of its own, so that a replay cannot rewrite a real trip's story.
     let about = Entry { trip: Some(Uuid::new_v4()), avatar: Some(avatar), ..unbound(travel, claims.ok()) };
     let home = about.home.clone().or(home.as_ref().and_then(url_text));
@@ -147,10 +146,7 @@ async fn take_avatar(
     if avatar != trip.login.avatar {
         return Err(Rejection::OtherAvatar.into());
     }
-    trip.answer().await?;
-    if trip.avatar_sent.swap(true, Ordering::AcqRel) {
-        return Err(Rejection::Replayed.into());
-    }
+    trip.claim_upload().await?;
     trip.created.send_replace(Some(Err(Rejection::Replayed.into())));
 
     tell(&trip, Event::Upload).await?;
@@ -176,7 +172,7 @@ async fn take_avatar(
 
 async fn seed_capability(
     travel: &Travel,
-    trip: &Trip,
+    trip: &Handle,
     cookie: &str,
     request: Request,
 ) -> Result<Response, Refusal> {
@@ -201,7 +197,7 @@ async fn seed_capability(
     Ok(moved)
 }
 
-async fn poll(trip: &Trip, request: Request) -> Result<Response, Refusal> {
+async fn poll(trip: &Handle, request: Request) -> Result<Response, Refusal> {
     let text = read_small(Share::Known, request).await?;
     let poll = Llsd::parse(&text)?;
     let ack = if let Llsd::Integer(ack) = poll.get("ack") { Some(*ack) } else { None };
@@ -217,11 +213,11 @@ async fn poll(trip: &Trip, request: Request) -> Result<Response, Refusal> {
 }
 
 /// The trip, for someone who knows the secret that only its source and its viewer were told.
-fn for_viewer(trip: Arc<Trip>, caps_path: Option<&str>) -> Result<Arc<Trip>, Refusal> {
+fn for_viewer(trip: Arc<Handle>, caps_path: Option<&str>) -> Result<Arc<Handle>, Refusal> {
     if caps_path == Some(&trip.caps_path) { Ok(trip) } else { Err(Refusal::NoTrip) }
 }
 
-async fn tell(trip: &Trip, event: Event) -> Result<Response, Refusal> {
+async fn tell(trip: &Handle, event: Event) -> Result<Response, Refusal> {
     trip.events.send(event).await.map_err(|_| Refusal::NoTrip)?;
     Ok(reply::text(StatusCode::OK, ""))
 }

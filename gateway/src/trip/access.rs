@@ -1,7 +1,7 @@
 //! `QUERYACCESS`: the first call under a cookie, and the best place to refuse, since the traveller
 //! reads the reason and the viewer has not moved.
 
-use std::time::{Instant, SystemTime};
+use std::time::SystemTime;
 
 use bytes::Bytes;
 use gridward_net::Caller;
@@ -13,7 +13,7 @@ use gridward_trust::{
 use gridward_wire::{GridUrl, agent::AccessQuery, region::Footprint};
 use uuid::Uuid;
 
-use super::{Plan, Travel, identity, outbound, waiting};
+use super::{Now, Plan, Travel, identity, outbound, waiting};
 use crate::{
     grids::{Certificates, Target},
     refusal::Refusal,
@@ -26,12 +26,13 @@ pub(crate) async fn query(
     mut claims: Claims,
     attempt: Attempt<'_>,
     query: &AccessQuery,
+    now: Now,
 ) -> Result<Bytes, Refusal> {
     if claims.direction == Direction::Departure {
         identity::may_send(travel, caller, attempt.avatar).await?;
     }
     claims.check_caller(caller.partner.as_ref())?;
-    claims.check(&attempt, SystemTime::now())?;
+    claims.check(&attempt, now.date)?;
     if travel.trips.get(claims.trip).is_some() {
         return Err(Rejection::Replayed.into());
     }
@@ -44,14 +45,21 @@ pub(crate) async fn query(
     let planned = travel.plans.get(&claims.trip);
     if let Some(plan) = &planned {
         // A cookie for whoever comes belongs to the first who did.
-        plan.claims.check(&attempt, SystemTime::now())?;
+        plan.claims.check(&attempt, now.date)?;
     }
     let target = match (claims.direction, planned) {
         (Direction::Departure, Some(plan)) => plan.target,
-        (Direction::Departure, None) => aim_again(travel, &claims).await?,
+        (Direction::Departure, None) => aim_again(travel, &claims, now.date).await?,
         _ => {
             let target = travel.grids.own_region(claims.region).await?;
-            may_come_in(travel, caller, claims.avatar, claims.home.as_ref(), Some(&target.region.name))?;
+            may_come_in(
+                travel,
+                caller,
+                claims.avatar,
+                claims.home.as_ref(),
+                Some(&target.region.name),
+                now.date,
+            )?;
             target
         }
     };
@@ -59,7 +67,7 @@ pub(crate) async fn query(
     let is_asleep =
         claims.direction != Direction::Departure && answer.as_ref().is_err_and(Refusal::means_asleep);
     if is_asleep {
-        waiting::wake(travel, &target, Instant::now());
+        waiting::wake(travel, &target, now.instant);
     }
     let may_wait = is_asleep && claims.berth.is_some() && travel.config.transit.wait_seconds > 0;
     let answer = if may_wait { query.yes().into() } else { answer? };
@@ -74,6 +82,7 @@ pub(crate) fn may_come_in(
     avatar: Option<Uuid>,
     home: Option<&GridUrl>,
     region: Option<&str>,
+    now: SystemTime,
 ) -> Result<(), Refusal> {
     let crossing = Crossing {
         grid: home.or(caller.partner.as_ref()),
@@ -86,7 +95,7 @@ pub(crate) fn may_come_in(
         consented: true,
         ..Crossing::new(Way::In)
     };
-    Ok(travel.policy.load().decide(&crossing, SystemTime::now()).map(drop)?)
+    Ok(travel.policy.load().decide(&crossing, now).map(drop)?)
 }
 
 /// The policy's early word on someone going out. A blocked grid is not even asked for its map.
@@ -95,20 +104,21 @@ pub(crate) fn may_go_out(
     avatar: Option<Uuid>,
     grid: &GridUrl,
     region: &str,
+    now: SystemTime,
 ) -> Result<(), Refusal> {
     let region = Some(region).filter(|name| !name.is_empty());
     let crossing = Crossing { grid: Some(grid), avatar, region, ..Crossing::new(Way::Out) };
-    Ok(travel.policy.load().decide(&crossing, SystemTime::now()).map(drop)?)
+    Ok(travel.policy.load().decide(&crossing, now).map(drop)?)
 }
 
 /// For a departure whose `get_region` failed, or came before a restart.
-async fn aim_again(travel: &Travel, claims: &Claims) -> Result<Target, Refusal> {
+async fn aim_again(travel: &Travel, claims: &Claims, now: SystemTime) -> Result<Target, Refusal> {
     if let Some(refusal) = travel.failed_lookups.get(&claims.trip) {
         return Err(refusal);
     }
     let (_, link) = travel.links.by_id(claims.region).ok_or(Refusal::NoTrip)?;
     let target =
-        outbound::aim(travel, &link, claims.avatar, claims.home.as_ref(), Certificates::Checked).await?;
+        outbound::aim(travel, &link, claims.avatar, claims.home.as_ref(), Certificates::Checked, now).await?;
     // The source has been told a place already, and the viewer will be sent there.
     match claims.berth {
         Some(berth) if !Footprint::cell(berth.x, berth.y).overlaps(&target.region.footprint) => Ok(target),

@@ -1,9 +1,6 @@
 //! Lets a traveller through: identity, policy, the agent's creation, and the record of it.
 
-use std::{
-    sync::Arc,
-    time::{Instant, SystemTime},
-};
+use std::{sync::Arc, time::SystemTime};
 
 use gridward_net::{
     Caller,
@@ -21,8 +18,8 @@ use tokio::sync::mpsc;
 use uuid::Uuid;
 
 use super::{
-    Plan, Travel, admitted::Admitted, consent, diagnosis, driver, driver::Event, identity, record, refused,
-    table::Trip, url_text, waiting::Wait, way,
+    Now, Plan, Travel, admitted::Admitted, consent, diagnosis, driver, driver::Event, identity, record,
+    record::Trip, refused, table::Handle, url_text, waiting::Wait, way,
 };
 use crate::{
     cluster::messages::TripMessage,
@@ -42,29 +39,29 @@ pub(super) async fn run(
     caller: Caller,
     route: AgentRoute,
     circuit: CircuitData,
-    trip: Arc<Trip>,
+    handle: Arc<Handle>,
     events: mpsc::Receiver<Event>,
+    now: Now,
 ) {
     // Boxed: what it needs while it runs is not held for the rest of the trip.
     let admitting = Box::pin(async {
-        let about = about(&travel, &trip, &circuit);
         // Under an id of its own: the cookie is not spent, and may yet carry a real trip.
-        let about = Entry { trip: Some(Uuid::new_v4()), ..about };
-        let admitted = admit(&travel, &caller, route, circuit, &trip).await;
+        let attempt = Trip { id: Uuid::new_v4(), ..describe(&travel, &handle, &circuit) };
+        let admitted = admit(&travel, &caller, route, circuit, &handle, now).await;
         if let Err(refusal) = &admitted {
-            refused::by_login(&travel, &caller, refusal, trip.login.session, about).await;
+            refused::by_login(&travel, &caller, refusal, &attempt).await;
         }
         admitted
     });
     match admitting.await {
         Ok((admitted, hop)) => {
-            travel.plans.remove(&admitted.id());
-            trip.created.send_replace(Some(Ok(())));
+            travel.plans.remove(&admitted.trip.id);
+            handle.created.send_replace(Some(Ok(())));
             driver::drive(admitted, hop, events).await;
         }
-        Err(refusal) => _ = trip.created.send_replace(Some(Err(refusal))),
+        Err(refusal) => _ = handle.created.send_replace(Some(Err(refusal))),
     }
-    travel.trips.remove(&trip);
+    travel.trips.remove(&handle);
 }
 
 async fn admit(
@@ -72,38 +69,46 @@ async fn admit(
     caller: &Caller,
     route: AgentRoute,
     mut circuit: CircuitData,
-    trip: &Arc<Trip>,
+    handle: &Arc<Handle>,
+    now: Now,
 ) -> Result<(Arc<Admitted>, Hop), Refusal> {
-    let (direction, target) = (trip.plan.claims.direction, &trip.plan.target);
+    let (direction, target) = (handle.plan.claims.direction, &handle.plan.target);
     // Another call may have spent the cookie and left again since the route looked.
-    travel.check_unspent(trip.plan.claims.trip, direction).await?;
+    travel.check_unspent(handle.plan.claims.trip, direction).await?;
     let resident = identify(travel, caller, direction, &mut circuit).await?;
     let far = (direction == Direction::Departure).then_some(&target.grid.url);
     let admission =
-        decide(travel, caller, &circuit, far, Some(&target.region.name), resident.is_some()).await?;
-    way::confirm(travel, &trip.plan, &circuit).await?;
+        decide(travel, caller, &circuit, far, Some(&target.region.name), resident.is_some(), now.date)
+            .await?;
+    way::confirm(travel, &handle.plan, &circuit).await?;
     let hop = way::hop(travel, target, &circuit).await?;
 
     // Read now: creating the agent may kick a ghost of this login, whose logout drops the snapshot.
     let snapshot = match direction {
-        Direction::Homecoming => travel.store.snapshot(trip.login.session).await,
+        Direction::Homecoming => travel.store.snapshot(handle.login.session).await,
         _ => Ok(None),
     };
 
     let limit = admission.arrivals_per_minute();
-    limit.map(|limit| travel.arrivals.reserve(circuit.home(), limit, Instant::now())).transpose()?;
-    supersede(travel, trip.login.session).await;
+    let reserve = |limit| travel.arrivals.lock().reserve(circuit.home(), limit, now.instant);
+    limit.map(reserve).transpose().or(Err(Refusal::TooManyArrivals))?;
+    supersede(travel, handle.login.session).await;
     circuit.set_destination(&target.region);
-    let version = async { trip.slot().map(|_| travel.grids.simulator_version())?.await };
+    let version = async { handle.slot().map(|_| travel.grids.simulator_version())?.await };
     let (wait, version) =
-        tokio::join!(Box::pin(create(travel, caller, route, trip, &mut circuit)), Box::pin(version));
-    let wait = wait.inspect_err(|_| limit.iter().for_each(|_| travel.arrivals.cancel(circuit.home())))?;
-    travel.trips.expect_viewer(trip);
-    travel.history.update(trip.login.avatar, |known| known.slot = trip.slot().or(known.slot));
+        tokio::join!(Box::pin(create(travel, caller, route, handle, &mut circuit)), Box::pin(version));
+    let wait =
+        wait.inspect_err(|_| limit.iter().for_each(|_| travel.arrivals.lock().cancel(circuit.home())))?;
+    travel.trips.expect_viewer(handle);
+    travel.history.update(handle.login.avatar, |known| known.slot = handle.slot().or(known.slot));
     let far_place = far.map(|_| target.region.footprint).or_else(|| circuit.source()?.place);
     far_place.iter().for_each(|place| travel.history.note_far_place(place));
     let visitor_of = limit.map(|_| circuit.home().clone());
-    travel.cluster.tell(TripMessage::Admitted { avatar: trip.login.avatar, slot: trip.slot(), visitor_of });
+    travel.cluster.tell(TripMessage::Admitted {
+        avatar: handle.login.avatar,
+        slot: handle.slot(),
+        visitor_of,
+    });
 
     // Outside a login it is a stock one, and takes more memory than the avatar.
     if circuit.source().is_some() {
@@ -113,9 +118,11 @@ async fn admit(
     let (text, mut room) = (circuit.to_json(), Reservation::new(Share::Known));
     let has_room = room.fit_unpacked(text.len());
     let is_login = circuit.source().is_none() && direction != Direction::Homecoming;
+    let trip = describe(travel, handle, &circuit);
     let admitted = Arc::new(Admitted {
         travel: travel.clone(),
-        trip: trip.clone(),
+        trip: trip.brief(),
+        handle: handle.clone(),
         origin: if is_login { Origin::Login } else { Origin::Teleport },
         name: circuit.name(),
         home: circuit.home().clone(),
@@ -129,15 +136,15 @@ async fn admit(
         resident,
         snapshot,
     });
-    if let Err(refusal) = has_room {
+    let recorded = async {
+        has_room?;
+        Ok(travel
+            .record(direction == Direction::Homecoming, changes(&admitted, &trip, caller, &circuit))
+            .await?)
+    };
+    if let Err(refusal) = recorded.await {
         super::rescue::close_agent(&admitted, target).await;
-        return Err(refusal.into());
-    }
-    if let Err(error) =
-        travel.record(direction == Direction::Homecoming, changes(&admitted, caller, &circuit)).await
-    {
-        super::rescue::close_agent(&admitted, target).await;
-        return Err(error.into());
+        return Err(refusal);
     }
     Ok((admitted, hop))
 }
@@ -177,11 +184,12 @@ pub(super) async fn decide(
     far: Option<&GridUrl>,
     region: Option<&str>,
     resident: bool,
+    now: SystemTime,
 ) -> Result<Admission, Refusal> {
     let (policy, avatar) = (travel.policy.load_full(), circuit.login().avatar);
     // No block keeps a visitor from going home.
     if !resident && far == Some(circuit.home()) {
-        return Ok(policy.decide(&Crossing { resident: true, ..Crossing::new(Way::In) }, SystemTime::now())?);
+        return Ok(policy.decide(&Crossing { resident: true, ..Crossing::new(Way::In) }, now)?);
     }
     let user_level = user_level(travel, Some(avatar).filter(|_| resident && far.is_some())).await?;
     let addresses: Vec<_> = circuit.text("client_ip").parse().into_iter().chain([caller.address]).collect();
@@ -201,16 +209,16 @@ pub(super) async fn decide(
         consented: false,
         complete: true,
     };
-    let decision = policy.decide(&crossing, SystemTime::now());
+    let decision = policy.decide(&crossing, now);
     if !decision.as_ref().is_err_and(|denial| denial.needs_consent()) {
         return Ok(decision?);
     }
     crossing.consented = consent::is_given(travel, avatar, circuit.home()).await?;
-    match policy.decide(&crossing, SystemTime::now()) {
+    match policy.decide(&crossing, now) {
         Err(denial) if denial.needs_consent() => {
             let config = &travel.config;
             identity::verify(travel, circuit, &config.public_url, |grid| config.is_us(grid)).await?;
-            Err(consent::ask(travel, circuit, denial))
+            Err(consent::ask(travel, circuit, denial, now))
         }
         decision => Ok(decision?),
     }
@@ -242,10 +250,10 @@ async fn create(
     travel: &Travel,
     caller: &Caller,
     route: AgentRoute,
-    trip: &Trip,
+    handle: &Handle,
     circuit: &mut CircuitData,
 ) -> Result<Option<Wait>, Refusal> {
-    let Plan { claims, target, is_asleep } = &trip.plan;
+    let Plan { claims, target, is_asleep } = &handle.plan;
     let is_resident = claims.direction == Direction::Homecoming;
     if claims.direction == Direction::Departure {
         return send_abroad(travel, route, &target.grid, circuit).await.map(|()| None);
@@ -324,15 +332,15 @@ async fn send_abroad(
 }
 
 /// Everything that must be on disk before the source is told yes.
-fn changes(admitted: &Admitted, caller: &Caller, circuit: &CircuitData) -> Vec<Change> {
-    let Admitted { travel, trip, admission, resident, .. } = admitted;
-    let (claims, session) = (&trip.plan.claims, trip.login.session);
+fn changes(admitted: &Admitted, trip: &Trip, caller: &Caller, circuit: &CircuitData) -> Vec<Change> {
+    let Admitted { handle, admission, resident, .. } = admitted;
+    let claims = &handle.plan.claims;
     let way = if claims.berth.is_some() { "transit" } else { "direct" };
     let mut lookup = json!({ "region_id": claims.region, "way": way, "partner": claims.asker });
     if claims.direction == Direction::Departure {
         record::name_simulator(&mut lookup, caller, circuit);
     }
-    let mut entry = record::admission(about(travel, trip, circuit), admission);
+    let mut entry = trip.admission(admission);
     // Where a resident comes from is what we noted, and not what the caller claims.
     if let Some(Login { abroad_at: Some(grid), visited, .. }) = resident
         && claims.direction == Direction::Homecoming
@@ -341,17 +349,21 @@ fn changes(admitted: &Admitted, caller: &Caller, circuit: &CircuitData) -> Vec<C
     }
     let mut changes = vec![
         Change::Spend { trip: claims.trip, expires: claims.expires },
-        Change::Record(Entry { detail: lookup, ..admitted.entry(Kind::Lookup) }),
+        Change::Record(Entry { detail: lookup, ..admitted.trip.entry(Kind::Lookup) }),
     ];
     changes.extend(match claims.direction == Direction::Departure && resident.is_some() {
-        true => record::departure(session, true, claims.grid.clone(), entry),
+        true => trip.departure(true, claims.grid.clone(), entry),
         false => vec![Change::Record(entry)],
     });
     changes
 }
 
-fn about(travel: &Travel, trip: &Trip, circuit: &CircuitData) -> Entry {
-    let claims = &trip.plan.claims;
+fn describe(travel: &Travel, Handle { plan, login, .. }: &Handle, circuit: &CircuitData) -> Trip {
+    let Plan { claims, target, .. } = plan;
     let about = record::describe(&travel.config.public_url, claims.direction, circuit, Some(&claims.grid));
-    Entry { trip: Some(claims.trip), region: Some(trip.plan.target.region.name.clone()), ..about }
+    Trip {
+        id: claims.trip,
+        session: login.session,
+        about: Entry { region: Some(target.region.name.clone()), ..about },
+    }
 }

@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::SystemTime};
 
 use gridward_net::Caller;
+use gridward_transit::AgentCall;
 use gridward_trust::{
     audit::Direction,
     cookie::{Attempt, Rejection},
@@ -10,14 +11,13 @@ use gridward_trust::{
 use gridward_wire::{Malformed, agent::CircuitData, http::routes::AgentRoute};
 
 use super::{
-    Plan, Travel, admission, decide, decide::AgentCall, identity, offer, offer::RegionRequest, record,
-    table::Claim, untracked,
+    Now, Plan, Travel, admission, identity, offer, offer::RegionRequest, record, table::Claim, untracked,
 };
 use crate::refusal::Refusal;
 
 /// Whether the call's destination is a trip id that this grid made for this traveller.
-pub(crate) fn names_our_trip(travel: &Travel, circuit: &CircuitData) -> bool {
-    let (config, keys, now) = (&travel.config, travel.cookies.load(), SystemTime::now());
+pub(crate) fn names_our_trip(travel: &Travel, circuit: &CircuitData, now: SystemTime) -> bool {
+    let (config, keys) = (&travel.config, travel.cookies.load());
     // The lookup may have named a resident's home by another of our names.
     let ours = config.aliases.iter().chain([&config.public_url]).filter(|_| config.is_us(circuit.home()));
     let mut homes = std::iter::once(circuit.home()).chain(ours);
@@ -30,6 +30,7 @@ pub(crate) async fn enter(
     caller: &Caller,
     route: AgentRoute,
     circuit: CircuitData,
+    now: Now,
 ) -> Result<Result<(), Refusal>, Malformed> {
     let id = circuit.destination();
     let planned = travel.plans.get(&id).map(|plan| plan.claims.direction);
@@ -38,11 +39,11 @@ pub(crate) async fn enter(
         route,
         is_planned_departure: caller.own && planned == Some(Direction::Departure),
         is_for_our_grid: circuit.gatekeeper().map(|grid| travel.config.is_us(&grid)),
-        names_our_trip: names_our_trip(travel, &circuit),
+        names_our_trip: names_our_trip(travel, &circuit, now.date),
     };
-    Ok(match (decide::direction(call)?, circuit.gatekeeper()) {
-        (Some(direction), _) => begin(travel, caller, route, direction, circuit).await,
-        (None, Some(grid)) => untracked::send_off(travel, caller, grid, circuit).await,
+    Ok(match (call.direction()?, circuit.gatekeeper()) {
+        (Some(direction), _) => begin(travel, caller, route, direction, circuit, now).await,
+        (None, Some(grid)) => untracked::send_off(travel, caller, grid, circuit, now.date).await,
         (None, None) => Err(Refusal::NoTrip),
     })
 }
@@ -53,6 +54,7 @@ pub(super) async fn begin(
     route: AgentRoute,
     direction: Direction,
     circuit: CircuitData,
+    now: Now,
 ) -> Result<(), Refusal> {
     let claim = async {
         if direction == Direction::Homecoming
@@ -60,7 +62,7 @@ pub(super) async fn begin(
         {
             identity::may_move(travel, caller, &login)?;
         }
-        claim_cookie(travel, caller, direction, &circuit).await
+        claim_cookie(travel, caller, direction, &circuit, now.date).await
     };
     // Under no trip id: a replay must not rewrite the story of the real trip.
     let refused = |refusal: &_| {
@@ -80,6 +82,7 @@ pub(super) async fn begin(
                 circuit,
                 trip.clone(),
                 events,
+                now,
             ));
             trip.answer().await
         }
@@ -92,6 +95,7 @@ async fn claim_cookie(
     caller: &Caller,
     direction: Direction,
     circuit: &CircuitData,
+    now: SystemTime,
 ) -> Result<Claim, Refusal> {
     let id = circuit.destination();
     if let Some(trip) = travel.trips.get(id) {
@@ -100,7 +104,7 @@ async fn claim_cookie(
     travel.check_unspent(id, direction).await?;
     let mut plan = match travel.plans.get(&id) {
         Some(plan) => plan,
-        None => plan_from_ticket(travel, circuit).await?,
+        None => plan_from_ticket(travel, circuit, now).await?,
     };
     // An alias names the same home, and a resident's home is pinned later whatever it says here.
     let named_home = plan
@@ -110,7 +114,7 @@ async fn claim_cookie(
         .filter(|home| travel.config.is_us(home) && travel.config.is_us(circuit.home()));
     let attempt =
         Attempt { avatar: circuit.login().avatar, home: named_home.or(Some(circuit.home())), region: id };
-    plan.claims.check(&attempt, SystemTime::now())?;
+    plan.claims.check(&attempt, now)?;
     // The route says whether it is an arrival or a homecoming; the lookup could only guess.
     if (plan.claims.direction == Direction::Departure) != (direction == Direction::Departure) {
         return Err(Rejection::OtherRegion.into());
@@ -120,10 +124,9 @@ async fn claim_cookie(
 }
 
 /// A login sends no `QUERYACCESS`, so its trip begins from the region id alone.
-async fn plan_from_ticket(travel: &Travel, circuit: &CircuitData) -> Result<Plan, Refusal> {
+async fn plan_from_ticket(travel: &Travel, circuit: &CircuitData, now: SystemTime) -> Result<Plan, Refusal> {
     let (trip, avatar, home) = (circuit.destination(), circuit.login().avatar, circuit.home());
-    let ticket =
-        travel.cookies.load().ticket(trip, avatar, home, SystemTime::now()).ok_or(Refusal::NoTrip)?;
+    let ticket = travel.cookies.load().ticket(trip, avatar, home, now).ok_or(Refusal::NoTrip)?;
     let link = travel.links.by_number(ticket.link).filter(|link| link.grid == travel.config.public_url);
     let target = travel.grids.own_region(link.ok_or(Refusal::NoTrip)?.region).await?;
     let request =

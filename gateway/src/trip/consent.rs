@@ -21,10 +21,10 @@ pub(super) async fn is_given(travel: &Travel, avatar: Uuid, home: &GridUrl) -> R
 }
 
 /// The refusal with a link. Whoever gets it can consent, so the visitor's home must have vouched.
-pub(crate) fn ask(travel: &Travel, circuit: &CircuitData, denial: Denial) -> Refusal {
+pub(crate) fn ask(travel: &Travel, circuit: &CircuitData, denial: Denial, now: SystemTime) -> Refusal {
     let (avatar, home) = (circuit.login().avatar, circuit.home());
     travel.asked.insert((avatar, home.clone()), printable(&circuit.name()));
-    let token = travel.cookies.load().consent_token(avatar, home, SystemTime::now());
+    let token = travel.cookies.load().consent_token(avatar, home, now);
     let home = utf8_percent_encode(&home.authority(), BRACKETS).to_string();
     Refusal::Consent(denial, format!("{}consent/{home}/{token}", travel.config.public_url))
 }

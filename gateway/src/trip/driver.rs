@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
-use gridward_transit::{Action, Failure, Hop, Origin, Outcome, Phantom, Trip as TripState};
+use gridward_transit::{Action, Failure, Hop, Origin, Outcome, Phantom, Teleport};
 use gridward_wire::{llsd::Llsd, lludp::Packet, region::Footprint};
 use tokio::{
     sync::{mpsc, oneshot},
@@ -52,7 +52,7 @@ enum Done {
 
 struct Driver {
     admitted: Arc<Admitted>,
-    trip: TripState,
+    teleport: Teleport,
     /// Where the avatar is going; `None` between one target and the next.
     leg: Option<Leg>,
     payload: Option<Payload>,
@@ -74,7 +74,7 @@ pub(super) async fn drive(admitted: Arc<Admitted>, hop: Hop, mut events: mpsc::R
     let mut driver = Driver::new(admitted, hop);
     loop {
         driver.flush().await;
-        let Some(deadline) = driver.trip.poll_timeout() else { break };
+        let Some(deadline) = driver.teleport.poll_timeout() else { break };
         let job = async {
             match &mut driver.job {
                 Some(job) => job.await,
@@ -91,7 +91,7 @@ pub(super) async fn drive(admitted: Arc<Admitted>, hop: Hop, mut events: mpsc::R
             Some(event) = events.recv() => driver.handle(event),
             done = job => driver.finish(done),
             () = hang_up => driver.lose_source(),
-            () = tokio::time::sleep_until(deadline.into()) => driver.trip.handle_timeout(Instant::now()),
+            () = tokio::time::sleep_until(deadline.into()) => driver.teleport.handle_timeout(Instant::now()),
         }
     }
     drop((events, driver.poller));
@@ -105,15 +105,15 @@ pub(super) async fn drive(admitted: Arc<Admitted>, hop: Hop, mut events: mpsc::R
 
 impl Driver {
     fn new(admitted: Arc<Admitted>, hop: Hop) -> Self {
-        let (open, origin) = (&admitted.trip, admitted.origin);
-        let phantom = open.plan.claims.berth.map(|at| {
+        let (handle, origin) = (&admitted.handle, admitted.origin);
+        let phantom = handle.plan.claims.berth.map(|at| {
             let now = (Instant::now(), SystemTime::now());
-            Phantom::new(now, open.login, &admitted.viewer, admitted.id(), Footprint::cell(at.x, at.y))
+            Phantom::new(now, handle.login, &admitted.viewer, admitted.trip.id, Footprint::cell(at.x, at.y))
                 .resembling(admitted.source_name.clone(), admitted.version.clone())
         });
         let through_transit = phantom.is_some();
         let mut driver = Self {
-            trip: TripState::new(Instant::now(), origin, phantom.map(|phantom| (phantom, hop))),
+            teleport: Teleport::new(Instant::now(), origin, phantom.map(|phantom| (phantom, hop))),
             leg: Some(Leg::first(admitted.target().clone())),
             payload: None,
             job: None,
@@ -127,10 +127,10 @@ impl Driver {
         };
         if driver.admitted.wait.is_some() {
             let limit = Duration::from_secs(driver.admitted.travel.config.transit.wait_seconds);
-            driver.trip.wait_for(&driver.admitted.target().region.name, limit);
+            driver.teleport.wait_for(&driver.admitted.target().region.name, limit);
         }
         if origin == Origin::Login {
-            driver.admitted.trip.avatar_sent.store(true, Ordering::Release);
+            driver.admitted.handle.avatar_sent.store(true, Ordering::Release);
             if through_transit {
                 driver.board_login();
             }
@@ -141,15 +141,15 @@ impl Driver {
     fn handle(&mut self, event: Event) {
         let now = Instant::now();
         match event {
-            Event::Packet(packet) => self.trip.handle_packet(now, *packet),
-            Event::Upload => self.trip.handle_upload(now),
+            Event::Packet(packet) => self.teleport.handle_packet(now, *packet),
+            Event::Upload => self.teleport.handle_upload(now),
             Event::Avatar(put) => {
                 let (packed_avatar, source) = *put;
                 self.source = Some(source);
                 let (admitted, leg) = (self.admitted.clone(), self.leg.clone());
                 self.start(async move {
                     let Some(leg) = leg else { return Done::Received(Err(Refusal::NoTrip)) };
-                    Done::Received(rez::receive(&admitted, &leg, packed_avatar).await)
+                    Done::Received(rez::receive(&admitted, &leg, packed_avatar, SystemTime::now()).await)
                 });
             }
             // The target waits only 30 s for a viewer after our PUT, and a login can take longer.
@@ -158,14 +158,14 @@ impl Driver {
             }
             Event::Seed => {}
             Event::Poll(ack, poller) => {
-                self.trip.handle_poll(now, ack);
+                self.teleport.handle_poll(now, ack);
                 self.poller = poller;
             }
             Event::Release(id) if self.leg.as_ref().is_some_and(|leg| leg.id == id) => {
-                self.trip.handle_release(now)
+                self.teleport.handle_release(now)
             }
             Event::Release(_) => {}
-            Event::Abort(failure) => self.trip.handle_abort(now, failure),
+            Event::Abort(failure) => self.teleport.handle_abort(now, failure),
         }
     }
 
@@ -175,28 +175,28 @@ impl Driver {
         match done {
             Done::Received(Ok(payload)) => {
                 if payload.is_flying {
-                    self.trip.keep_flying();
+                    self.teleport.keep_flying();
                 }
                 self.payload = Some(payload);
-                self.trip.handle_avatar(now);
+                self.teleport.handle_avatar(now);
             }
             Done::Received(Err(refusal)) => {
                 self.answer_source(Err(refusal.clone()));
                 self.cause = Some(refusal);
-                self.trip.handle_abort(now, Failure::AvatarRefused);
+                self.teleport.handle_abort(now, Failure::AvatarRefused);
             }
             Done::Woken(result) => {
-                self.trip.handle_wake(now, result.is_ok());
+                self.teleport.handle_wake(now, result.is_ok());
                 self.cause = result.err();
             }
             Done::Delivered(result) => {
-                self.trip.handle_delivery(now, result.is_ok());
+                self.teleport.handle_delivery(now, result.is_ok());
                 self.cause = self.cause.take().or(result.err());
             }
             Done::Searched(rescue, found) => {
                 let (leg, hop) = found.map(|found| *found).unzip();
                 (self.rescue, self.leg) = (rescue, leg);
-                self.trip.handle_refuge(now, hop);
+                self.teleport.handle_refuge(now, hop);
             }
         }
     }
@@ -204,25 +204,25 @@ impl Driver {
     /// Does everything that the state machine has asked for since the last event.
     async fn flush(&mut self) {
         // First, so that a trip is on record before its circuit closes.
-        while let Some(action) = self.trip.poll_action() {
+        while let Some(action) = self.teleport.poll_action() {
             Box::pin(self.perform(action)).await;
         }
-        if self.trip.has_left_source() {
+        if self.teleport.has_left_source() {
             self.answer_source(Ok(true));
         }
 
-        let open = &self.admitted.trip;
+        let handle = &self.admitted.handle;
         let travel = &self.admitted.travel;
-        let socket = open.slot().and_then(|slot| travel.sockets.get(usize::from(slot)));
-        while let Some(datagram) = self.trip.poll_transmit() {
-            if let Some((socket, viewer)) = socket.zip(open.viewer.get())
-                && !travel.trips.is_displaced(open)
+        let socket = handle.slot().and_then(|slot| travel.sockets.get(usize::from(slot)));
+        while let Some(datagram) = self.teleport.poll_transmit() {
+            if let Some((socket, viewer)) = socket.zip(handle.viewer.get())
+                && !travel.trips.is_displaced(handle)
             {
                 socket.reply(viewer, &datagram);
             }
         }
         if self.poller.as_ref().is_some_and(|poller| !poller.is_closed())
-            && let Some(events) = self.trip.poll_events(Instant::now())
+            && let Some(events) = self.teleport.poll_events(Instant::now())
             && let Some(poller) = self.poller.take()
         {
             let _ = poller.send(events);
@@ -269,8 +269,10 @@ impl Driver {
                 self.arrived = outcome == Outcome::Arrived;
                 // From here on the same call again is no repeat.
                 let replayed = gridward_trust::cookie::Rejection::Replayed.into();
-                admitted.trip.created.send_replace(Some(Err(replayed)));
-                admitted.conclude(outcome, self.cause.as_ref().map(Refusal::to_string).as_deref()).await;
+                admitted.handle.created.send_replace(Some(Err(replayed)));
+                admitted
+                    .conclude(outcome, self.cause.as_ref().map(Refusal::to_string).as_deref(), Instant::now())
+                    .await;
             }
         }
     }
@@ -284,12 +286,12 @@ impl Driver {
     /// A source whose PUT breaks off keeps the avatar, so the viewer must stay too if it still can.
     fn lose_source(&mut self) {
         self.source = None;
-        self.trip.handle_abort(Instant::now(), Failure::SourceGaveUp);
+        self.teleport.handle_abort(Instant::now(), Failure::SourceGaveUp);
     }
 
     fn board_login(&mut self) {
         self.payload = Some(Payload::default());
-        self.trip.handle_avatar(Instant::now());
+        self.teleport.handle_avatar(Instant::now());
     }
 
     fn start(&mut self, job: impl Future<Output = Done> + Send + 'static) {

@@ -1,7 +1,5 @@
 //! Who a traveller is. A cookie binds a trip; these checks bind the person.
 
-use std::time::SystemTime;
-
 use gridward_net::{Caller, guard};
 use gridward_store::{Change, Login};
 use gridward_wire::{GridUrl, agent::CircuitData, xmlrpc::Struct};
@@ -35,7 +33,7 @@ pub(super) async fn resident(
     let mut login = travel.store.login(session).await?;
     if login.is_none() && (vouched || travel.policy.load().observe_only()) {
         let learn = Change::Login { session, avatar, name: circuit.name() };
-        travel.store.commit(SystemTime::now(), vec![learn]).await?;
+        travel.record(false, vec![learn]).await?;
         login = travel.store.login(session).await?;
     }
     match login {

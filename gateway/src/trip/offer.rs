@@ -2,7 +2,7 @@
 
 use std::{net::IpAddr, time::SystemTime};
 
-use gridward_transit::place;
+use gridward_transit::{next_slot, place};
 use gridward_trust::{
     audit::Direction,
     cookie::{Berth, Claims, LIFETIME, Ticket},
@@ -14,7 +14,7 @@ use gridward_wire::{
 };
 use uuid::Uuid;
 
-use super::{Travel, decide, way};
+use super::{Now, Travel, way};
 use crate::{grids::Target, refusal::Refusal};
 
 /// Who is asking for which region.
@@ -68,7 +68,12 @@ impl RegionRequest {
 
 /// `get_region` on the public listener. The policy waits until `QUERYACCESS`, because a refusal
 /// here would reach the traveller without its reason.
-pub(crate) async fn own_region(travel: &Travel, caller: IpAddr, params: Struct) -> Result<Struct, Refusal> {
+pub(crate) async fn own_region(
+    travel: &Travel,
+    caller: IpAddr,
+    params: Struct,
+    now: Now,
+) -> Result<Struct, Refusal> {
     let asked = params.id("region_uuid")?;
     let link = travel.links.find(asked).await.filter(|(_, link)| link.grid == travel.config.public_url);
     let (number, id) = link.map_or((0, asked), |(number, link)| (number, link.region));
@@ -79,12 +84,17 @@ pub(crate) async fn own_region(travel: &Travel, caller: IpAddr, params: Struct) 
     let answer =
         travel.grids.own_answer(if id == asked { params } else { params.with("region_uuid", id) }).await?;
     let target = travel.grids.own().target(&answer)?;
-    way::choose(travel, &mut request, Some(caller), &target).await;
-    Ok(make(travel, request, &target).region.write(answer))
+    way::choose(travel, &mut request, Some(caller), &target, now.instant).await;
+    Ok(make(travel, request, &target, now.date).region.write(answer))
 }
 
 /// `get_home_region`: "teleport home" from abroad.
-pub(crate) async fn home_region(travel: &Travel, caller: IpAddr, params: Struct) -> Result<Struct, Refusal> {
+pub(crate) async fn home_region(
+    travel: &Travel,
+    caller: IpAddr,
+    params: Struct,
+    now: Now,
+) -> Result<Struct, Refusal> {
     let (avatar, home) = (Some(params.id("userID")?), Some(travel.config.public_url.clone()));
     let mut request = RegionRequest {
         direction: Direction::Homecoming,
@@ -93,12 +103,12 @@ pub(crate) async fn home_region(travel: &Travel, caller: IpAddr, params: Struct)
     };
     let answer = travel.grids.own().rpc("get_home_region", params).await?;
     let target = travel.grids.own().target(&answer)?;
-    way::choose(travel, &mut request, Some(caller), &target).await;
-    Ok(make(travel, request, &target).region.write(answer))
+    way::choose(travel, &mut request, Some(caller), &target, now.instant).await;
+    Ok(make(travel, request, &target, now.date).region.write(answer))
 }
 
 /// A cookie for `target`, and the region to name in its place.
-pub(crate) fn make(travel: &Travel, mut request: RegionRequest, target: &Target) -> Offer {
+pub(crate) fn make(travel: &Travel, mut request: RegionRequest, target: &Target, now: SystemTime) -> Offer {
     let (config, keys) = (&travel.config, travel.cookies.load());
     if request.direction == Direction::Arrival && request.home.as_ref().is_some_and(|home| config.is_us(home))
     {
@@ -117,9 +127,9 @@ pub(crate) fn make(travel: &Travel, mut request: RegionRequest, target: &Target)
     // It ends the trip's id, by which every node knows where the trip is.
     let c = travel.cluster.number().unwrap_or(c);
     let last = request.avatar.and_then(|avatar| travel.history.of(avatar).slot);
-    let slot = decide::slot(last, chance, slots(travel));
+    let slot = next_slot(last, chance, slots(travel));
     let slot = (request.by_transit && !direct).then_some(slot);
-    let ticket = Ticket { link: request.link, slot, expires: SystemTime::now() + LIFETIME, nonce: [a, b, c] };
+    let ticket = Ticket { link: request.link, slot, expires: now + LIFETIME, nonce: [a, b, c] };
 
     let trip = keys.trip_id(&ticket, request.avatar, request.home.as_ref());
     let host = request.transit_host.take().unwrap_or_else(|| config.transit_url(1));

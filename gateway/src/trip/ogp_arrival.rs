@@ -1,10 +1,7 @@
 //! A trip into one of our regions whose source speaks OGP. The gateway makes a source simulator's
 //! calls for it, against its own routes, on the direct way.
 
-use std::{
-    sync::{Arc, atomic::Ordering},
-    time::SystemTime,
-};
+use std::sync::{Arc, atomic::Ordering};
 
 use gridward_net::{
     Caller,
@@ -14,7 +11,7 @@ use gridward_store::Change;
 use gridward_transit::{Failure, Hop};
 use gridward_trust::{
     audit::{Direction, Entry, Kind},
-    cookie::{Attempt, Rejection},
+    cookie::Attempt,
     vetting::{Class, Finding},
 };
 use gridward_wire::{
@@ -35,14 +32,15 @@ use tokio::sync::oneshot;
 use uuid::Uuid;
 
 use super::{
-    Travel, access, agents,
+    Now, Travel, access, agents,
     driver::Event,
     offer,
     offer::{Offer, RegionRequest},
     ogp_move,
     payload::PackedAvatar,
     record,
-    table::Trip,
+    record::Trip,
+    table::Handle,
     work,
 };
 use crate::{
@@ -56,7 +54,8 @@ const MAX_ENTITIES_BYTES: usize = 2 << 20;
 
 /// A trip whose agent exists.
 pub(crate) struct OgpArrival {
-    trip: Arc<Trip>,
+    trip: Trip,
+    handle: Arc<Handle>,
     /// Where the viewer is to connect.
     pub(crate) hop: Hop,
     is_visitor: bool,
@@ -71,12 +70,13 @@ impl OgpArrival {
         caller: &Caller,
         region: Uuid,
         who: &Introduction,
+        now: Now,
     ) -> Result<Self, Refusal> {
         let (avatar, home, mut circuit) = (who.credentials.login.avatar, &who.home, who.to_circuit()?);
         let request = RegionRequest::direct(Some(avatar), Some(home.clone()));
         let target = travel.grids.own_region(region).await?;
         let hop = target.hop(&circuit).await?;
-        let Offer { claims, region, .. } = offer::make(travel, request, &target);
+        let Offer { claims, region, .. } = offer::make(travel, request, &target, now.date);
         let direction = claims.direction;
         circuit.set_destination(&region);
         circuit.set_gatekeeper(&travel.config.public_url);
@@ -84,16 +84,18 @@ impl OgpArrival {
         let asked = async {
             let attempt = Attempt { avatar, home: Some(home), region: region.id };
             let answer =
-                access::query(travel, caller, claims, attempt, &AccessQuery::new(home, who.position)).await?;
+                access::query(travel, caller, claims, attempt, &AccessQuery::new(home, who.position), now)
+                    .await?;
             let extended =
                 json::object(&answer).is_ok_and(|answer| answer.get("ogp") == Some(&Value::Bool(true)));
             if extended || who.single_avatar { Ok(extended) } else { Err(Fault::OneAvatarOnly.into()) }
         };
-        let extended = asked.await.inspect_err(|refusal| {
-            let about = record::describe(&travel.config.public_url, direction, &circuit, None);
-            let about = Entry { trip: Some(region.id), region: Some(region.name.clone()), ..about };
-            travel.journal.refused(caller, refusal, about);
-        })?;
+        let about = record::describe(&travel.config.public_url, direction, &circuit, None);
+        let about = Entry { region: Some(region.name.clone()), ..about };
+        let trip = Trip { id: region.id, session: circuit.login().session, about };
+        let extended = asked
+            .await
+            .inspect_err(|refusal| travel.journal.refused(caller, refusal, trip.entry(Kind::Refusal)))?;
 
         let is_visitor = direction == Direction::Arrival;
         if is_visitor {
@@ -103,21 +105,28 @@ impl OgpArrival {
             // Besides our own simulators, the agent domain and the viewer may move a resident at home.
             let session = circuit.login().session;
             let own = travel.ogp_moves.lead_to(session, None) || speaks_for(travel, caller, session).await?;
-            agents::begin(travel, &Caller { own, ..caller.clone() }, AgentRoute::Home, direction, circuit)
-                .await?;
+            agents::begin(
+                travel,
+                &Caller { own, ..caller.clone() },
+                AgentRoute::Home,
+                direction,
+                circuit,
+                now,
+            )
+            .await?;
         }
-        let trip = travel.trips.get(region.id).filter(|trip| trip.login == who.credentials.login);
-        let trip = trip.ok_or(Refusal::NoTrip)?;
-        trip.answer().await?;
-        Ok(Self { trip, hop, is_visitor, extended })
+        let handle = travel.trips.get(trip.id).filter(|handle| handle.login == who.credentials.login);
+        let handle = handle.ok_or(Refusal::NoTrip)?;
+        handle.answer().await?;
+        Ok(Self { trip: trip.brief(), handle, hop, is_visitor, extended })
     }
 
     pub(crate) fn id(&self) -> Uuid {
-        self.trip.plan.claims.trip
+        self.trip.id
     }
 
     pub(crate) fn target(&self) -> &Target {
-        &self.trip.plan.target
+        &self.handle.plan.target
     }
 
     pub(crate) fn can_derez(&self) -> bool {
@@ -134,27 +143,23 @@ impl OgpArrival {
         position: [f32; 3],
         findings: Vec<Finding>,
     ) -> Result<impl Future<Output = Result<(), Refusal>> + use<>, Refusal> {
-        let trip = &self.trip;
-        trip.answer().await?;
-        if trip.avatar_sent.swap(true, Ordering::AcqRel) {
-            return Err(Rejection::Replayed.into());
-        }
+        self.handle.claim_upload().await?;
         let packed_avatar = match self.pack(travel, cargo, position).await {
             Ok(packed_avatar) => packed_avatar,
             Err(refusal) => {
-                travel.store.note(SystemTime::now(), refusal.to_entry(self.entry(Kind::Refusal)));
-                let _ = trip.events.send(Event::Abort(Failure::AvatarRefused)).await;
+                travel.note(refusal.to_entry(self.trip.entry(Kind::Refusal)));
+                let _ = self.handle.events.send(Event::Abort(Failure::AvatarRefused)).await;
                 return Err(refusal);
             }
         };
         let (answer, answered) = oneshot::channel();
-        let source = answer;
-        trip.events
-            .send(Event::Avatar(Box::new((packed_avatar, source))))
+        self.handle
+            .events
+            .send(Event::Avatar(Box::new((packed_avatar, answer))))
             .await
-            .map_err(|_| Refusal::NoTrip)?;
+            .or(Err(Refusal::NoTrip))?;
 
-        let (store, entry) = (travel.store.clone(), self.entry(Kind::Vetting));
+        let (travel, entry) = (travel.clone(), self.trip.entry(Kind::Vetting));
         let not_taken = Refusal::Target(format!("{} did not take the avatar.", self.target().region.name));
         Ok(async move {
             let taken = answered.await.unwrap_or(Ok(false));
@@ -165,7 +170,7 @@ impl OgpArrival {
                     .any(|finding| finding.class == Class::Suspicious)
                     .then(|| "suspicious".to_owned());
                 let detail = json!({ "verdict": verdict, "findings": findings });
-                store.note(SystemTime::now(), Entry { verdict, detail, ..entry });
+                travel.note(Entry { verdict, detail, ..entry });
             }
             if taken? { Ok(()) } else { Err(not_taken) }
         })
@@ -178,7 +183,7 @@ impl OgpArrival {
         caller: &Caller,
         to: &GridUrl,
     ) -> Result<(), Refusal> {
-        let session = self.trip.login.session;
+        let session = self.handle.login.session;
         let is_agent_domain = travel.config.is_us(to) && travel.ogp_moves.is_moving(session);
         let allowed = self.is_visitor || is_agent_domain || speaks_for(travel, caller, session).await?;
         if allowed { Ok(()) } else { Err(Refusal::NotAbroad) }
@@ -189,7 +194,7 @@ impl OgpArrival {
         if !self.extended {
             return Err(Fault::CannotDerez.into());
         }
-        if !self.trip.avatar_sent.load(Ordering::Acquire) {
+        if !self.handle.avatar_sent.load(Ordering::Acquire) {
             return Err(Fault::NotPlaced.into());
         }
         let entities = self.ask(self.call(Method::GET, "entities", "").limit(MAX_ENTITIES_BYTES)).await?;
@@ -201,29 +206,26 @@ impl OgpArrival {
             let data = self.ask(call).await?;
             agent_data = Some(work(move || gzip::deflate(&data)).await?.into());
         }
-        Ok(Cargo { agent: self.trip.login.avatar, entities, agent_data })
+        Ok(Cargo { agent: self.handle.login.avatar, entities, agent_data })
     }
 
     /// Closes the agent, whose things someone at `to` has taken, without ending its login.
     pub(crate) async fn let_go(&self, travel: &Travel, to: &GridUrl) {
         let closed = self.ask(self.call(Method::DELETE, "derez", "")).await;
         let step = if closed.is_ok() { "derezzed" } else { "derezzed-but-not-closed" };
-        let entry = Entry { detail: json!({ "step": step, "note": to }), ..self.entry(Kind::Step) };
-        let mut changes = vec![Change::Record(entry)];
+        let mut changes = vec![Change::Record(self.trip.step(step, Some(to.to_string())))];
         // A visitor who has gone to another of our regions is listed there already.
-        let (session, region) = (self.trip.login.session, &self.target().region.name);
+        let (session, region) = (self.handle.login.session, &self.target().region.name);
         let stay = travel.store.stay_of(session).await.ok().flatten();
         if self.is_visitor && stay.is_some_and(|stay| stay.region.as_ref() == Some(region)) {
             changes.push(Change::Leave { session });
         }
-        if let Err(error) = travel.store.commit_or_keep(SystemTime::now(), changes).await {
-            tracing::error!(trip = %self.id(), %error, "cannot record a derez");
-        }
+        travel.record_anyway(changes).await;
     }
 
     /// Checks here what a stock region's trip would refuse only after the viewer has been answered.
     async fn pack(&self, travel: &Travel, cargo: Cargo, position: [f32; 3]) -> Result<PackedAvatar, Refusal> {
-        let login = self.trip.login;
+        let login = self.handle.login;
         ogp_move::read_own(login, &cargo).await?;
         if self.extended {
             let entities = Llsd::map(cargo.entities.members()).to_json();
@@ -248,12 +250,12 @@ impl OgpArrival {
             return Ok(Value::Null);
         }
         let robust = travel.grids.robust().ok_or(Fault::NoSavedLook)?;
-        let fields = [("METHOD", "getavatar"), ("UserID", &self.trip.login.avatar.to_string())];
+        let fields = [("METHOD", "getavatar"), ("UserID", &self.handle.login.avatar.to_string())];
         Ok(ogp::saved_appearance(&robust.call("avatar", &fields).await?))
     }
 
     fn call(&self, method: Method, what: &str, query: &str) -> Call {
-        let (login, region) = (self.trip.login, &self.target().region);
+        let (login, region) = (self.handle.login, &self.target().region);
         let below = format!("agent/{}/{}/{what}?auth={}{query}", login.avatar, region.id, login.session);
         Call::new(method, region.url(&below))
     }
@@ -264,10 +266,6 @@ impl OgpArrival {
             CallError::Status(StatusCode::NOT_FOUND) => Fault::NoCapability.into(),
             error => self.target().failed(error),
         })
-    }
-
-    fn entry(&self, kind: Kind) -> Entry {
-        Entry { kind, trip: Some(self.id()), avatar: Some(self.trip.login.avatar), ..Entry::default() }
     }
 }
 

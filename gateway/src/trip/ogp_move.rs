@@ -27,7 +27,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::{Travel, admission, comparison, payload::PackedAvatar, record, url_text, work};
+use super::{Travel, admission, comparison, payload::PackedAvatar, record, record::Trip, url_text, work};
 use crate::refusal::{Fault, Refusal};
 
 /// The moves under way, by session, each with its far grid if it has one.
@@ -37,8 +37,7 @@ pub(super) struct OgpMoves(Mutex<HashMap<Uuid, Option<GridUrl>>>);
 pub(crate) struct OgpMove<'a> {
     travel: &'a Travel,
     login: Login,
-    trip: Uuid,
-    about: Entry,
+    trip: Trip,
     /// Whether the avatar's data comes from one of our regions, or from our own keeping.
     from_home: bool,
     /// Where the login was noted to be, and where it is going. Each is `None` for our own grid.
@@ -71,8 +70,9 @@ impl<'a> OgpMove<'a> {
         circuit: &CircuitData,
         from: Option<GridUrl>,
         far: Option<GridUrl>,
+        now: SystemTime,
     ) -> Result<Self, Refusal> {
-        let (trip, login) = (Uuid::new_v4(), circuit.login());
+        let login = circuit.login();
         let direction = if far.is_some() { Direction::Departure } else { Direction::Homecoming };
         let known = travel.store.login(login.session).await?.ok_or(Refusal::UnknownLogin)?;
         let about = Entry {
@@ -80,19 +80,14 @@ impl<'a> OgpMove<'a> {
             from: url_text(from.as_ref().unwrap_or(&travel.config.public_url)),
             ..record::describe(&travel.config.public_url, direction, circuit, far.as_ref())
         };
+        let trip = Trip { id: Uuid::new_v4(), session: login.session, about };
         let noted_at = known.abroad_at;
         if let Some(grid) = &far {
-            let (session, about) = (login.session, Entry { trip: Some(trip), ..about.clone() });
-            let admission = admission::decide(travel, caller, circuit, Some(grid), None, true).await;
-            let admission =
-                admission.inspect_err(|refusal| travel.journal.refused(caller, refusal, about.clone()))?;
-            let entry = record::admission(about, &admission);
+            let admission = admission::decide(travel, caller, circuit, Some(grid), None, true, now).await;
+            let admission = admission
+                .inspect_err(|refusal| travel.journal.refused(caller, refusal, trip.entry(Kind::Refusal)))?;
             travel
-                .store
-                .commit(
-                    SystemTime::now(),
-                    record::departure(session, noted_at.is_none(), grid.clone(), entry),
-                )
+                .record(false, trip.departure(noted_at.is_none(), grid.clone(), trip.admission(&admission)))
                 .await?;
         }
         travel.ogp_moves.0.lock().insert(login.session, far.clone());
@@ -100,7 +95,6 @@ impl<'a> OgpMove<'a> {
             travel,
             login,
             trip,
-            about,
             from_home: from.is_none(),
             noted_at,
             is_open: far.is_some(),
@@ -111,7 +105,7 @@ impl<'a> OgpMove<'a> {
     }
 
     pub(crate) fn id(&self) -> Uuid {
-        self.trip
+        self.trip.id
     }
 
     pub(crate) fn far(&self) -> Option<&GridUrl> {
@@ -124,15 +118,16 @@ impl<'a> OgpMove<'a> {
         caller: &Caller,
         circuit: &CircuitData,
         name: &str,
+        now: SystemTime,
     ) -> Result<(), Refusal> {
         let Some(far) = self.far.as_ref().filter(|_| !name.is_empty()) else { return Ok(()) };
-        admission::decide(self.travel, caller, circuit, Some(far), Some(name), true).await.map(drop)
+        admission::decide(self.travel, caller, circuit, Some(far), Some(name), true, now).await.map(drop)
     }
 
     /// A move into our own region is one trip with the one that its request began.
     pub(crate) fn join(&mut self, trip: Option<Uuid>) {
         if let Some(trip) = trip.filter(|_| self.far.is_none()) {
-            (self.trip, self.is_joined) = (trip, true);
+            (self.trip.id, self.is_joined) = (trip, true);
         }
     }
 
@@ -167,7 +162,7 @@ impl<'a> OgpMove<'a> {
         let Some(packed) = cargo.agent_data.clone().filter(|_| self.from_home) else { return Ok(()) };
         let Some(avatar) = read(cargo).await? else { return Ok(()) };
         let packed = PackedAvatar { bytes: Bytes::from_owner(packed), gzipped: true };
-        self.record(comparison::snapshot(self.login, avatar, packed, self.entry(Kind::Snapshot)).await?).await
+        self.record(comparison::snapshot(&self.trip, avatar, packed).await?).await
     }
 
     /// Compares the avatar with `before`. `findings` are those about the entities.
@@ -181,21 +176,26 @@ impl<'a> OgpMove<'a> {
         if mode == Mode::Off {
             return Ok(after);
         }
-        let (travel, entry) = (self.travel, self.entry(Kind::Vetting));
-        let (agent_data, report, notice, changes) = if let Some(worn) =
-            read(&after).await?.filter(|_| after.entities.has_avatar())
-        {
-            let sides = (read(before).await?, worn);
-            let (vetted, changes) =
-                comparison::vet(travel, self.login.avatar, sides, (mode, findings), entry).await?;
-            let packed = work(move || gzip::deflate(&vetted.avatar.to_json())).await?;
-            (Some(packed.into()), vetted.report, vetted.notice, changes)
-        } else {
-            // A region that sends no avatar has lost it, and a spectator cannot have gained one.
-            let report = Report::default().with(findings);
-            let changes = comparison::put_on_record(travel, &report, Vec::new(), mode, Value::Null, entry);
-            (before.agent_data.clone(), report, None, changes)
-        };
+        let Self { travel, trip, .. } = &*self;
+        let (agent_data, report, notice, changes) =
+            if let Some(worn) = read(&after).await?.filter(|_| after.entities.has_avatar()) {
+                let sides = (read(before).await?, worn);
+                let (vetted, changes) = comparison::vet(travel, trip, sides, mode, findings).await?;
+                let packed = work(move || gzip::deflate(&vetted.avatar.to_json())).await?;
+                (Some(packed.into()), vetted.report, vetted.notice, changes)
+            } else {
+                // A region that sends no avatar has lost it, and a spectator cannot have gained one.
+                let report = Report::default().with(findings);
+                let changes = comparison::put_on_record(
+                    &travel.journal.metrics,
+                    trip,
+                    &report,
+                    Vec::new(),
+                    mode,
+                    Value::Null,
+                );
+                (before.agent_data.clone(), report, None, changes)
+            };
         self.record(changes).await?;
         self.report = Some((report, notice));
         Ok(Cargo { agent_data, ..after })
@@ -213,7 +213,7 @@ impl<'a> OgpMove<'a> {
         let session = self.login.session;
         // Our own region vets what we have already cleared, and its verdict must not be the last word.
         let verdict = self.report.as_ref().map(|(report, _)| report.verdict.to_string());
-        let end = Entry { verdict, region: Some(region.to_owned()), ..self.entry(Kind::End) };
+        let end = Entry { verdict, region: Some(region.to_owned()), ..self.trip.entry(Kind::End) };
         let entry = match &result {
             _ if self.is_joined => end.verdict.is_some().then(|| Entry {
                 kind: Kind::Step,
@@ -231,10 +231,7 @@ impl<'a> OgpMove<'a> {
             (Err(_), Some(grid)) => Change::Abroad { session, grid: grid.clone() },
             (Err(_), None) => Change::Home { session },
         });
-        let changes: Vec<_> = entry.map(Change::Record).into_iter().chain(place).collect();
-        if let Err(error) = self.travel.store.commit_or_keep(SystemTime::now(), changes).await {
-            tracing::error!(trip = %self.trip, %error, "cannot record the end of a trip");
-        }
+        self.travel.record_anyway(entry.map(Change::Record).into_iter().chain(place).collect()).await;
         result
     }
 
@@ -244,16 +241,13 @@ impl<'a> OgpMove<'a> {
         self.end(Ok(()), "").await?;
         let params = Struct::default().with("userID", avatar).with("sessionID", session);
         self.travel.grids.own().rpc("logout_agent", params).await?;
-        Ok(self.travel.store.commit_or_keep(SystemTime::now(), vec![Change::Logout { session }]).await?)
+        self.travel.record_anyway(vec![Change::Logout { session }]).await;
+        Ok(())
     }
 
     async fn record(&mut self, changes: Vec<Change>) -> Result<(), Refusal> {
         self.is_open = true;
         Ok(self.travel.record(self.far.is_none(), changes).await?)
-    }
-
-    fn entry(&self, kind: Kind) -> Entry {
-        Entry { kind, trip: Some(self.trip), ..self.about.clone() }
     }
 }
 
@@ -264,9 +258,9 @@ impl Drop for OgpMove<'_> {
 }
 
 /// How strictly a resident's things are vetted, after where this login has been.
-pub(crate) async fn vetting_of(travel: &Travel, login: Login) -> Result<Mode, Refusal> {
+pub(crate) async fn vetting_of(travel: &Travel, login: Login, now: SystemTime) -> Result<Mode, Refusal> {
     let visited = travel.store.login(login.session).await?.map(|login| login.visited);
-    Ok(comparison::mode_after(&travel.policy, &travel.store, login.avatar, &visited.unwrap_or_default())
+    Ok(comparison::mode_after(&travel.policy, &travel.store, login.avatar, &visited.unwrap_or_default(), now)
         .await)
 }
 

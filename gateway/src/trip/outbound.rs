@@ -1,5 +1,7 @@
 //! Our simulators' lookups on other grids, with which every departure begins.
 
+use std::time::SystemTime;
+
 use gridward_store::Link;
 use gridward_trust::audit::Direction;
 use gridward_wire::{
@@ -10,7 +12,7 @@ use gridward_wire::{
 use uuid::Uuid;
 
 use super::{
-    Plan, Travel,
+    Now, Plan, Travel,
     access::may_go_out,
     offer,
     offer::{Offer, RegionRequest},
@@ -41,10 +43,11 @@ pub(crate) async fn link_region(
     travel: &Travel,
     lookup: &Lookup,
     params: &Struct,
+    now: SystemTime,
 ) -> Result<Struct, Refusal> {
     let grid = lookup.grid.as_ref().ok_or(Refusal::NotAGrid)?;
     let name = params.text("region_name").unwrap_or("");
-    let found = match may_go_out(travel, None, grid, name) {
+    let found = match may_go_out(travel, None, grid, name, now) {
         Ok(()) => travel.grids.at_with(grid, lookup.certificates)?.find(name).await,
         Err(refusal) => Err(refusal),
     };
@@ -72,7 +75,12 @@ pub(crate) async fn link_region(
 
 /// The start of a teleport. A link of ours may lead through transit. A region's real id goes the
 /// direct way, since it may come from a landmark, which needs the real coordinates.
-pub(crate) async fn get_region(travel: &Travel, lookup: &Lookup, params: &Struct) -> Result<Struct, Refusal> {
+pub(crate) async fn get_region(
+    travel: &Travel,
+    lookup: &Lookup,
+    params: &Struct,
+    now: Now,
+) -> Result<Struct, Refusal> {
     let id = params.id("region_uuid")?;
     let is_meant = |link: &Link| {
         !travel.config.is_us(&link.grid) && lookup.grid.as_ref().is_none_or(|grid| *grid == link.grid)
@@ -86,17 +94,27 @@ pub(crate) async fn get_region(travel: &Travel, lookup: &Lookup, params: &Struct
     };
     let mut request =
         RegionRequest { source: lookup.source, ..RegionRequest::of(Direction::Departure, params, number)? };
-    let region = match aim(travel, &link, request.avatar, request.home.as_ref(), lookup.certificates).await {
+    let region = match aim(
+        travel,
+        &link,
+        request.avatar,
+        request.home.as_ref(),
+        lookup.certificates,
+        now.date,
+    )
+    .await
+    {
         Ok(target) => {
-            way::choose(travel, &mut request, None, &target).await;
+            way::choose(travel, &mut request, None, &target, now.instant).await;
             // A far gateway answers differently each time, so this answer is the one to keep.
-            let Offer { claims, region, .. } = offer::make(travel, request, &target);
+            let Offer { claims, region, .. } = offer::make(travel, request, &target, now.date);
             travel.plans.insert(claims.trip, Plan { claims, target, is_asleep: false });
             region
         }
         // Only the answer to `QUERYACCESS` reaches the traveller in words, so lead on to that.
         Err(refusal) => {
-            let Offer { claims, region, .. } = offer::make(travel, request, &stand_in(travel, &link, number));
+            let Offer { claims, region, .. } =
+                offer::make(travel, request, &stand_in(travel, &link, number), now.date);
             travel.failed_lookups.insert(claims.trip, refusal);
             region
         }
@@ -111,10 +129,11 @@ pub(super) async fn aim(
     avatar: Option<Uuid>,
     home: Option<&GridUrl>,
     certificates: Certificates,
+    now: SystemTime,
 ) -> Result<Target, Refusal> {
     // No block keeps a visitor from going home.
     if home != Some(&link.grid) {
-        may_go_out(travel, avatar, &link.grid, &link.name)?;
+        may_go_out(travel, avatar, &link.grid, &link.name, now)?;
     }
     let far = travel.grids.at_with(&link.grid, certificates)?;
     match link.id == link.region {

@@ -4,8 +4,6 @@
 //! that were last worn now hold. Other grids can write to both, so what they wrote is checked
 //! when the journey ends.
 
-use std::time::SystemTime;
-
 use gridward_store::{Change, Unchecked};
 use gridward_trust::{
     audit::{Entry, Kind},
@@ -66,9 +64,7 @@ pub(crate) async fn check(
         detail,
         ..Entry::default()
     }));
-    if let Err(error) = travel.store.commit_or_keep(SystemTime::now(), changes).await {
-        tracing::error!(%avatar, %error, "cannot record the check of an outfit");
-    }
+    travel.record_anyway(changes).await;
     notice
 }
 

@@ -59,13 +59,13 @@ impl Payload {
             Some(sent) => pack(admitted, leg, sent.original.clone().open(None).await?.0).await?,
             None => pack(admitted, leg, at_login(admitted)?).await?,
         };
-        leg.target.deliver(admitted.trip.login.avatar, packed).await
+        leg.target.deliver(admitted.handle.login.avatar, packed).await
     }
 }
 
 /// The body of a PUT of `avatar` to the region of `leg`.
 pub(super) async fn pack(admitted: &Admitted, leg: &Leg, avatar: AvatarData) -> Result<Bytes, Refusal> {
-    let (login, region, position) = (admitted.trip.login, leg.target.region.clone(), leg.refuge_position);
+    let (login, region, position) = (admitted.handle.login, leg.target.region.clone(), leg.refuge_position);
     let callback = admitted.url(&format!("agent/{}/{}/release/", login.avatar, leg.id));
     let size = avatar.size();
     let pack = move || {
@@ -86,11 +86,11 @@ pub(super) async fn pack(admitted: &Admitted, leg: &Leg, avatar: AvatarData) -> 
 
 /// The target waits for avatar data even at a login (`ScenePresence`).
 fn at_login(admitted: &Admitted) -> Result<AvatarData, Refusal> {
-    let (login, circuit) = (admitted.trip.login, admitted.circuit()?);
+    let (login, circuit) = (admitted.handle.login, admitted.circuit()?);
     Ok(AvatarData::at_login(
         login.avatar,
         login.session,
-        admitted.id(),
+        admitted.trip.id,
         circuit.appearance(),
         circuit.position(),
     ))
@@ -135,7 +135,7 @@ impl Callback {
     pub(super) async fn release(self, admitted: &Admitted) {
         let grids = &admitted.travel.grids;
         // Only the address that one of our own hosts gives needs no guard.
-        let trusted = admitted.direction() == Direction::Departure && admitted.trip.source.own;
+        let trusted = admitted.direction() == Direction::Departure && admitted.handle.source.own;
         let grid = if trusted { grids.own() } else { grids.stranger(&admitted.travel.config.public_url) };
         if let Err(error) = grid.client.fetch(Call::new(Method::DELETE, &self.0)).await {
             admitted.note("source-not-released", Some(format!("The source {error}.")));

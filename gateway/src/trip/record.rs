@@ -1,4 +1,4 @@
-//! What a trip puts on record, by whichever protocol it travels.
+//! A trip as it goes on record, by whichever protocol it travels.
 
 use bytes::Bytes;
 use gridward_net::Caller;
@@ -7,13 +7,22 @@ use gridward_trust::{
     Mode,
     audit::{Direction, Entry, Kind, Outcome},
     policy::Admission,
-    vetting::{Held, Report},
+    vetting::{Held, Manifest, Report, Worn},
 };
 use gridward_wire::{GridUrl, agent::CircuitData};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::url_text;
+
+/// One traveller's crossing. Each of its records is made here.
+#[derive(Clone)]
+pub(super) struct Trip {
+    pub(super) id: Uuid,
+    pub(super) session: Uuid,
+    /// What each record says of it. See [`describe`].
+    pub(super) about: Entry,
+}
 
 /// Who is going from where to where. `to` is the far grid of a departure.
 pub(super) fn describe(
@@ -63,70 +72,107 @@ fn client(circuit: &CircuitData) -> Value {
     json!({ "address": address, "viewer": viewer, "mac": mac, "id0": id0 })
 }
 
-pub(super) fn admission(about: Entry, admission: &Admission) -> Entry {
-    let waived = admission.would_refuse();
-    let mut detail = about.detail.as_object().cloned().unwrap_or_default();
-    detail.insert("level".into(), json!(admission.level()));
-    Entry {
-        kind: Kind::Admission,
-        outcome: Some(Outcome::Open),
-        rule: Some(waived.map_or(admission.rule(), |denial| denial.rule()).to_owned()),
-        code: waived.map(|_| "would-refuse".into()),
-        reason: waived.map(|denial| format!("Observe-only; otherwise refused: {}", denial.message())),
-        detail: detail.into(),
-        ..about
+impl Trip {
+    /// Nil for a login that is not known yet.
+    pub(super) fn avatar(&self) -> Uuid {
+        self.about.avatar.unwrap_or_default()
     }
-}
 
-/// A resident's departure for `grid`, with its admission's `entry`.
-///
-/// One that starts at home drops any earlier snapshot, which says nothing about what leaves now.
-/// One that goes on from abroad keeps it.
-pub(super) fn departure(session: Uuid, from_home: bool, grid: GridUrl, entry: Entry) -> Vec<Change> {
-    let fresh_start = from_home.then_some(Change::Home { session });
-    fresh_start.into_iter().chain([Change::Record(entry), Change::Abroad { session, grid }]).collect()
-}
+    /// The same trip, for the records after its admission. They need only its ids.
+    pub(super) fn brief(&self) -> Self {
+        Self { about: Entry { avatar: self.about.avatar, ..Entry::default() }, ..*self }
+    }
 
-/// Vetted Derez: keeps the gzipped `avatar_data`. `manifest` lists what is worn.
-pub(super) fn snapshot(session: Uuid, avatar_data: Bytes, manifest: Value, about: Entry) -> Vec<Change> {
-    vec![
-        Change::Snapshot { session, trip: about.trip.unwrap_or_default(), avatar_data },
-        Change::Record(Entry { kind: Kind::Snapshot, detail: manifest, ..about }),
-    ]
-}
+    pub(super) fn entry(&self, kind: Kind) -> Entry {
+        Entry { kind, trip: Some(self.id), ..self.about.clone() }
+    }
 
-/// Vetted Rez: the report, and the objects for quarantine. `worn` lists each side of the comparison.
-pub(super) fn vetting(
-    report: &Report,
-    held: Vec<Held>,
-    mode: Mode,
-    worn: Value,
-    about: Entry,
-) -> Vec<Change> {
-    let (trip, avatar) = (about.trip.unwrap_or_default(), about.avatar.unwrap_or_default());
-    let detail =
-        json!({ "verdict": report.verdict, "mode": mode, "findings": report.findings, "worn": worn });
-    let entry = Entry { kind: Kind::Vetting, verdict: Some(report.verdict.to_string()), detail, ..about };
-    let quarantine = |Held { item, name, reason, object, .. }| Change::Quarantine {
-        trip,
-        avatar,
-        item,
-        name,
-        reason,
-        object,
-    };
-    std::iter::once(Change::Record(entry)).chain(held.into_iter().map(quarantine)).collect()
+    /// A line on the trip's timeline.
+    pub(super) fn step(&self, code: &str, note: Option<String>) -> Entry {
+        Entry { detail: json!({ "step": code, "note": note }), ..self.entry(Kind::Step) }
+    }
+
+    pub(super) fn admission(&self, admission: &Admission) -> Entry {
+        let waived = admission.would_refuse();
+        let mut detail = self.about.detail.as_object().cloned().unwrap_or_default();
+        detail.insert("level".into(), json!(admission.level()));
+        Entry {
+            outcome: Some(Outcome::Open),
+            rule: Some(waived.map_or(admission.rule(), |denial| denial.rule()).to_owned()),
+            code: waived.map(|_| "would-refuse".into()),
+            reason: waived.map(|denial| format!("Observe-only; otherwise refused: {}", denial.message())),
+            detail: detail.into(),
+            ..self.entry(Kind::Admission)
+        }
+    }
+
+    /// A resident's departure for `grid`, with the record of its `admission`.
+    ///
+    /// One that starts at home drops any earlier snapshot, which says nothing about what leaves now.
+    /// One that goes on from abroad keeps it.
+    pub(super) fn departure(&self, from_home: bool, grid: GridUrl, admission: Entry) -> Vec<Change> {
+        let session = self.session;
+        let fresh_start = from_home.then_some(Change::Home { session });
+        fresh_start.into_iter().chain([Change::Record(admission), Change::Abroad { session, grid }]).collect()
+    }
+
+    /// Vetted Derez: keeps the gzipped `avatar_data`, and what its `manifest` lists.
+    pub(super) fn snapshot(&self, avatar_data: Bytes, manifest: Manifest) -> Vec<Change> {
+        let kept = [
+            Change::Snapshot { session: self.session, trip: self.id, avatar_data },
+            Change::Record(Entry { detail: json!(manifest), ..self.entry(Kind::Snapshot) }),
+        ];
+        // Whoever wears scripts out from home has chosen them.
+        let scripted = manifest
+            .attachments
+            .into_iter()
+            .filter(|worn| !worn.item.is_nil() && !worn.script_assets.is_empty());
+        let choose = |worn: Worn| Change::Chosen {
+            avatar: self.avatar(),
+            item: worn.item,
+            scripts: worn.script_assets,
+        };
+        kept.into_iter().chain(scripted.map(choose)).collect()
+    }
+
+    /// Vetted Rez: the report, and the objects for quarantine. `worn` lists each side of the comparison.
+    pub(super) fn vetting(&self, report: &Report, held: Vec<Held>, mode: Mode, worn: Value) -> Vec<Change> {
+        let (trip, avatar) = (self.id, self.avatar());
+        let detail =
+            json!({ "verdict": report.verdict, "mode": mode, "findings": report.findings, "worn": worn });
+        let entry = Entry { verdict: Some(report.verdict.to_string()), detail, ..self.entry(Kind::Vetting) };
+        let quarantine = |Held { item, name, reason, object, .. }| Change::Quarantine {
+            trip,
+            avatar,
+            item,
+            name,
+            reason,
+            object,
+        };
+        std::iter::once(Change::Record(entry)).chain(held.into_iter().map(quarantine)).collect()
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    fn trip() -> Trip {
+        let about = Entry { avatar: Some(Uuid::from_u128(3)), name: Some("Ada".into()), ..Entry::default() };
+        Trip { id: Uuid::from_u128(1), session: Uuid::from_u128(2), about }
+    }
+
     #[test]
     fn only_a_departure_from_home_drops_the_earlier_snapshot() {
         let changes =
-            |from_home| departure(Uuid::max(), from_home, "far.example".parse().unwrap(), Entry::default());
+            |from_home| trip().departure(from_home, "far.example".parse().unwrap(), Entry::default());
         assert!(matches!(changes(true)[..], [Change::Home { .. }, Change::Record(_), Change::Abroad { .. }]));
         assert!(matches!(changes(false)[..], [Change::Record(_), Change::Abroad { .. }]));
+    }
+
+    #[test]
+    fn later_records_keep_the_ids_and_drop_the_name() {
+        let (trip, entry) = (trip(), trip().brief().entry(Kind::End));
+        assert_eq!((entry.trip, entry.avatar, entry.name), (Some(trip.id), trip.about.avatar, None));
     }
 }

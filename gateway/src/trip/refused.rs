@@ -9,7 +9,7 @@ use gridward_wire::{GridUrl, xmlrpc::Struct};
 use serde_json::json;
 use uuid::Uuid;
 
-use super::Travel;
+use super::{Travel, record::Trip};
 use crate::{grids::Grids, refusal::Refusal};
 
 /// Records a refusal at a call that gives an avatar's id and no name. The name follows in a record of
@@ -36,16 +36,11 @@ pub(crate) fn by_id(travel: &Travel, caller: &Caller, refusal: &Refusal, about: 
     });
 }
 
-/// Records a refusal at a call for the login `session`. A resident who was erased while abroad is
+/// Records a refusal at a call that names a login. A resident who was erased while abroad is
 /// refused for that very reason, and is not named again.
-pub(super) async fn by_login(
-    travel: &Travel,
-    caller: &Caller,
-    refusal: &Refusal,
-    session: Uuid,
-    mut about: Entry,
-) {
-    if matches!(refusal, Refusal::UnknownLogin) && travel.store.was_erased(session).await == Ok(true) {
+pub(super) async fn by_login(travel: &Travel, caller: &Caller, refusal: &Refusal, trip: &Trip) {
+    let mut about = trip.entry(Kind::Refusal);
+    if matches!(refusal, Refusal::UnknownLogin) && travel.store.was_erased(trip.session).await == Ok(true) {
         (about.avatar, about.name) = (None, None);
     }
     travel.journal.refused(caller, refusal, about);

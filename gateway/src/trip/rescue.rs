@@ -3,7 +3,7 @@
 //! The gateway then does what any source simulator does, by the public port of each grid. That
 //! goes for our own grid too, so a refuge here is an ordinary arrival with its policy and vetting.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use gridward_store::Change;
 use gridward_transit::Hop;
@@ -74,7 +74,7 @@ impl Rescue {
 
 /// Closes an agent that will never be present. A dead target cannot be told, and need not be.
 pub(super) async fn close_agent(admitted: &Admitted, target: &Target) {
-    let _ = target.close_agent(admitted.trip.login).await;
+    let _ = target.close_agent(admitted.handle.login).await;
     if let Some(robust) = admitted.travel.grids.robust().filter(|_| target.grid.relation == Relation::Own) {
         let visitor = admitted.direction() == Direction::Arrival;
         let cleared = async { robust.clear_presence(&admitted.circuit()?, target.region.id, visitor).await };
@@ -86,16 +86,13 @@ pub(super) async fn close_agent(admitted: &Admitted, target: &Target) {
 
 /// Does what the last region of a login does when it closes.
 pub(super) async fn log_out(admitted: &Admitted) {
-    let (travel, login) = (&admitted.travel, admitted.trip.login);
+    let (travel, login) = (&admitted.travel, admitted.handle.login);
     let params = Struct::default().with("userID", login.avatar).with("sessionID", login.session);
     if let Err(refusal) = async { travel.grids.at(&admitted.home)?.rpc("logout_agent", params).await }.await {
         admitted.note("home-not-told", Some(refusal.to_string()));
     }
     if admitted.resident.is_some() {
-        let _ = travel
-            .store
-            .commit_or_keep(SystemTime::now(), vec![Change::Logout { session: login.session }])
-            .await;
+        travel.record_anyway(vec![Change::Logout { session: login.session }]).await;
     }
 }
 
@@ -163,7 +160,7 @@ async fn launch(admitted: &Admitted, (target, position): (Target, [f32; 3])) -> 
 
 fn is_clear(admitted: &Admitted, target: &Target) -> bool {
     admitted
-        .trip
+        .handle
         .plan
         .claims
         .berth
@@ -171,5 +168,5 @@ fn is_clear(admitted: &Admitted, target: &Target) -> bool {
 }
 
 fn traveller(admitted: &Admitted) -> (Uuid, &gridward_wire::GridUrl) {
-    (admitted.trip.login.avatar, &admitted.home)
+    (admitted.handle.login.avatar, &admitted.home)
 }

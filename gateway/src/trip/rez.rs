@@ -30,14 +30,16 @@ pub(super) async fn receive(
     admitted: &Admitted,
     leg: &Leg,
     packed_avatar: PackedAvatar,
+    now: SystemTime,
 ) -> Result<Payload, Refusal> {
     let (original, mut room) = packed_avatar.clone().open(Some(Reservation::new(Share::Known))).await?;
     // The stock handler believes the body and not the path.
-    let login = admitted.trip.login;
+    let login = admitted.handle.login;
     if (original.agent(), original.session()) != (login.avatar, login.session) {
         let reason = Some("The avatar data names another avatar or login.".into());
-        let entry = Entry { verdict: Some("suspicious".into()), reason, ..admitted.entry(Kind::Refusal) };
-        admitted.travel.store.note(SystemTime::now(), entry);
+        let entry =
+            Entry { verdict: Some("suspicious".into()), reason, ..admitted.trip.entry(Kind::Refusal) };
+        admitted.travel.note(entry);
         return Err(Rejection::OtherAvatar.into());
     }
     let callback = original.callback().and_then(|url| Callback::check(url, login.avatar));
@@ -46,7 +48,7 @@ pub(super) async fn receive(
 
     let (vetted, changes) = match (admitted.direction(), &admitted.resident) {
         (Direction::Departure, _) => (None, derez(admitted, original.clone(), packed_avatar.clone()).await?),
-        (_, Some(login)) => rez_resident(admitted, login, original.clone()).await?,
+        (_, Some(login)) => rez_resident(admitted, login, original.clone(), now).await?,
         (_, None) => rez_visitor(admitted, original.clone()).await?,
     };
     let (cleared, notice) = vetted.map_or((original, None), |vetted| (vetted.avatar, vetted.notice));
@@ -68,10 +70,10 @@ pub(super) async fn receive(
 
 /// Once the traveller has arrived: checks a resident's outfit, and tells them what has become of what.
 pub(super) async fn follow_up(admitted: &Admitted, vetted: Option<String>) {
-    let (travel, avatar) = (&admitted.travel, admitted.trip.login.avatar);
+    let (travel, avatar) = (&admitted.travel, admitted.handle.login.avatar);
     let checked = match admitted.direction() {
         Direction::Homecoming => {
-            outfit::check(travel, avatar, Some(admitted.id()), outfit::Ending::Homecoming).await
+            outfit::check(travel, avatar, Some(admitted.trip.id), outfit::Ending::Homecoming).await
         }
         _ => None,
     };
@@ -79,7 +81,7 @@ pub(super) async fn follow_up(admitted: &Admitted, vetted: Option<String>) {
         let told = travel
             .grids
             .own()
-            .tell(avatar, admitted.id(), &report_link::append(travel, admitted.id(), &notice))
+            .tell(avatar, admitted.trip.id, &report_link::append(travel, admitted.trip.id, &notice))
             .await;
         admitted.note(if told { "traveller-told" } else { "traveller-not-told" }, None);
     }
@@ -91,33 +93,28 @@ async fn derez(
     packed_avatar: PackedAvatar,
 ) -> Result<Vec<Change>, Refusal> {
     if admitted.resident.is_some() {
-        return comparison::snapshot(
-            admitted.trip.login,
-            avatar,
-            packed_avatar,
-            admitted.entry(Kind::Snapshot),
-        )
-        .await;
+        return comparison::snapshot(&admitted.trip, avatar, packed_avatar).await;
     }
     let detail = work_on(avatar.size(), move || json!(vetting::manifest(&avatar))).await?;
-    Ok(vec![Change::Record(Entry { detail, ..admitted.entry(Kind::Manifest) })])
+    Ok(vec![Change::Record(Entry { detail, ..admitted.trip.entry(Kind::Manifest) })])
 }
 
 async fn rez_resident(
     admitted: &Admitted,
     login: &Login,
     after: AvatarData,
+    now: SystemTime,
 ) -> Result<(Option<Vetted>, Vec<Change>), Refusal> {
     let travel = &admitted.travel;
-    let mode = comparison::mode_after(&travel.policy, &travel.store, login.avatar, &login.visited).await;
+    let mode = comparison::mode_after(&travel.policy, &travel.store, login.avatar, &login.visited, now).await;
     if mode == Mode::Off {
         return Ok((None, Vec::new()));
     }
     // By OGP, which goes the direct way, one of our own regions gives the avatar up only after the
     // agent has been created.
-    let newer = match (&admitted.snapshot, admitted.trip.slot()) {
+    let newer = match (&admitted.snapshot, admitted.handle.slot()) {
         (Ok(Some(_)), Some(_)) => None,
-        _ => travel.store.snapshot(admitted.trip.login.session).await.ok().flatten(),
+        _ => travel.store.snapshot(admitted.handle.login.session).await.ok().flatten(),
     };
     let snapshot = newer.map_or_else(|| admitted.snapshot.clone(), |newer| Ok(Some(newer)));
     let before = match snapshot {
@@ -129,12 +126,11 @@ async fn rez_resident(
         Err(error) => Err(error.into()),
     };
     let before = before.unwrap_or_else(|error| {
-        tracing::error!(trip = %admitted.id(), %error, "cannot read the snapshot; vetting without it");
+        tracing::error!(trip = %admitted.trip.id, %error, "cannot read the snapshot; vetting without it");
         None
     });
-    let entry = admitted.entry(Kind::Vetting);
     let (vetted, changes) =
-        comparison::vet(travel, login.avatar, (before, after), (mode, Vec::new()), entry).await?;
+        comparison::vet(travel, &admitted.trip, (before, after), mode, Vec::new()).await?;
     Ok((Some(vetted), changes))
 }
 
@@ -150,18 +146,18 @@ async fn rez_visitor(
         (manifest, if only_observes { vetted.only_observed(after) } else { vetted })
     })
     .await?;
-    let mut changes = vec![Change::Record(Entry { detail, ..admitted.entry(Kind::Manifest) })];
+    let mut changes = vec![Change::Record(Entry { detail, ..admitted.trip.entry(Kind::Manifest) })];
     if mode == Mode::Off {
         return Ok((None, changes));
     }
-    let (held, entry) = (std::mem::take(&mut vetted.held), admitted.entry(Kind::Vetting));
+    let (metrics, held) = (&admitted.travel.journal.metrics, std::mem::take(&mut vetted.held));
     changes.extend(comparison::put_on_record(
-        &admitted.travel,
+        metrics,
+        &admitted.trip,
         &vetted.report,
         held,
         mode,
         Value::Null,
-        entry,
     ));
     Ok((Some(vetted), changes))
 }

@@ -3,7 +3,10 @@
 use std::{
     collections::HashMap,
     net::SocketAddr,
-    sync::{Arc, OnceLock, atomic::AtomicBool},
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
@@ -36,16 +39,16 @@ pub(crate) struct Table {
 
 #[derive(Default)]
 struct Index {
-    by_id: HashMap<Uuid, Arc<Trip>>,
+    by_id: HashMap<Uuid, Arc<Handle>>,
     /// Each login's latest trip.
-    by_session: HashMap<Uuid, Arc<Trip>>,
+    by_session: HashMap<Uuid, Arc<Handle>>,
     /// By transit slot and the viewer's address.
-    by_viewer: HashMap<(u8, SocketAddr), Arc<Trip>>,
+    by_viewer: HashMap<(u8, SocketAddr), Arc<Handle>>,
     closing: bool,
 }
 
-/// A trip as the listeners see it. Its state is with its driver.
-pub(crate) struct Trip {
+/// How the listeners reach a trip whose state is with its driver.
+pub(crate) struct Handle {
     pub(crate) plan: Plan,
     pub(crate) login: Login,
     /// The simulator that asked for the agent.
@@ -53,16 +56,16 @@ pub(crate) struct Trip {
     pub(crate) caps_path: String,
     pub(super) viewer: OnceLock<Sender>,
     /// A cookie's path serves one `PUT`.
-    pub(crate) avatar_sent: AtomicBool,
+    pub(super) avatar_sent: AtomicBool,
     /// The answer to the agent's creation, once there is one.
     pub(crate) created: watch::Sender<Option<Result<(), Refusal>>>,
     pub(crate) events: mpsc::Sender<Event>,
 }
 
 pub(super) enum Claim {
-    New(Arc<Trip>, mpsc::Receiver<Event>),
+    New(Arc<Handle>, mpsc::Receiver<Event>),
     /// OpenSimulator repeats an agent POST whose reply it missed.
-    Repeat(Arc<Trip>),
+    Repeat(Arc<Handle>),
 }
 
 impl Table {
@@ -89,17 +92,17 @@ impl Table {
         }
     }
 
-    pub(crate) fn get(&self, id: Uuid) -> Option<Arc<Trip>> {
+    pub(crate) fn get(&self, id: Uuid) -> Option<Arc<Handle>> {
         self.index.lock().by_id.get(&id).cloned()
     }
 
-    pub(super) fn latest(&self, session: Uuid) -> Option<Arc<Trip>> {
+    pub(super) fn latest(&self, session: Uuid) -> Option<Arc<Handle>> {
         self.index.lock().by_session.get(&session).cloned()
     }
 
     /// Whether a newer trip of the same login, or from the same address, has `trip`'s transit port.
     /// Its viewer would take the older one's resent goodbye for that of the region in which it stands.
-    pub(super) fn is_displaced(&self, trip: &Arc<Trip>) -> bool {
+    pub(super) fn is_displaced(&self, trip: &Arc<Handle>) -> bool {
         let index = self.index.lock();
         let by_address = trip.circuit_key().and_then(|key| index.by_viewer.get(&key));
         let mut latest = index.by_session.get(&trip.login.session).into_iter().chain(by_address);
@@ -121,7 +124,7 @@ impl Table {
             return Err(Refusal::Busy);
         }
         let (events, receiver) = mpsc::channel(MAX_EVENTS);
-        let trip = Arc::new(Trip {
+        let trip = Arc::new(Handle {
             plan,
             login,
             source: source.clone(),
@@ -137,12 +140,12 @@ impl Table {
     }
 
     /// Makes `trip` the one that its viewer's knock finds.
-    pub(super) fn expect_viewer(&self, trip: &Arc<Trip>) {
+    pub(super) fn expect_viewer(&self, trip: &Arc<Handle>) {
         self.index.lock().by_session.insert(trip.login.session, trip.clone());
     }
 
     /// The trip for a datagram. The first `knock` that proves a login binds its trip to `from`.
-    pub(crate) fn route(&self, slot: u8, from: Sender, knock: Option<Login>) -> Option<Arc<Trip>> {
+    pub(crate) fn route(&self, slot: u8, from: Sender, knock: Option<Login>) -> Option<Arc<Handle>> {
         let mut index = self.index.lock();
         let knocked =
             knock.and_then(|login| index.by_session.get(&login.session).filter(|trip| trip.login == login));
@@ -155,9 +158,9 @@ impl Table {
     }
 
     /// Clears only what is still this trip's: a newer one may have its session or its address.
-    pub(super) fn remove(&self, trip: &Arc<Trip>) {
+    pub(super) fn remove(&self, trip: &Arc<Handle>) {
         let mut index = self.index.lock();
-        let is_this = |other: &Arc<Trip>| Arc::ptr_eq(other, trip);
+        let is_this = |other: &Arc<Handle>| Arc::ptr_eq(other, trip);
         index.by_id.remove(&trip.plan.claims.trip);
         if index.by_session.get(&trip.login.session).is_some_and(is_this) {
             index.by_session.remove(&trip.login.session);
@@ -173,7 +176,7 @@ impl Table {
 
 impl Claim {
     /// A second call for a trip that is in the table.
-    pub(super) fn again(trip: Arc<Trip>, circuit: &CircuitData) -> Result<Self, Refusal> {
+    pub(super) fn again(trip: Arc<Handle>, circuit: &CircuitData) -> Result<Self, Refusal> {
         match trip.login == circuit.login() && trip.caps_path == circuit.text("caps_path") {
             true => Ok(Self::Repeat(trip)),
             false => Err(Rejection::Replayed.into()),
@@ -181,11 +184,17 @@ impl Claim {
     }
 }
 
-impl Trip {
+impl Handle {
     pub(crate) async fn answer(&self) -> Result<(), Refusal> {
         let answer =
             self.created.subscribe().wait_for(Option::is_some).await.ok().and_then(|answer| answer.clone());
         answer.unwrap_or(Err(Refusal::NoTrip))
+    }
+
+    /// Takes the one turn to send the avatar's data.
+    pub(crate) async fn claim_upload(&self) -> Result<(), Refusal> {
+        self.answer().await?;
+        if self.avatar_sent.swap(true, Ordering::AcqRel) { Err(Rejection::Replayed.into()) } else { Ok(()) }
     }
 
     /// Whether `caller` may make the source simulator's later calls. The viewer knows the cookie too.

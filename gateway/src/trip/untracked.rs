@@ -5,15 +5,16 @@
 use std::{sync::Arc, time::SystemTime};
 
 use gridward_net::Caller;
+use gridward_store::Change;
 use gridward_trust::{
-    audit::{Direction, Entry, Outcome},
+    audit::{Direction, Entry, Kind, Outcome},
     policy::{Crossing, Way},
 };
 use gridward_wire::{GridUrl, agent::CircuitData, xmlrpc::Struct};
 use serde_json::json;
 use uuid::Uuid;
 
-use super::{Travel, admission, diagnosis, identity, record, refused, url_text};
+use super::{Travel, admission, diagnosis, identity, record, record::Trip, refused, url_text};
 use crate::{cluster::messages::TripMessage, refusal::Refusal};
 
 /// A `/homeagent/` call for `grid`.
@@ -22,16 +23,16 @@ pub(super) async fn send_off(
     caller: &Caller,
     grid: GridUrl,
     circuit: CircuitData,
+    now: SystemTime,
 ) -> Result<(), Refusal> {
     let (travel, caller) = (travel.clone(), caller.clone());
     // A task of its own, so that hanging up cannot keep a visit off the record.
     let launch = tokio::spawn(async move {
         let about = record::describe(&travel.config.public_url, Direction::Departure, &circuit, Some(&grid));
-        let about = Entry { trip: Some(Uuid::new_v4()), ..about };
-        let session = circuit.login().session;
-        let launched = launch(&travel, &caller, grid, circuit, about.clone()).await;
+        let trip = Trip { id: Uuid::new_v4(), session: circuit.login().session, about };
+        let launched = launch(&travel, &caller, &trip, grid, circuit, now).await;
         if let Err(refusal) = &launched {
-            refused::by_login(&travel, &caller, refusal, session, about).await;
+            refused::by_login(&travel, &caller, refusal, &trip).await;
         }
         launched
     });
@@ -41,11 +42,12 @@ pub(super) async fn send_off(
 async fn launch(
     travel: &Travel,
     caller: &Caller,
+    trip: &Trip,
     grid: GridUrl,
     mut circuit: CircuitData,
-    about: Entry,
+    now: SystemTime,
 ) -> Result<(), Refusal> {
-    let session = circuit.login().session;
+    let session = trip.session;
     let source = circuit.source().and_then(|source| source.grid);
     let from_home = source.is_some_and(|source| travel.config.is_us(&source))
         && identity::may_send(travel, caller, circuit.login().avatar).await.is_ok();
@@ -56,7 +58,7 @@ async fn launch(
     if !(from_home && caller.own) {
         identity::pin_services(travel, &mut circuit).await?;
     }
-    let admission = admission::decide(travel, caller, &circuit, Some(&grid), None, true).await?;
+    let admission = admission::decide(travel, caller, &circuit, Some(&grid), None, true, now).await?;
     // OpenSimulator is about to call this address, and has no guard of its own.
     let far = travel.grids.stranger(&grid);
     far.client.may_call(&grid).await.map_err(|error| far.failed(error))?;
@@ -71,11 +73,11 @@ async fn launch(
     {
         return Ok(());
     }
-    let mut entry = record::admission(about, &admission);
+    let mut entry = trip.admission(&admission);
     if from_home {
         record::name_simulator(&mut entry.detail, caller, &circuit);
     }
-    put_on_record(travel, session, from_home, grid, entry).await
+    put_on_record(travel, trip, from_home, grid, entry).await
 }
 
 /// A far grid's `verify_agent`, which is all that we see of a departure that a standalone or a
@@ -84,6 +86,7 @@ pub(crate) async fn verify_agent(
     travel: &Travel,
     caller: &Caller,
     params: Struct,
+    now: SystemTime,
 ) -> Result<Struct, Refusal> {
     let session = params.id("sessionID")?;
     let token = params.text("token").unwrap_or("").to_owned();
@@ -111,7 +114,6 @@ pub(crate) async fn verify_agent(
     let from = login.as_ref().and_then(|login| login.abroad_at.as_ref()).and_then(url_text);
     let (ours, avatar) = (url_text(&travel.config.public_url), login.as_ref().map(|login| login.avatar));
     let about = Entry {
-        trip: Some(Uuid::new_v4()),
         avatar,
         name: login.map(|login| login.name),
         home: ours.clone(),
@@ -120,6 +122,7 @@ pub(crate) async fn verify_agent(
         to: url_text(&grid),
         ..Entry::default()
     };
+    let trip = Trip { id: Uuid::new_v4(), session, about };
     let user_level = admission::user_level(travel, avatar).await?;
     let crossing = Crossing {
         grid: Some(&grid),
@@ -129,7 +132,7 @@ pub(crate) async fn verify_agent(
         complete: true,
         ..Crossing::new(Way::Out)
     };
-    let decision = travel.policy.load().decide(&crossing, SystemTime::now());
+    let decision = travel.policy.load().decide(&crossing, now);
     let allowed = async {
         let admission = decision?;
         admission::supersede(travel, session).await;
@@ -137,34 +140,35 @@ pub(crate) async fn verify_agent(
             travel.home_calls.early.insert(session, grid.clone());
             travel.cluster.ask(TripMessage::Early { session, grid: grid.clone() }).await;
         }
-        let mut entry = record::admission(about.clone(), &admission);
+        let mut entry = trip.admission(&admission);
         // Only a standalone sends someone out unseen after their login, and it is one simulator.
         if let Some(detail) = entry.detail.as_object_mut().filter(|_| from_home && avatar.is_some()) {
             detail.insert("simulator".into(), json!({}));
         }
-        put_on_record(travel, session, from_home, grid.clone(), entry).await
+        put_on_record(travel, &trip, from_home, grid.clone(), entry).await
     };
     Ok(match allowed.await {
         Ok(()) => answer,
         Err(refusal) => {
-            travel.journal.refused(caller, &refusal, about);
+            travel.journal.refused(caller, &refusal, trip.entry(Kind::Refusal));
             answer.with("result", "False")
         }
     })
 }
 
-/// The grid to which a login that is only now being learned has gone straight.
-pub(crate) fn gone_to(travel: &Travel, session: Uuid) -> Option<GridUrl> {
-    travel.home_calls.early.remove(&session).map(|(_, grid)| grid)
+/// What to store of a login that is only now being learned. It may have gone straight to another grid.
+pub(crate) fn learn(travel: &Travel, session: Uuid, avatar: Uuid, name: String) -> Vec<Change> {
+    let abroad = travel.home_calls.early.remove(&session).map(|(_, grid)| Change::Abroad { session, grid });
+    [Change::Login { session, avatar, name }].into_iter().chain(abroad).collect()
 }
 
 async fn put_on_record(
     travel: &Travel,
-    session: Uuid,
+    trip: &Trip,
     from_home: bool,
     grid: GridUrl,
     admitted: Entry,
 ) -> Result<(), Refusal> {
     let entry = Entry { outcome: Some(Outcome::Left), ..admitted };
-    Ok(travel.store.commit(SystemTime::now(), record::departure(session, from_home, grid, entry)).await?)
+    Ok(travel.record(false, trip.departure(from_home, grid, entry)).await?)
 }

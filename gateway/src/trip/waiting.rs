@@ -2,7 +2,7 @@
 
 use std::{
     sync::Arc,
-    time::{Duration, Instant, SystemTime},
+    time::{Duration, Instant},
 };
 
 use gridward_net::Caller;
@@ -51,8 +51,9 @@ impl Room {
     async fn take_turn(&self, admitted: &Admitted) {
         let (region, now) = (admitted.target().region.id, Instant::now());
         self.firsts.remove_if(&region, |(_, at)| now >= *at + WAKE_EVERY);
-        if let Ok::<_, ()>((trip, at)) = self.firsts.get_or_insert_with(&region, || Ok((admitted.id(), now)))
-            && trip != admitted.id()
+        if let Ok::<_, ()>((trip, at)) =
+            self.firsts.get_or_insert_with(&region, || Ok((admitted.trip.id, now)))
+            && trip != admitted.trip.id
         {
             tokio::time::sleep_until((at + HEAD_START).into()).await;
         }
@@ -70,21 +71,19 @@ pub(super) fn wake(travel: &Travel, Target { region, .. }: &Target, now: Instant
     woken.remove_if(&region.id, |at| now >= *at + WAKE_EVERY);
     _ = woken.get_or_insert_with(&region.id, || {
         let detail = json!({ "step": "wake", "region_id": region.id });
-        travel
-            .store
-            .note(SystemTime::now(), Entry { region: Some(region.name.clone()), detail, ..Entry::default() });
+        travel.note(Entry { region: Some(region.name.clone()), detail, ..Entry::default() });
         Ok::<_, ()>(now)
     });
 }
 
 /// Creates the agent as soon as the region takes it. The trip's own deadline ends the wait.
 pub(super) async fn create_agent(admitted: &Admitted) -> Result<(), Refusal> {
-    let Admitted { travel, trip, wait: Some(Wait { caller, .. }), .. } = admitted else { return Ok(()) };
+    let Admitted { travel, handle, wait: Some(Wait { caller, .. }), .. } = admitted else { return Ok(()) };
     loop {
         let created = async {
             let mut circuit = admitted.circuit()?;
             let query = AccessQuery::new(&admitted.home, circuit.position());
-            admitted.target().query_access(trip.login.avatar, &query).await?;
+            admitted.target().query_access(handle.login.avatar, &query).await?;
             travel.waiting_room.take_turn(admitted).await;
             let is_resident = admitted.direction() == Direction::Homecoming;
             admission::create_here(travel, caller, is_resident, admitted.target(), &mut circuit).await

@@ -107,11 +107,11 @@ struct Departed<'a> {
     item: Uuid,
     /// Only for a temporary attachment, which has no item to be known by.
     root: Option<Uuid>,
-    fate: Fate,
+    status: Status,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Fate {
+enum Status {
     Missing,
     HeldBack,
     Returned { rezzed_again: bool },
@@ -121,7 +121,7 @@ impl<'a> Departed<'a> {
     fn new(entry: &'a Attachment) -> Self {
         let item = entry.item().unwrap_or_default();
         let root = item.is_nil().then(|| entry.object().ok().map(|object| object.root().id)).flatten();
-        Self { entry, item, root, fate: Fate::Missing }
+        Self { entry, item, root, status: Status::Missing }
     }
 }
 
@@ -145,23 +145,24 @@ impl<'a> Review<'a> {
         let worn = Readable::new(entry);
         let root = worn.as_ref().ok().filter(|_| item.is_nil()).map(|worn| worn.object.root().id);
         let slot = self.departed.iter().position(|departed| {
-            (departed.item, departed.root) == (item, root) && !matches!(departed.fate, Fate::Returned { .. })
+            (departed.item, departed.root) == (item, root)
+                && !matches!(departed.status, Status::Returned { .. })
         });
         let departed = slot.and_then(|slot| self.departed.get(slot)).map(|departed| departed.entry);
 
         let mut findings = Findings::default();
         let name = screening::name_of(if worn.is_ok() { entry } else { departed.unwrap_or(entry) });
-        let (fate, outcome) = match &worn {
+        let (status, outcome) = match &worn {
             Ok(worn) => self.readable(worn, departed, &mut findings),
             Err(cause) => {
                 let finding = screening::unreadable(entry, &name, cause);
                 self.held.push(Held::new(entry, name.clone(), &finding));
                 findings.push(finding);
-                (Fate::HeldBack, Some(Outcome::Held))
+                (Status::HeldBack, Some(Outcome::Held))
             }
         };
         // The snapshot's version takes the place of whatever is held back.
-        let is_put_back = fate == Fate::HeldBack && departed.is_some();
+        let is_put_back = status == Status::HeldBack && departed.is_some();
         match if is_put_back { Some(Outcome::PutBack) } else { outcome } {
             Some(outcome) => {
                 findings.end(
@@ -176,7 +177,7 @@ impl<'a> Review<'a> {
         }
         self.findings.append(findings);
         if let Some(departed) = slot.and_then(|slot| self.departed.get_mut(slot)) {
-            departed.fate = fate;
+            departed.status = status;
         }
     }
 
@@ -186,13 +187,13 @@ impl<'a> Review<'a> {
         worn: &Readable,
         departed: Option<&Attachment>,
         findings: &mut Findings,
-    ) -> (Fate, Option<Outcome>) {
+    ) -> (Status, Option<Outcome>) {
         let left = departed.and_then(|entry| Readable::new(entry).ok());
         let known = left.as_ref().map(|left| &left.object);
         if let Some(finding) = worn.unfit(self.agent, known) {
             self.held.push(Held::new(worn.entry, worn.name.clone(), &finding));
             findings.push(finding);
-            return (Fate::HeldBack, Some(Outcome::Held));
+            return (Status::HeldBack, Some(Outcome::Held));
         }
 
         let rezzed_again = known.is_some_and(|known| known.root().id != worn.object.root().id);
@@ -223,11 +224,11 @@ impl<'a> Review<'a> {
                 self.held.push(Held::new(worn.entry, worn.name.clone(), finding));
                 let instead =
                     (newcomer.is_some() && !self.has_snapshot).then(|| self.fall_back_on_inventory(worn));
-                return (Fate::HeldBack, Some(instead.unwrap_or(Outcome::Held)));
+                return (Status::HeldBack, Some(instead.unwrap_or(Outcome::Held)));
             }
             (None, Some(Newcomer::TakenOff { outcome, only_copy })) => {
                 self.held.extend(only_copy.map(|reason| Held::new(worn.entry, worn.name.clone(), &reason)));
-                return (Fate::HeldBack, Some(outcome));
+                return (Status::HeldBack, Some(outcome));
             }
             (None, Some(Newcomer::Worn { entry, controllers })) => {
                 self.overrider_changed |= overrides_animations(worn.entry);
@@ -238,7 +239,7 @@ impl<'a> Review<'a> {
         };
         self.taken.add(worn);
         self.worn.push(restored.unwrap_or_else(|| worn.entry.clone()));
-        (Fate::Returned { rezzed_again }, suspicious.map(|_| Outcome::StillWorn))
+        (Status::Returned { rezzed_again }, suspicious.map(|_| Outcome::StillWorn))
     }
 
     /// What the inventory says of `item`, given what else is known of this trip.
@@ -327,12 +328,12 @@ impl<'a> Review<'a> {
     /// Wears the snapshot's version of what was lost or held back, and returns those items.
     fn absentees(&mut self, listed: &[Listed]) -> HashSet<Uuid> {
         let mut put_back = HashSet::new();
-        for &Departed { entry, item, fate, .. } in &self.departed {
-            if matches!(fate, Fate::Returned { .. }) {
+        for &Departed { entry, item, status, .. } in &self.departed {
+            if matches!(status, Status::Returned { .. }) {
                 continue;
             }
             let name = screening::name_of(entry);
-            if fate == Fate::Missing {
+            if status == Status::Missing {
                 let is_lost = listed.iter().any(|listed| listed.item == item);
                 let (class, kind, what) = match is_lost {
                     true => (
@@ -366,7 +367,7 @@ impl<'a> Review<'a> {
         let departed = self.departed.iter().find(|departed| departed.item == item);
         if let Some(was) = was_listed.iter().find(|was| was.item == item) {
             // Only wearing something again looks its asset up again.
-            let is_fresh = departed.is_none_or(|it| it.fate == Fate::Returned { rezzed_again: true });
+            let is_fresh = departed.is_none_or(|it| it.status == Status::Returned { rezzed_again: true });
             if asset != was.asset && !asset.is_nil() && !was.asset.is_nil() && !is_fresh {
                 let text = format_args!("the list of attachments names another asset for item {item}");
                 let finding = Finding::new(Class::Suspicious, "listing-changed", path, text);

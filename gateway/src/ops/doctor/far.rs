@@ -21,7 +21,7 @@ use super::{
     Doctor, Report,
     probes::{GridInfo, connect, listed, own_name, resolver_failure},
     report::{Finding, Trouble, failure, warning},
-    way_back,
+    return_path,
 };
 use crate::{
     grids::{Grid, Relation},
@@ -89,7 +89,7 @@ pub(super) async fn walk(doctor: &Doctor<'_>, address: &Address, report: &mut Re
         report.note("transit", transit(&grid, hello).await);
     }
     if grid.relation == Relation::Partner {
-        way_back::ask(doctor, &grid, &addresses, report).await;
+        return_path::ask(doctor, &grid, &addresses, report).await;
     }
     Some(())
 }

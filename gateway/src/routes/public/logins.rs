@@ -54,9 +54,7 @@ pub(super) async fn learn(
     });
     if let Ok(Some((avatar, session, name))) = learnt.await {
         travel.history.note_viewer(avatar, viewer.unwrap_or_default(), Some(caller.address));
-        let abroad = untracked::gone_to(travel, session).map(|grid| Change::Abroad { session, grid });
-        let login = Change::Login { session, avatar, name };
-        let changes = [login].into_iter().chain(abroad).collect();
+        let changes = untracked::learn(travel, session, avatar, name);
         // The record is queued at once, and written whether or not the login waits for it.
         if let Ok(Err(error)) =
             timeout(RECORD_WAIT, travel.store.commit_or_keep(SystemTime::now(), changes)).await

@@ -18,7 +18,7 @@ use super::{Public, logins};
 use crate::{
     refusal::Refusal,
     routes::services::{Services, deliveries, grid_in_name, profiles},
-    trip::{offer, untracked},
+    trip::{Now, offer, untracked},
 };
 
 /// A login is 4 KB, and a status call that lists 2,000 friends 300 KB.
@@ -122,9 +122,9 @@ async fn answer(
                 link.external_name.parse::<Address>().map_or(link.external_name.clone(), |it| it.short());
             Ok(Hyperlink { id, external_name, ..link }.write(answer))
         }
-        "get_region" => offer::own_region(travel, caller.address, params).await,
-        "get_home_region" => offer::home_region(travel, caller.address, params).await,
-        "verify_agent" => untracked::verify_agent(travel, caller, params).await,
+        "get_region" => offer::own_region(travel, caller.address, params, Now::read()).await,
+        "get_home_region" => offer::home_region(travel, caller.address, params, Now::read()).await,
+        "verify_agent" => untracked::verify_agent(travel, caller, params, SystemTime::now()).await,
         "logout_agent" => logins::log_out(travel, caller, params).await,
         "locate_user" | "get_user_info" => {
             let may = if method == "locate_user" { Policy::may_locate } else { Policy::may_describe };

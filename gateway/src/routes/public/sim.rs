@@ -1,5 +1,7 @@
 //! `GET /sim/<name>`: the REST map lookup. It checks permission, issues a cookie and stores nothing.
 
+use std::time::SystemTime;
+
 use gridward_net::{Caller, Request, Response, reply};
 use gridward_trust::audit::{Direction, Entry, Timestamp};
 use gridward_wire::{GridUrl, Malformed, json::parse_id, llsd::Llsd, xmlrpc::Struct};
@@ -47,25 +49,34 @@ async fn sight(travel: &Travel, caller: &Caller, name: &str, query: &str) -> Res
     let (avatar, home) = traveller(query)?;
     // Before the grid is asked, so that a blocked caller learns nothing of its regions.
     let region = Some(&*name).filter(|name| !name.is_empty());
-    access::may_come_in(travel, caller, avatar, home.as_ref(), region).inspect_err(|refusal| {
-        let from = caller.partner.as_ref().or(home.as_ref()).map(GridUrl::to_string);
-        let (to, region) = (Some(travel.config.public_url.to_string()), region.map(str::to_owned));
-        let trip = avatar.map(|_| Uuid::new_v4());
-        let about =
-            Entry { trip, avatar, direction: Some(Direction::Arrival), from, to, region, ..Entry::default() };
-        refused::by_id(
-            travel,
-            caller,
-            refusal,
-            Entry { home: home.as_ref().map(GridUrl::to_string), ..about },
-        );
-    })?;
+    access::may_come_in(travel, caller, avatar, home.as_ref(), region, SystemTime::now()).inspect_err(
+        |refusal| {
+            let from = caller.partner.as_ref().or(home.as_ref()).map(GridUrl::to_string);
+            let (to, region) = (Some(travel.config.public_url.to_string()), region.map(str::to_owned));
+            let trip = avatar.map(|_| Uuid::new_v4());
+            let about = Entry {
+                trip,
+                avatar,
+                direction: Some(Direction::Arrival),
+                from,
+                to,
+                region,
+                ..Entry::default()
+            };
+            refused::by_id(
+                travel,
+                caller,
+                refusal,
+                Entry { home: home.as_ref().map(GridUrl::to_string), ..about },
+            );
+        },
+    )?;
 
     let (_, link) = travel.grids.own_link(Struct::default().with("region_name", &name)).await?;
     let target = travel.grids.own_region(link.id).await?;
     // The asker has a phantom of its own, or wants none.
     let request = RegionRequest { asker: caller.partner.clone(), ..RegionRequest::direct(avatar, home) };
-    let Offer { claims, cookie, region } = offer::make(travel, request, &target);
+    let Offer { claims, cookie, region } = offer::make(travel, request, &target, SystemTime::now());
     Ok(Sighting {
         region_id: target.region.id,
         x: region.footprint.x,

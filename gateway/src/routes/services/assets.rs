@@ -4,7 +4,10 @@
 use std::time::SystemTime;
 
 use gridward_net::{Caller, Request, Response, body, client::Call, reply, spool::Spool, streamed};
-use gridward_trust::audit::{Entry, Kind};
+use gridward_trust::{
+    audit::{Entry, Kind},
+    quota::Placement,
+};
 use gridward_wire::{
     upload::{Outline, describe},
     xml::Element,
@@ -14,7 +17,7 @@ use hyper::body::Body as _;
 use serde_json::json;
 use uuid::Uuid;
 
-use super::{Services, deliveries, deliveries::Placement};
+use super::{Services, deliveries};
 use crate::refusal::Refusal;
 
 /// OpenSimulator refuses a request of 100 MiB itself.
@@ -56,9 +59,9 @@ pub(crate) async fn upload(
         if !is_for_a_traveller && !is_for_a_gift && !services.hosts.wrote_lately() {
             return Err(Refusal::Write("no resident is abroad, and nothing has been delivered"));
         }
-        match is_for_a_traveller && !services.deliveries.knows(caller.address) {
+        match is_for_a_traveller && !services.deliveries.lock().knows(caller.address) {
             true => Ok(()),
-            false => services.deliveries.spend(caller.address, Placement::Taken, 0, bytes, SystemTime::now()),
+            false => deliveries::spend(services, caller, Placement::Taken, 0, bytes),
         }
     };
     if let Err(refusal) = allowed.await.inspect_err(refused)

@@ -3,8 +3,6 @@
 //! The far simulator destroys its own copy whatever we answer (`Scene.GiveInventoryItem`). So a
 //! delivery is taken, and one that may not be taken is kept in quarantine, with its assets.
 
-mod quota;
-
 use std::{net::IpAddr, time::SystemTime};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
@@ -14,12 +12,12 @@ use gridward_store::{Change, HELD_ASSET};
 use gridward_trust::{
     audit::{Entry, Kind, Outcome},
     derived_id,
+    quota::Placement,
 };
 use gridward_wire::{form::Form, xmlrpc::Struct};
 use serde_json::json;
 use uuid::Uuid;
 
-pub(crate) use self::quota::{Placement, Quotas};
 use super::Services;
 use crate::{
     grids::{
@@ -48,10 +46,8 @@ pub(super) async fn judge(services: &Services, caller: &Caller, form: Form) -> R
     if form.text(field).parse().ok().is_none_or(|kind| barred.contains(&kind)) {
         return Err(Refusal::Write("a link or a system folder is no delivery"));
     }
-    let now = SystemTime::now();
     let admitted = services.may_contact(caller, None, None);
-    let admitted =
-        admitted.and_then(|()| services.deliveries.spend(caller.address, Placement::Taken, 1, 0, now));
+    let admitted = admitted.and_then(|()| spend(services, caller, Placement::Taken, 1, 0));
     if let Err(refusal) = admitted {
         return match is_item {
             true => hold_item(services, caller, &form, refusal).await.map(|()| Verdict::Held),
@@ -146,7 +142,7 @@ async fn hold(
     object: Vec<u8>,
 ) -> Result<(), Refusal> {
     let (now, trip) = (SystemTime::now(), case(caller.address, avatar));
-    services.deliveries.spend(caller.address, Placement::Held, 1, object.len(), now)?;
+    spend(services, caller, Placement::Held, 1, object.len())?;
     let about = Entry {
         trip: Some(trip),
         avatar: Some(avatar),
@@ -170,4 +166,16 @@ fn case(sender: IpAddr, owner: Uuid) -> Uuid {
 
 fn renamed(item: Uuid) -> Uuid {
     derived_id(format!("item {item}"))
+}
+
+/// Counts a delivery against its sender's quota.
+pub(super) fn spend(
+    services: &Services,
+    caller: &Caller,
+    placement: Placement,
+    things: u64,
+    bytes: usize,
+) -> Result<(), Refusal> {
+    let spent = services.deliveries.lock().spend(caller.address, placement, things, bytes, SystemTime::now());
+    spent.or(Err(Refusal::OverQuota))
 }

@@ -1,5 +1,7 @@
 //! The changes that other grids make to a resident's inventory.
 
+use std::time::SystemTime;
+
 use gridward_net::Caller;
 use gridward_store::{Change, Login, Unchecked};
 use gridward_trust::{Mode, audit::Entry};
@@ -237,7 +239,14 @@ impl Write {
         }
         if !unchecked.is_empty()
             && !services.policy.load().observe_only()
-            && comparison::mode_after(&services.policy, &services.store, avatar, &login.visited).await
+            && comparison::mode_after(
+                &services.policy,
+                &services.store,
+                avatar,
+                &login.visited,
+                SystemTime::now(),
+            )
+            .await
                 == Mode::Restore
         {
             changes.extend(unchecked.into_iter().map(|unchecked| Change::Unchecked { avatar, unchecked }));

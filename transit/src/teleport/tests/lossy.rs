@@ -22,7 +22,7 @@ enum Place {
 }
 
 struct World {
-    trip: Trip,
+    trip: Teleport,
     now: Instant,
     tick: u32,
     fates: std::iter::Cycle<std::vec::IntoIter<Fate>>,

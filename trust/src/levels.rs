@@ -1,4 +1,4 @@
-//! The terms on which a grid is dealt with. The policy sets them and vetting applies them.
+//! Trust levels, vetting modes and limits. The policy sets them and vetting applies them.
 
 use serde::{Deserialize, Serialize};
 

@@ -69,13 +69,13 @@ pub enum Origin {
 /// Work for the driver, to be started in this order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Action {
-    /// Create the agent as soon as the target answers, then call [`Trip::handle_wake`].
+    /// Create the agent as soon as the target answers, then call [`Teleport::handle_wake`].
     AwaitTarget,
-    /// PUT the avatar to the current target, then call [`Trip::handle_delivery`].
+    /// PUT the avatar to the current target, then call [`Teleport::handle_delivery`].
     Deliver,
     /// Abandon any delivery and close the agent at the current target.
     CloseTarget,
-    /// Create an agent in another region, then call [`Trip::handle_refuge`].
+    /// Create an agent in another region, then call [`Teleport::handle_refuge`].
     FindRefuge,
     /// Answer the source's PUT: `true` gives the avatar up, `false` keeps it there.
     AnswerSource(bool),
@@ -106,7 +106,7 @@ enum Stage {
 /// After each `handle_*` call, drain [`Self::poll_transmit`] and [`Self::poll_action`], offer any
 /// waiting event-queue poll to [`Self::poll_events`], and wake at [`Self::poll_timeout`]. Every
 /// stage has a deadline, so every trip ends.
-pub struct Trip {
+pub struct Teleport {
     stage: Stage,
     deadline: Instant,
     /// With the hop that leaves it. `None` on the direct way.
@@ -121,7 +121,7 @@ pub struct Trip {
     actions: VecDeque<Action>,
 }
 
-impl Trip {
+impl Teleport {
     /// A trip through `phantom` and on to `hop`, or with `None` the direct way.
     pub fn new(now: Instant, origin: Origin, through: Option<(Phantom, Hop)>) -> Self {
         Self {

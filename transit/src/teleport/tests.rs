@@ -17,14 +17,14 @@ fn hop(seed: &str) -> Hop {
     }
 }
 
-fn through_phantom(now: Instant) -> Trip {
+fn through_phantom(now: Instant) -> Teleport {
     in_viewer(now, "Firestorm-Releasex64 7.2.5")
 }
 
-fn in_viewer(now: Instant, viewer: &str) -> Trip {
+fn in_viewer(now: Instant, viewer: &str) -> Teleport {
     let clocks = (now, std::time::UNIX_EPOCH + Duration::from_secs(1_800_000_000));
     let phantom = Phantom::new(clocks, LOGIN, viewer, Uuid::from_u128(4), Footprint::cell(256_000, 1024));
-    Trip::new(now, Origin::Teleport, Some((phantom, hop("target"))))
+    Teleport::new(now, Origin::Teleport, Some((phantom, hop("target"))))
 }
 
 fn seed_and_id(events: &Llsd) -> (String, i32) {
@@ -35,7 +35,7 @@ fn seed_and_id(events: &Llsd) -> (String, i32) {
 
 /// A trip and a well-connected viewer.
 struct Scene {
-    trip: Trip,
+    trip: Teleport,
     now: Instant,
 }
 
@@ -245,7 +245,7 @@ fn a_viewer_that_does_not_confirm_the_event_is_still_delivered() {
 #[test]
 fn on_the_direct_way_the_targets_answer_is_the_sources() {
     let now = Instant::now();
-    let mut scene = Scene { trip: Trip::new(now, Origin::Teleport, None), now };
+    let mut scene = Scene { trip: Teleport::new(now, Origin::Teleport, None), now };
     scene.trip.handle_avatar(now);
     scene.trip.handle_delivery(now, false);
     assert_eq!(

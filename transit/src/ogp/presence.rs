@@ -1,22 +1,28 @@
 //! Where an agent is, and the one move that it may have under way.
 
-use crate::refusal::Fault;
-
 /// `P` is what is known of a placement.
-pub(super) struct Presence<P> {
+pub struct Presence<P> {
     at: Option<P>,
     moving: Option<Move>,
 }
 
+/// Where a move leads.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Move {
+pub enum Move {
+    /// A login or a teleport.
     ToRegion,
+    /// A logout.
     Out,
 }
 
+/// Another move is under way.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Moving;
+
 /// The draft's four states.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum Status<'a, P> {
+#[allow(missing_docs, reason = "the names are the draft's")]
+pub enum Status<'a, P> {
     Offline,
     PendingLogin,
     /// During a teleport this is the region being left.
@@ -25,11 +31,13 @@ pub(super) enum Status<'a, P> {
 }
 
 impl<P: Clone> Presence<P> {
-    pub(super) fn offline() -> Self {
+    /// In no region.
+    pub fn offline() -> Self {
         Self { at: None, moving: None }
     }
 
-    pub(super) fn status(&self) -> Status<'_, P> {
+    /// What `agent/session` reports.
+    pub fn status(&self) -> Status<'_, P> {
         match (&self.at, self.moving) {
             (None, Some(Move::ToRegion)) => Status::PendingLogin,
             (None, _) => Status::Offline,
@@ -39,24 +47,26 @@ impl<P: Clone> Presence<P> {
     }
 
     /// Where the move starts. It must end in [`Self::succeed`] or [`Self::fail`].
-    pub(super) fn begin(&mut self, what: Move) -> Result<Option<P>, Fault> {
+    pub fn begin(&mut self, what: Move) -> Result<Option<P>, Moving> {
         if self.moving.is_some() {
-            return Err(Fault::Moving);
+            return Err(Moving);
         }
         self.moving = Some(what);
         Ok(self.at.clone())
     }
 
-    pub(super) fn succeed(&mut self, at: Option<P>) {
+    /// The move has left the agent `at` this placement, or at none.
+    pub fn succeed(&mut self, at: Option<P>) {
         *self = Self { at, moving: None };
     }
 
-    pub(super) fn fail(&mut self) {
+    /// The agent stays where it was.
+    pub fn fail(&mut self) {
         self.moving = None;
     }
 
     /// The avatar has been found to have left the placement that `is_it` picks, by another way.
-    pub(super) fn lose(&mut self, is_it: impl FnOnce(&P) -> bool) {
+    pub fn lose(&mut self, is_it: impl FnOnce(&P) -> bool) {
         self.at.take_if(|at| is_it(at));
     }
 }
@@ -84,7 +94,7 @@ mod tests {
         let mut presence = Presence::offline();
         presence.succeed(Some("Plaza"));
         presence.begin(Move::ToRegion).unwrap();
-        assert_eq!(presence.begin(Move::Out), Err(Fault::Moving));
+        assert_eq!(presence.begin(Move::Out), Err(Moving));
         presence.fail();
         presence.lose(|at| *at == "an earlier region");
         assert_eq!(presence.begin(Move::Out), Ok(Some("Plaza")));

@@ -1,22 +1,24 @@
-//! Vets what an agent controls besides what its avatar wears.
+//! Vets what an OGP agent controls besides what its avatar wears.
 
 use std::collections::BTreeSet;
 
-use gridward_trust::{
-    Mode,
-    vetting::{Class, Finding},
-};
-use gridward_wire::ogp::{Entities, Entity};
+use gridward_wire::ogp::Entities;
+use gridward_wire::ogp::Entity;
 use uuid::Uuid;
 
-/// What to let through, and what was found, in the form of any other finding.
-pub(super) struct Vetted {
-    pub(super) entities: Entities,
-    pub(super) findings: Vec<Finding>,
+use super::{Class, Finding};
+use crate::Mode;
+
+/// The outcome of vetting an agent's entities.
+pub struct Vetted {
+    /// What to let through.
+    pub entities: Entities,
+    /// What was found, in the form of any other finding.
+    pub findings: Vec<Finding>,
 }
 
 /// `before` is what the agent left with. Without it, only ownership can be checked.
-pub(super) fn vet(agent: Uuid, before: Option<&Entities>, after: Entities, mode: Mode) -> Vetted {
+pub fn vet(agent: Uuid, before: Option<&Entities>, after: Entities, mode: Mode) -> Vetted {
     let (mut findings, mut kept) = (Vec::new(), Vec::new());
     for entity in after.list() {
         let earlier = before.and_then(|before| before.list().iter().find(|earlier| earlier.id == entity.id));
@@ -83,7 +85,8 @@ fn finding(
 #[cfg(test)]
 mod tests {
     use gridward_wire::llsd::Llsd;
-    use serde_json::{Value, json};
+    use serde_json::Value;
+    use serde_json::json;
 
     use super::*;
 

@@ -1,9 +1,8 @@
 //! Unguessable tokens that stand for something until they are spent or expire.
 
-use std::{
-    collections::HashMap,
-    time::{Duration, Instant},
-};
+use std::collections::HashMap;
+use std::time::Duration;
+use std::time::Instant;
 
 use uuid::Uuid;
 
@@ -13,21 +12,24 @@ const PRUNE_EVERY: Duration = Duration::from_mins(1);
 
 /// What a capability is for. Each purpose has one at a time, so asking again cannot fill the table.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Purpose {
+pub struct Purpose {
     /// A session or a trip.
-    pub(super) holder: Uuid,
-    pub(super) name: &'static str,
+    pub holder: Uuid,
+    /// The resource.
+    pub name: &'static str,
     /// One with a lifetime that its holder chose is kept apart from the usual one.
-    pub(super) brief: bool,
+    pub brief: bool,
 }
 
-pub(super) struct Capabilities<T> {
+/// The live capabilities, each of which stands for a `T`.
+pub struct Capabilities<T> {
     by_token: HashMap<Uuid, Held<T>>,
     tokens: HashMap<Purpose, Uuid>,
     pruned: Option<Instant>,
 }
 
-pub(super) struct Held<T> {
+/// One capability, taken out of the table.
+pub struct Held<T> {
     token: Uuid,
     purpose: Purpose,
     expires: Instant,
@@ -35,14 +37,15 @@ pub(super) struct Held<T> {
 }
 
 impl Purpose {
-    pub(super) fn new(holder: Uuid, name: &'static str) -> Self {
+    /// One with the usual lifetime.
+    pub fn new(holder: Uuid, name: &'static str) -> Self {
         Self { holder, name, brief: false }
     }
 }
 
 impl<T: Clone> Capabilities<T> {
     /// The purpose's live token, renewed, or else `fresh`. `None` when the table is full.
-    pub(super) fn grant(
+    pub fn grant(
         &mut self,
         fresh: Uuid,
         purpose: Purpose,
@@ -60,23 +63,25 @@ impl<T: Clone> Capabilities<T> {
         Some(token)
     }
 
-    pub(super) fn get(&self, token: Uuid, now: Instant) -> Option<T> {
+    /// What a live token stands for.
+    pub fn get(&self, token: Uuid, now: Instant) -> Option<T> {
         self.by_token.get(&token).filter(|held| now < held.expires).map(|held| held.value.clone())
     }
 
     /// Uses a one-shot capability. Of two that race for it, one gets it.
-    pub(super) fn spend(&mut self, token: Uuid, now: Instant) -> Option<Held<T>> {
+    pub fn spend(&mut self, token: Uuid, now: Instant) -> Option<Held<T>> {
         self.revoke(self.by_token.get(&token)?.purpose).filter(|held| now < held.expires)
     }
 
     /// Undoes [`Self::spend`]. The capability expires when it would have.
-    pub(super) fn put_back(&mut self, held: Held<T>) {
+    pub fn put_back(&mut self, held: Held<T>) {
         self.revoke(held.purpose);
         self.tokens.insert(held.purpose, held.token);
         self.by_token.insert(held.token, held);
     }
 
-    pub(super) fn revoke(&mut self, purpose: Purpose) -> Option<Held<T>> {
+    /// Ends the capability that has this purpose.
+    pub fn revoke(&mut self, purpose: Purpose) -> Option<Held<T>> {
         self.by_token.remove(&self.tokens.remove(&purpose)?)
     }
 

@@ -1,14 +1,12 @@
 //! How much each sender may deliver in a day. Each node counts for itself, from its start.
 
-use std::{
-    collections::HashMap,
-    net::{IpAddr, Ipv6Addr},
-    time::{Duration, SystemTime},
-};
+use std::collections::HashMap;
+use std::net::IpAddr;
+use std::net::Ipv6Addr;
+use std::time::Duration;
+use std::time::SystemTime;
 
-use parking_lot::Mutex;
-
-use crate::refusal::Refusal;
+use super::Exceeded;
 
 const DAY: Duration = Duration::from_hours(24);
 /// Clearing a parcel returns some hundreds of objects.
@@ -21,16 +19,16 @@ const MIN_BYTES: u64 = 32 << 10;
 
 /// Where a delivery goes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) enum Placement {
+pub enum Placement {
+    /// Into the Suitcase.
     Taken,
+    /// Into quarantine.
     Held,
 }
 
+/// What has been delivered today.
 #[derive(Default)]
-pub(crate) struct Quotas(Mutex<Day>);
-
-#[derive(Default)]
-struct Day {
+pub struct Deliveries {
     began: Option<SystemTime>,
     /// With no address, the sum of all.
     spent: HashMap<(Option<IpAddr>, Placement), Amount>,
@@ -42,40 +40,39 @@ struct Amount {
     bytes: u64,
 }
 
-impl Quotas {
+impl Deliveries {
     /// Counts a delivery, unless it would go past a bound.
-    pub(crate) fn spend(
-        &self,
+    pub fn spend(
+        &mut self,
         sender: IpAddr,
         placement: Placement,
         things: u64,
         bytes: usize,
         now: SystemTime,
-    ) -> Result<(), Refusal> {
-        let mut day = self.0.lock();
-        if day.began.is_none_or(|began| now.duration_since(began).map_or(true, |age| age >= DAY)) {
-            *day = Day { began: Some(now), ..Day::default() };
+    ) -> Result<(), Exceeded> {
+        if self.began.is_none_or(|began| now.duration_since(began).map_or(true, |age| age >= DAY)) {
+            *self = Self { began: Some(now), ..Self::default() };
         }
         let bounds = match placement {
             Placement::Taken => [(Some(network(sender)), TAKEN_FROM_EACH), (None, TAKEN_FROM_ALL)],
             Placement::Held => [(Some(network(sender)), HELD_FROM_EACH), (None, HELD_FROM_ALL)],
         };
         let sums = bounds.map(|(who, bound)| {
-            let spent = day.spent.get(&(who, placement)).copied().unwrap_or_default();
+            let spent = self.spent.get(&(who, placement)).copied().unwrap_or_default();
             let sum =
                 Amount { things: spent.things + things, bytes: spent.bytes + MIN_BYTES.max(bytes as u64) };
             ((who, placement), sum, sum.things <= bound.things && sum.bytes <= bound.bytes)
         });
         if sums.iter().any(|(.., fits)| !fits) {
-            return Err(Refusal::OverQuota);
+            return Err(Exceeded);
         }
-        day.spent.extend(sums.map(|(key, sum, _)| (key, sum)));
+        self.spent.extend(sums.map(|(key, sum, _)| (key, sum)));
         Ok(())
     }
 
     /// Whether `sender` has had a delivery taken today.
-    pub(crate) fn knows(&self, sender: IpAddr) -> bool {
-        self.0.lock().spent.contains_key(&(Some(network(sender)), Placement::Taken))
+    pub fn knows(&self, sender: IpAddr) -> bool {
+        self.spent.contains_key(&(Some(network(sender)), Placement::Taken))
     }
 }
 
@@ -93,8 +90,8 @@ mod tests {
 
     #[test]
     fn a_sender_has_its_own_quota_on_each_shelf_for_a_day() {
-        let (quotas, now) = (Quotas::default(), SystemTime::UNIX_EPOCH);
-        let spend = |sender: &str, placement, things, now| {
+        let (mut quotas, now) = (Deliveries::default(), SystemTime::UNIX_EPOCH);
+        let mut spend = |sender: &str, placement, things, now| {
             quotas.spend(sender.parse().unwrap(), placement, things, 0, now).is_ok()
         };
         assert!(spend("2001:db8::1", Placement::Taken, TAKEN_FROM_EACH.things, now));
@@ -107,8 +104,8 @@ mod tests {
 
     #[test]
     fn many_senders_together_cannot_fill_the_database() {
-        let quotas = Quotas::default();
-        let fits = |n| {
+        let mut quotas = Deliveries::default();
+        let mut fits = |n| {
             quotas.spend([192, 0, 2, n].into(), Placement::Held, 1, 200 << 20, SystemTime::UNIX_EPOCH).is_ok()
         };
         assert_eq!((1..=9).filter(|n| fits(*n)).count(), 5);
