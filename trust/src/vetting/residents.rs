@@ -151,7 +151,9 @@ impl<'a> Review<'a> {
         let departed = slot.and_then(|slot| self.departed.get(slot)).map(|departed| departed.entry);
 
         let mut findings = Findings::default();
-        let name = screening::name_of(if worn.is_ok() { entry } else { departed.unwrap_or(entry) });
+        let name = worn
+            .as_ref()
+            .map_or_else(|_| screening::name_of(departed.unwrap_or(entry)), |worn| worn.name.clone());
         let (status, outcome) = match &worn {
             Ok(worn) => self.readable(worn, departed, &mut findings),
             Err(cause) => {

@@ -49,6 +49,10 @@ impl Attachment {
         })
     }
 
+    pub(super) fn is_regular(&self) -> bool {
+        self.original.is_none()
+    }
+
     pub(super) fn size(&self) -> usize {
         self.sog.len() + self.extra.len() + self.state.len() + self.original.as_deref().map_or(0, str::len)
     }

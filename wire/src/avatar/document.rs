@@ -25,10 +25,16 @@ pub(super) struct Document {
 }
 
 pub(super) fn read(body: &[u8]) -> Result<Document, Malformed> {
+    // To find each entry's own text takes a second pass over it, and only an irregular entry needs that.
+    let document = read_with(body, false)?;
+    if document.attachments.iter().all(Attachment::is_regular) { Ok(document) } else { read_with(body, true) }
+}
+
+fn read_with(body: &[u8], keeps_text: bool) -> Result<Document, Malformed> {
     let (values, repeats) = (Cell::new(0), RefCell::default());
     let mut reader = serde_json::Deserializer::from_slice(body);
     reader
-        .deserialize_map(Top(Noting { depth: 1, values: &values, repeats: &repeats }))
+        .deserialize_map(Top { noting: Noting { depth: 1, values: &values, repeats: &repeats }, keeps_text })
         .and_then(|document| reader.end().map(|()| document))
         .map_err(bad_json)
 }
@@ -38,21 +44,20 @@ pub(super) fn read_attachment(entry: &str) -> Result<Attachment, Malformed> {
     attachment(entry, &Cell::new(0))
 }
 
-fn attachment(entry: &str, values: &Cell<usize>) -> Result<Attachment, Malformed> {
-    let repeats = RefCell::default();
-    let mut reader = serde_json::Deserializer::from_str(entry);
-    let value = Noting { depth: 2, values, repeats: &repeats }.deserialize(&mut reader);
-    match value.and_then(|value| reader.end().map(|()| value)).map_err(bad_json)? {
-        Value::Object(members) => Attachment::from_members(&members, repeats.take().pop(), entry),
-        _ => Err(Malformed::new("an entry of attach_objects is not an object")),
-    }
+fn attachment(text: &str, values: &Cell<usize>) -> Result<Attachment, Malformed> {
+    let mut reader = serde_json::Deserializer::from_str(text);
+    let entry = Entry { values, text }.deserialize(&mut reader);
+    entry.and_then(|entry| reader.end().map(|()| entry)).map_err(bad_json)
 }
 
 fn bad_json(error: serde_json::Error) -> Malformed {
     Malformed::new(format_args!("bad avatar data: {error}"))
 }
 
-struct Top<'a>(Noting<'a>);
+struct Top<'a> {
+    noting: Noting<'a>,
+    keeps_text: bool,
+}
 
 impl<'de> Visitor<'de> for Top<'_> {
     type Value = Document;
@@ -65,22 +70,22 @@ impl<'de> Visitor<'de> for Top<'_> {
         let (mut members, mut attachments) = (Map::new(), None);
         while let Some(key) = reader.next_key::<String>()? {
             let repeated = if key == "attach_objects" {
-                self.0.count()?;
-                attachments.replace(reader.next_value_seed(Entries(self.0.values))?).is_some()
+                self.noting.count()?;
+                attachments.replace(reader.next_value_seed(Entries(&self))?).is_some()
             } else {
-                let value = reader.next_value_seed(self.0)?;
-                !self.0.is_reserved(&key) && members.insert(key.clone(), value).is_some()
+                let value = reader.next_value_seed(self.noting)?;
+                !self.noting.is_reserved(&key) && members.insert(key.clone(), value).is_some()
             };
             if repeated {
-                self.0.note(&key);
+                self.noting.note(&key);
             }
         }
         let attachments = attachments.unwrap_or_default();
-        Ok(Document { members, attachments, ambiguities: self.0.repeats.take() })
+        Ok(Document { members, attachments, ambiguities: self.noting.repeats.take() })
     }
 }
 
-struct Entries<'a>(&'a Cell<usize>);
+struct Entries<'a>(&'a Top<'a>);
 
 impl<'de> DeserializeSeed<'de> for Entries<'_> {
     type Value = Vec<Attachment>;
@@ -102,13 +107,40 @@ impl<'de> Visitor<'de> for Entries<'_> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut reader: A) -> Result<Self::Value, A::Error> {
-        let mut attachments = Vec::new();
-        while let Some(entry) = reader.next_element::<&RawValue>()? {
+        let (values, mut attachments) = (self.0.noting.values, Vec::new());
+        let mut next = || match self.0.keeps_text {
+            true => reader
+                .next_element::<&RawValue>()?
+                .map(|text| attachment(text.get(), values).map_err(Error::custom))
+                .transpose(),
+            false => reader.next_element_seed(Entry { values, text: "" }),
+        };
+        while let Some(entry) = next()? {
             if attachments.len() == MAX_ATTACHMENTS {
                 return Err(Error::custom(format_args!("more than {MAX_ATTACHMENTS} attachments")));
             }
-            attachments.push(attachment(entry.get(), self.0).map_err(Error::custom)?);
+            attachments.push(entry);
         }
         Ok(attachments)
+    }
+}
+
+struct Entry<'a> {
+    values: &'a Cell<usize>,
+    /// What the entry is read from, if that is known.
+    text: &'a str,
+}
+
+impl<'de> DeserializeSeed<'de> for Entry<'_> {
+    type Value = Attachment;
+
+    fn deserialize<D: Deserializer<'de>>(self, reader: D) -> Result<Attachment, D::Error> {
+        let repeats = RefCell::default();
+        let Value::Object(members) =
+            (Noting { depth: 2, values: self.values, repeats: &repeats }).deserialize(reader)?
+        else {
+            return Err(Error::custom("an entry of attach_objects is not an object"));
+        };
+        Attachment::from_members(&members, repeats.take().pop(), self.text).map_err(Error::custom)
     }
 }

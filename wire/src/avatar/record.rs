@@ -4,7 +4,7 @@
 //! value carries on from wherever it stopped (`ExternalRepresentationUtils.cs`). So a record is
 //! accepted only if each known field appears once and has exactly its form.
 
-use std::{borrow::Cow, cmp::Ordering, fmt};
+use std::{borrow::Cow, fmt};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use uuid::Uuid;
@@ -145,17 +145,19 @@ impl<'a> Record<'a> {
 
     /// The fields in which `later`, a record of the same kind, differs.
     pub fn differences(&self, later: &Self) -> impl Iterator<Item = Difference<'a>> {
-        let (mut old, mut new) = (self.values.iter().peekable(), later.values.iter().peekable());
+        let (mut old, mut new) = (self.values.as_slice(), later.values.as_slice());
         std::iter::from_fn(move || {
             loop {
-                let position = |value: Option<&&(usize, &str)>| value.map_or(usize::MAX, |value| value.0);
-                let (before, after) = match position(old.peek()).cmp(&position(new.peek())) {
-                    Ordering::Less => (old.next(), None),
-                    Ordering::Greater => (None, new.next()),
-                    Ordering::Equal => (old.next(), new.next()),
+                let same = old.iter().zip(new).take_while(|(before, after)| before == after).count();
+                (old, new) = (old.get(same..)?, new.get(same..)?);
+                let position = |values: &[(usize, &str)]| values.first().map_or(usize::MAX, |value| value.0);
+                let index = position(old).min(position(new));
+                let &(name, form) = self.schema.get(index)?;
+                let next = |values: &mut &[(usize, &'a str)]| {
+                    let (_, raw) = (position(values) == index).then(|| values.split_off_first())??;
+                    Some(Field { form, raw })
                 };
-                let &(name, form) = self.schema.get(before.or(after)?.0)?;
-                let [before, after] = [before, after].map(|it| it.map(|&(_, raw)| Field { form, raw }));
+                let (before, after) = (next(&mut old), next(&mut new));
                 if before != after {
                     return Some(Difference { name, before, after });
                 }

@@ -12,7 +12,7 @@ const MEMBER_BYTES: usize = 64;
 
 /// `None` if the call must be read in full.
 pub fn method(bytes: &[u8]) -> Option<&str> {
-    let text = str::from_utf8(bytes).ok().filter(|text| !text.contains('&'))?;
+    let text = str::from_utf8(bytes).ok()?;
     let mut rest = Rest(DECLARATIONS.iter().find_map(|start| text.strip_prefix(start)).unwrap_or(text));
     let method = rest.tag("<methodCall>")?.tag("<methodName>")?.text("</methodName>")?;
     rest.tag("<params>")?.tag("<param>")?.tag("<value>")?.tag("<struct>")?;
@@ -42,7 +42,7 @@ impl<'a> Rest<'a> {
 
     #[inline(always)]
     fn text(&mut self, end: &str) -> Option<&'a str> {
-        let (text, rest) = self.0.split_at_checked(memchr::memchr(b'<', self.0.as_bytes())?)?;
+        let (text, rest) = self.0.split_at_checked(memchr::memchr2(b'<', b'&', self.0.as_bytes())?)?;
         self.0 = rest.strip_prefix(end)?;
         Some(text)
     }
