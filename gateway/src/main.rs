@@ -21,7 +21,10 @@ mod trip;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-#[tokio::main]
-async fn main() -> std::process::ExitCode {
-    cli::run().await
+fn main() -> std::io::Result<std::process::ExitCode> {
+    // One core is left to OpenSimulator, and to the threads that vet and write. With a worker on every
+    // core, the workers spend more on waking each other than the last one adds.
+    let workers = std::thread::available_parallelism().map_or(1, |cores| (cores.get() - 1).max(1));
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
+    Ok(runtime.block_on(cli::run()))
 }

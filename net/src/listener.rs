@@ -1,5 +1,6 @@
 //! Accepts connections, plain or TLS on the same port, and serves HTTP/1.1 on them.
 
+mod accepted;
 mod deferred;
 mod limit;
 mod peeked;

@@ -13,12 +13,13 @@ use http_body_util::BodyExt;
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::{
-    io::{AsyncRead, AsyncWrite, AsyncWriteExt},
+    io::{AsyncRead, AsyncWriteExt},
     time::{Instant, Sleep, sleep, timeout},
 };
 
 use super::{
     Deferred, HEAD_WAIT, Handler, Peer,
+    accepted::Accepted,
     deferred::hang_up,
     limit::{Busy, Permit},
     peeked::Peeked,
@@ -43,14 +44,14 @@ const EXPRESS_BODY_WAIT: Duration = Duration::from_secs(1);
 
 /// Each part is boxed, so that it takes memory only while it runs.
 pub(super) async fn serve_requests(
-    mut stream: Peeked<impl Stream>,
+    mut stream: Peeked<impl Accepted>,
     peer: Peer,
     permit: &Permit,
     handler: &dyn Handler,
 ) -> io::Result<()> {
     let deferred = match Box::pin(express(&mut stream, peer, permit, handler)).await? {
-        // Only TLS has a word to say before it closes.
-        Next::Close if !peer.tls => return Ok(()),
+        // Only TLS has to wait for the other side's last word.
+        Next::Close if !peer.tls => return stream.stream.shutdown().await.or(Ok(())),
         Next::Close => Ok(None),
         Next::GiveUp => Ok(Some(Deferred::new(ready(handler.timed_out())))),
         Next::InFull => Box::pin(in_full(&mut stream, peer, permit, handler)).await,
@@ -77,7 +78,7 @@ enum Next {
 }
 
 async fn express(
-    stream: &mut Peeked<impl AsyncRead + AsyncWrite + Unpin>,
+    stream: &mut Peeked<impl Accepted>,
     peer: Peer,
     permit: &Permit,
     handler: &dyn Handler,
@@ -130,6 +131,9 @@ async fn express(
         let Ok(reply) = fetched else { return Ok(Next::InFull) };
         stream.ahead.clear();
         drop(room);
+        if is_last {
+            stream.stream.cork();
+        }
         reply.pass_to(stream).await?;
         if is_last {
             return Ok(Next::Close);
