@@ -102,3 +102,42 @@ impl ServerCertVerifier for Verifier {
 fn parse<'a>(certificate: &'a CertificateDer) -> Result<X509Certificate<'a>, Error> {
     Ok(x509_parser::parse_x509_certificate(certificate).map_err(|_| CertificateError::BadEncoding)?.1)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use rustls::pki_types::pem::PemObject;
+
+    use super::*;
+
+    /// OpenSSL 3.0 made these for `localhost` on 31 December 2026, by the steps in PostgreSQL's manual.
+    /// The last is signed by the root, and lasts a year.
+    const SELF_SIGNED: &str = include_str!("database/self-signed.pem");
+    const ROOT: &str = include_str!("database/root.pem");
+    const VERSION_1: &str = include_str!("database/version-1.pem");
+
+    fn is_believed(certificate: &str, root: &str, host: &str, year: u64) -> bool {
+        let [certificate, root] =
+            [certificate, root].map(|pem| CertificateDer::from_pem_slice(pem.as_bytes()).unwrap());
+        let algorithms = rustls::crypto::ring::default_provider().signature_verification_algorithms;
+        let verifier = Verifier { roots: Some(vec![root]), checks_name: true, algorithms };
+        let midsummer = UnixTime::since_unix_epoch(Duration::from_hours(24 * (365 * (year - 1970) + 180)));
+        verifier.verify_server_cert(&certificate, &[], &host.try_into().unwrap(), &[], midsummer).is_ok()
+    }
+
+    #[test]
+    fn certificates_made_as_the_manual_says_are_believed() {
+        assert!(is_believed(SELF_SIGNED, SELF_SIGNED, "localhost", 2027));
+        assert!(is_believed(VERSION_1, ROOT, "localhost", 2027));
+    }
+
+    #[test]
+    fn their_signer_name_and_dates_are_still_checked() {
+        assert!(!is_believed(VERSION_1, SELF_SIGNED, "localhost", 2027));
+        assert!(!is_believed(SELF_SIGNED, ROOT, "localhost", 2027));
+        assert!(!is_believed(VERSION_1, ROOT, "db.example", 2027));
+        assert!(!is_believed(VERSION_1, ROOT, "localhost", 2028));
+        assert!(!is_believed(SELF_SIGNED, SELF_SIGNED, "localhost", 2038));
+    }
+}

@@ -69,7 +69,7 @@ async fn deliver(webhook: &Webhook, gateway: &Gateway, alert: &Value) {
     loop {
         let (error, asked) = match post(webhook, gateway, alert.to_string()).await {
             Ok(reply) if reply.status().is_success() => return,
-            Ok(reply) => (CallError::Status(reply.status()), asked_pause(&reply)),
+            Ok(reply) => (CallError::Status(reply.status()), asked_pause(&reply, SystemTime::now())),
             Err(error) => (error, None),
         };
         let asked = asked.filter(|pause| began.elapsed().saturating_add(*pause) < MAX_THROTTLED);
@@ -82,10 +82,10 @@ async fn deliver(webhook: &Webhook, gateway: &Gateway, alert: &Value) {
 }
 
 /// How long a receiver that limits its rate wants to be left alone. Discord gives fractions of a second.
-fn asked_pause(reply: &Response<Bytes>) -> Option<Duration> {
+fn asked_pause(reply: &Response<Bytes>, now: SystemTime) -> Option<Duration> {
     let named = reply.headers().get(header::RETRY_AFTER).and_then(|value| {
         let text = value.to_str().ok()?;
-        let until = || httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok();
+        let until = || httpdate::parse_http_date(text).ok()?.duration_since(now).ok();
         text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).or_else(until)
     });
     let pause = named.or((reply.status() == StatusCode::TOO_MANY_REQUESTS).then_some(POLL))?;
@@ -101,4 +101,21 @@ async fn post(webhook: &Webhook, gateway: &Gateway, body: String) -> Result<Resp
     }
     let client = if server.tls() { gateway.grids.checking_client() } else { gateway.grids.own().client };
     client.exchange(call.body("application/json", body)).await
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_receiver_is_left_alone_for_as_long_as_it_asks() {
+        let pause = |status: u16, retry_after: &str| {
+            let reply = Response::builder().status(status).header(header::RETRY_AFTER, retry_after);
+            asked_pause(&reply.body(Bytes::new()).unwrap(), SystemTime::UNIX_EPOCH).map(|it| it.as_secs_f64())
+        };
+        assert_eq!(pause(429, "2.5"), Some(2.5));
+        assert_eq!(pause(503, "Thu, 01 Jan 1970 00:01:00 GMT"), Some(60.0));
+        assert_eq!([pause(429, "0"), pause(429, "-1"), pause(429, "soon")], [Some(1.0); 3]);
+        assert_eq!(pause(500, "soon"), None);
+    }
 }
