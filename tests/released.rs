@@ -22,10 +22,13 @@ fn copy(from: &Path, to: &Path) {
     }
 }
 
-/// A later release may print more fields.
+/// A later release may print more fields, and other warnings.
 fn assert_holds(now: &Value, then: &Value) {
     match then {
-        Value::Object(fields) => fields.iter().for_each(|(name, then)| assert_holds(&now[name], then)),
+        Value::Object(fields) => fields
+            .iter()
+            .filter(|(name, _)| *name != "warnings")
+            .for_each(|(name, then)| assert_holds(&now[name], then)),
         Value::Array(items) if now.as_array().map(Vec::len) == Some(items.len()) => {
             items.iter().enumerate().for_each(|(index, then)| assert_holds(&now[index], then));
         }

@@ -188,6 +188,12 @@ impl Config {
         self.public_url == *url || self.aliases.contains(url)
     }
 
+    /// Whether `grid` is another grid on this one's host.
+    pub fn shares_host_with(&self, grid: &GridUrl) -> bool {
+        !self.is_us(grid)
+            && self.aliases.iter().chain([&self.public_url]).any(|ours| ours.host() == grid.host())
+    }
+
     /// Where the grid's simulators find the departures listener.
     pub fn departures_url(&self) -> GridUrl {
         let listener = self.listen.departures;

@@ -1,12 +1,8 @@
 //! Reading what operators save, and writing what must never be seen half-written.
 
 use std::{
-    fs::{
-        File, Permissions, TryLockError, {self},
-    },
-    io::{
-        Read, Write, {self},
-    },
+    fs::{self, File, Permissions, TryLockError},
+    io::{self, Read, Write},
     path::Path,
     thread,
     time::{Duration, Instant},

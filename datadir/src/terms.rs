@@ -12,7 +12,7 @@ pub const FILE_NAME: &str = "consent.txt";
 #[derive(Default)]
 pub struct Terms {
     pub text: String,
-    /// `sha256:` and the hash of the text as UTF-8.
+    /// `sha256:` and the hash of the text as UTF-8, with LF line ends.
     pub hash: String,
 }
 
@@ -23,7 +23,7 @@ impl Terms {
         if !path.exists() && !path.is_symlink() {
             return Ok(Self::default());
         }
-        let text = files::read_text(&path)?;
+        let text = files::read_text(&path)?.replace("\r\n", "\n");
         Ok(Self { hash: format!("sha256:{}", hex::encode(digest(&SHA256, text.as_bytes()))), text })
     }
 }

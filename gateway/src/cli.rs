@@ -26,9 +26,7 @@ mod who;
 
 use std::{
     fmt::Display,
-    io::{
-        Write, {self},
-    },
+    io::{self, Write},
     path::PathBuf,
     process::ExitCode,
 };
@@ -122,14 +120,14 @@ pub(crate) async fn run() -> ExitCode {
         Command::Kick(args) => kick::run(args, &dir, json).await,
         Command::Ban(args) => ban::run(args, &dir, json).await,
         Command::Trust(args) => trust::run(args, &dir, json).await,
-        Command::Check => check::run(&dir, json),
+        Command::Check => check::run(&dir, json).await,
         Command::Doctor(args) => doctor::run(args, &dir, json).await,
         Command::Lookup(args) => lookup::run(args, &dir, json).await,
         Command::Link(args) => link::run(args, &dir, json),
         Command::Address(args) => address::run(args, json),
         Command::Vet(args) => vet::run(args, json),
         Command::Audit(args) => audit::run(args, &dir, json).await,
-        Command::Keys(args) => keys::run(args, &dir, json),
+        Command::Keys(args) => keys::run(args, &dir, json).await,
         Command::Backup(args) => backup::run(args, &dir, json).await,
         Command::MoveDatabase => move_database::run(&dir, json),
         Command::Completions(args) => args.run(json),

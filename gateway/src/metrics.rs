@@ -21,6 +21,8 @@ pub(crate) const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0
 
 const MAX_UNROUTED: usize = 100;
 const MAX_UNROUTED_SHOWN: usize = 10;
+/// Once the table is full, so that a scanner cannot fill the log.
+const CALLS_BEFORE_LOGGED: u64 = 10;
 const MAX_NAME_BYTES: usize = 64;
 
 #[derive(Clone)]
@@ -34,7 +36,7 @@ struct Counters {
     held: Counter,
     webhook_failures: Counter,
     /// The paths and methods that were refused, each with the config key that would allow it.
-    unrouted: Mutex<BTreeMap<(&'static str, String), u64>>,
+    unrouted: Mutex<BTreeMap<(Option<&'static str>, String), u64>>,
     /// What was only counted since the last record of it.
     unrecorded: Mutex<BTreeMap<&'static str, u64>>,
 }
@@ -59,32 +61,32 @@ impl Metrics {
         Self(counters.into())
     }
 
-    /// Counts a call that the config's `key` would let through if it had `name`.
-    pub(crate) fn unrouted(&self, key: &'static str, name: &str) {
+    /// Counts a call that the config's `key` would let through if it had `name`. A private service has no key.
+    pub(crate) fn unrouted(&self, key: Option<&'static str>, name: &str) {
         let is_name = name.len() <= MAX_NAME_BYTES
-            && name.bytes().all(|b| b.is_ascii_alphanumeric() || b"/-_.".contains(&b));
+            && name.bytes().all(|b| b.is_ascii_alphanumeric() || b"/-_.%~:".contains(&b));
         let (mut counts, name) =
             (self.0.unrouted.lock(), (key, if is_name { name } else { return }.to_owned()));
-        if !counts.contains_key(&name) {
-            // A scanner's many names make way for one that is called again and again.
-            if counts.len() < MAX_UNROUTED {
-                tracing::info!("refused {}, which is not in {key}", name.1);
-            } else if let Some(rarest) =
-                counts.iter().min_by_key(|(_, count)| **count).map(|(name, _)| name.clone())
-            {
-                counts.remove(&rarest);
-            }
+        // A scanner's many names make way for one that is called again and again.
+        let is_full = counts.len() >= MAX_UNROUTED;
+        if is_full
+            && !counts.contains_key(&name)
+            && let Some(rarest) = counts.iter().min_by_key(|(_, count)| **count).map(|(name, _)| name.clone())
+        {
+            counts.remove(&rarest);
         }
-        *counts.entry(name).or_default() += 1;
+        let count = counts.entry(name.clone()).or_default();
+        *count += 1;
+        if *count == if is_full { CALLS_BEFORE_LOGGED } else { 1 } {
+            tracing::info!("{}", unrouted_line((name, *count)));
+        }
     }
 
     /// A line for each of the most refused paths and methods.
     pub(crate) fn most_unrouted(&self) -> Vec<String> {
         let mut counts = Vec::from_iter(self.0.unrouted.lock().clone());
         counts.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
-        let line =
-            |((key, name), count)| format!("Refused {name} ({count}). To allow it, add \"{name}\" to {key}.");
-        counts.into_iter().take(MAX_UNROUTED_SHOWN).map(line).collect()
+        counts.into_iter().take(MAX_UNROUTED_SHOWN).map(unrouted_line).collect()
     }
 
     pub(crate) fn trip_ended(&self, direction: Direction, outcome: Outcome) {
@@ -113,6 +115,13 @@ impl Metrics {
 
     pub(crate) fn webhook_failed(&self) {
         self.0.webhook_failures.inc();
+    }
+}
+
+fn unrouted_line(((key, name), count): ((Option<&str>, String), u64)) -> String {
+    match key {
+        Some(key) => format!("Refused {name} ({count}). To allow it, add \"{name}\" to {key}."),
+        None => format!("Refused {name} ({count}), which begins like a private service."),
     }
 }
 

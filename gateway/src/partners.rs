@@ -7,15 +7,29 @@ pub(crate) mod pairing;
 pub(crate) mod succession;
 pub(crate) mod sync;
 
-use std::{path::PathBuf, sync::Arc};
+use std::{path::PathBuf, sync::Arc, time::SystemTime};
 
+use anyhow::Context;
 use arc_swap::ArcSwap;
 use gridward_certs::ServerTls;
-use gridward_datadir::{config::Config, policy_file::LivePolicy};
+use gridward_datadir::{
+    config::Config,
+    policy_file::{LivePolicy, PolicyFile},
+};
 use gridward_store::Store;
+use gridward_trust::{
+    audit::{Entry, Kind},
+    policy::{Edit, Edited, Policy},
+};
+use gridward_wire::GridUrl;
+use serde_json::json;
 
 pub(crate) use self::hello::Hello;
-use crate::{cluster::Cluster, grids::Grids, refusal::Refusal};
+use crate::{
+    cluster::{Cluster, shared},
+    grids::Grids,
+    refusal::Refusal,
+};
 
 /// What the protocol between gateways works with.
 pub(crate) struct Partners {
@@ -29,7 +43,37 @@ pub(crate) struct Partners {
     pub(crate) cluster: Cluster,
 }
 
-/// Works on the gateway's files. What went wrong goes to the log, since it names paths.
+/// Makes the edit that `partner` has caused, puts it in force, and records it under `code`. `plan` gives
+/// the edit, the reason for it, and the result.
+async fn edit_policy<T: Send + 'static>(
+    partners: &Arc<Partners>,
+    (code, partner): (&'static str, GridUrl),
+    plan: impl FnOnce(&Policy) -> anyhow::Result<(Edit, String, T)> + Send + 'static,
+) -> Result<T, Refusal> {
+    let edit = move |Partners { dir, policy: live, store, .. }: &Partners| {
+        let (mut planned, now) = (None, SystemTime::now());
+        let plan = |policy: &Policy| {
+            let (edit, reason, result) = plan(policy)?;
+            planned = Some((reason, result));
+            Ok(edit)
+        };
+        let Edited { policy, text, changes, .. } =
+            shared::together(dir, || PolicyFile::in_dir(dir).edit(plan, now))?;
+        live.install(policy, &text);
+        let (reason, result) = planned.context("no edit was planned")?;
+        tracing::info!("{reason}");
+        let (code, from, detail) =
+            (Some(code.into()), Some(partner.to_string()), json!({ "changes": changes }));
+        store.note(
+            now,
+            Entry { kind: Kind::PolicyChange, code, from, reason: Some(reason), detail, ..Entry::default() },
+        );
+        Ok(result)
+    };
+    with_files(partners, edit).await
+}
+
+/// Works on the gateway's files. Any error but a refusal goes to the log, since it names paths.
 async fn with_files<T: Send + 'static>(
     partners: &Arc<Partners>,
     work: impl FnOnce(&Partners) -> anyhow::Result<T> + Send + 'static,
@@ -38,7 +82,6 @@ async fn with_files<T: Send + 'static>(
     let done =
         tokio::task::spawn_blocking(move || work(&partners)).await.map_err(|_| Refusal::ShuttingDown)?;
     done.map_err(|error| {
-        tracing::error!("{error:#}");
-        Refusal::OwnFiles
+        error.downcast().inspect_err(|error| tracing::error!("{error:#}")).unwrap_or(Refusal::OwnFiles)
     })
 }

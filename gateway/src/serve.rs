@@ -150,6 +150,7 @@ impl Running {
         tasks.spawn(chores::log_problems(gateway.monitor()));
         tasks.spawn(chores::look_for_damage(store.clone()));
         tasks.spawn(store.clone().follow_head());
+        tasks.spawn(store.clone().until_writer_ends());
         tasks.spawn(chores::sweep(gateway.clone()));
         tasks.spawn(crate::directory::watch(grids.clone(), store.clone(), cluster.clone()));
         Ok(Self { gateway, tasks, reload })

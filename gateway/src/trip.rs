@@ -175,9 +175,9 @@ impl Travel {
     }
 
     /// Puts on record what has happened already, and so cannot be refused.
-    async fn record_anyway(&self, changes: Vec<Change>) {
+    async fn record_anyway(&self, avatar: Uuid, changes: Vec<Change>) {
         if let Err(error) = self.store.commit_or_keep(SystemTime::now(), changes).await {
-            tracing::error!(%error, "cannot record a step of a trip");
+            tracing::error!(%avatar, %error, "cannot record a step of a trip");
         }
     }
 
@@ -202,7 +202,7 @@ impl Travel {
 }
 
 /// A cache that takes its memory as it fills, and not at the start.
-fn cache<K: Eq + std::hash::Hash, V: Clone>(capacity: usize) -> Cache<K, V> {
+pub(crate) fn cache<K: Eq + std::hash::Hash, V: Clone>(capacity: usize) -> Cache<K, V> {
     Cache::with_weighter(capacity.min(256), capacity as u64, quick_cache::UnitWeighter)
 }
 

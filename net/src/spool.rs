@@ -2,9 +2,7 @@
 
 use std::{
     fs::File,
-    io::{
-        Read, Seek, Write, {self},
-    },
+    io::{self, Read, Seek, Write},
     path::Path,
 };
 

@@ -3,9 +3,7 @@
 //! On a host with several addresses the system may pick another, and a viewer ignores such a reply.
 
 use std::{
-    io::{
-        IoSliceMut, {self},
-    },
+    io::{self, IoSliceMut},
     net::{IpAddr, SocketAddr},
 };
 

@@ -14,9 +14,7 @@ use super::{
     Store, StoreError, directory,
     directory::Field,
     erase::marks,
-    items::{
-        Unchecked, {self},
-    },
+    items::{self, Unchecked},
     log::Log,
     logins,
     logins::hashed,

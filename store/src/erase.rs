@@ -84,6 +84,7 @@ impl Store {
         self.flush().await?;
         // What waits in memory would be written after the erasure.
         self.fault().filter(|_| self.waiting_commits() > 0).map_or(Ok(()), Err)?;
+        self.ensure_none_unwritten()?;
         self.0.memory.forget(avatar);
         let own = move |db: &Transaction| {
             db.all("SELECT id FROM trips WHERE avatar = ?", [avatar], |row| row.get(0).map(Item::Trip))

@@ -53,6 +53,12 @@ impl Store {
         problems.into_iter().flatten().collect()
     }
 
+    /// Returns if the thread that writes has died, after which nothing can be recorded.
+    pub async fn until_writer_ends(self) {
+        self.0.writer.state.ended.notified().await;
+        tracing::error!("{}", super::writer::stopped());
+    }
+
     /// Commits that wait in memory for the database.
     pub fn waiting_commits(&self) -> u64 {
         self.0.writer.state.waiting.load(Relaxed)

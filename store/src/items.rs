@@ -45,10 +45,11 @@ impl Store {
         Ok(bytes.as_chunks().0.iter().copied().map(Uuid::from_bytes).collect())
     }
 
-    /// Whether another grid may know `item` as one that the avatar wears.
+    /// Whether another grid may know `item` as one that a resident has worn. A standalone hides items
+    /// outside the Suitcase, but these are the only such ids that a far grid knows.
     pub async fn is_known_abroad(&self, avatar: Uuid, item: Uuid) -> bool {
-        let sql = "SELECT 1 FROM chosen_scripts WHERE avatar = ? AND item = ?";
-        self.0.lookups.read(move |db| db.exists(sql, [avatar, item])).await == Ok(true)
+        let sql = "SELECT 1 FROM chosen_scripts WHERE item = ?";
+        self.0.lookups.read(move |db| db.exists(sql, [item])).await == Ok(true)
             || self.has_travelled(avatar, item).await == Ok(true)
     }
 

@@ -7,7 +7,7 @@ use std::fs;
 use gridward_datadir::files;
 use gridward_trust::audit::Timestamp;
 
-use super::{Change, Store};
+use super::{Change, Store, StoreError};
 
 const FILE_NAME: &str = "gridward.db-unwritten";
 
@@ -18,6 +18,18 @@ impl Store {
             commits if commits.is_empty() => Ok(()),
             commits => files::write_private(&self.0.dir.join(FILE_NAME), &serde_json::to_vec(&commits)?),
         }
+    }
+
+    /// Whoever is in the file would be written back after their erasure.
+    pub(super) fn ensure_none_unwritten(&self) -> Result<(), StoreError> {
+        let path = self.0.dir.join(FILE_NAME);
+        if !path.exists() {
+            return Ok(());
+        }
+        Err(StoreError::Other(format!(
+            "{} may hold this person: start the gateway, and erase again",
+            path.display()
+        )))
     }
 
     /// For a gateway that starts.

@@ -8,9 +8,7 @@ use std::{
         Arc,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
-    thread::{
-        JoinHandle, {self},
-    },
+    thread::{self, JoinHandle},
     time::{Duration, Instant},
 };
 
@@ -52,6 +50,7 @@ pub(super) struct State {
     /// Counts transactions, so that a reader can tell that nothing has changed.
     pub(super) generation: AtomicU64,
     pub(super) written: Notify,
+    pub(super) ended: Notify,
 }
 
 type Work = Box<dyn FnOnce(Result<&mut Connection, StoreError>) + Send>;
@@ -294,6 +293,7 @@ impl Drop for Writer {
 impl Drop for Worker {
     /// Should the thread die, nobody is left waiting for it.
     fn drop(&mut self) {
+        self.state.ended.notify_one();
         self.queue.close();
         while self.queue.take(&mut Vec::new(), None) {}
     }

@@ -17,6 +17,7 @@ use super::*;
 #[tokio::test]
 async fn metrics_count_trips_findings_and_refusals_and_name_no_grid() {
     let site = Site::start(Kind::Robust).await;
+    assert!(get(&site, "metrics").await.text.contains(r#"gridward_vettings_total{verdict="suspicious"} 0"#));
     let (far, _traveller, trip) = tampered_trip(&site).await;
     site.trust(&support::named("far", &far, "blocked")).await;
     support::traveller(&far).await.teleport(&site.grid.address("Docks")).await.unwrap_err();
@@ -64,7 +65,9 @@ async fn the_webhook_hears_of_tampering_and_repeated_refusals_even_after_a_failu
     let alert = next().await;
     assert_eq!((&alert["event"], &alert["detail"]["trip"]), (&"suspicious".into(), &trip["id"]));
     assert_eq!(alert["detail"]["findings"][0]["after"], "Free Gift");
-    assert_eq!(next().await, alert);
+    for _ in REFUSALS {
+        assert_eq!(next().await, alert);
+    }
 
     site.trust(&support::named("far", &far, "blocked")).await;
     for _ in 0..2 {
@@ -74,13 +77,27 @@ async fn the_webhook_hears_of_tampering_and_repeated_refusals_even_after_a_failu
     assert_eq!((&alert["event"], &alert["grid"]), (&"refusals".into(), &far.url().to_string().into()));
 }
 
-/// A server that hands over each signature and body, and answers the first with an error.
+#[tokio::test]
+async fn a_webhooks_certificate_is_checked_although_those_of_grids_are_not() {
+    let receiver = Site::start(Kind::Robust).await;
+    let webhook = format!("[webhook]\nurl = \"https://{}/hook\"\n", receiver.grid.url().authority());
+    let configure = |config| format!("accept_any_certificate = true\n{config}{webhook}");
+    let site = Site::start_with(Kind::Robust, |grid, _| grid, configure).await;
+    tampered_trip(&site).await;
+    let lost = async || site.log().lines().find(|line| line.contains("an alert is lost")).map(str::to_owned);
+    assert!(support::eventually("the last attempt", lost).await.contains("failed the TLS handshake"));
+}
+
+/// More than an alert has attempts. Being put off must not count as one.
+const REFUSALS: [u16; 4] = [429, 429, 429, 500];
+
+/// A server that hands over each signature and body, and answers the first few with [`REFUSALS`].
 async fn receiver() -> (String, mpsc::UnboundedReceiver<(String, Bytes)>) {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let (url, (heard, alerts)) =
         (format!("http://{}/hook?key=1", listener.local_addr().unwrap()), mpsc::unbounded_channel());
     tokio::spawn(async move {
-        for status in std::iter::once(500).chain(std::iter::repeat(204)) {
+        for status in REFUSALS.into_iter().chain(std::iter::repeat(204)) {
             let answer = service_fn(|request: http::Request<Incoming>| async {
                 assert_eq!(request.uri(), "/hook?key=1");
                 let signature = request.headers()["gridward-signature"].to_str().unwrap().to_owned();

@@ -71,7 +71,7 @@ async fn dead_destinations_are_told_apart() {
 async fn a_bad_certificate_is_told_from_a_port_without_tls() {
     let (site, far) = tokio::join!(Site::start(Kind::Standalone), Site::start(Kind::Standalone));
     let walk = |url: &gridward_wire::GridUrl| Diagnosis::of(&site, &[&url.at(url.port(), true).to_string()]);
-    walk(far.grid.url()).finds("tls failed tls", "mend the certificate");
+    walk(far.grid.url()).finds("tls failed tls", "is signed by no authority");
     walk(&far.inner).finds("tls failed tls", "with http://");
     configure(&site, |text| format!("accept_any_certificate = true\n{text}"));
     assert_eq!(walk(far.grid.url()).troubles(), [""; 0]);
@@ -90,6 +90,12 @@ async fn a_port_that_is_not_the_gatekeeper_leads_to_the_one_that_is() {
     let login_host = Port::new().before(far.url(), |seen| (seen.path == "/").then(|| answer(404, "")));
     walk(login_host).finds("link failed wrong-gatekeeper", &real);
     walk(Port::new().before(far.url(), |_| None)).finds("name warning other-name", &real);
+    let moved = async |_| {
+        let mut moved = answer(301, "");
+        moved.headers_mut().insert("location", "https://new.example:8002/".try_into().unwrap());
+        moved
+    };
+    walk(Port::new().serve(moved)).finds("link failed redirected", "Use https://new.example:8002/");
     walk(Port::new().serve(async |_| answer(502, ""))).finds("link failed grid-down", "502");
     walk(Port::new().before(far.url(), |seen| not_found(seen, "link_region")))
         .finds("link failed no-default-region", "Name a region");

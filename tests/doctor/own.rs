@@ -43,6 +43,9 @@ async fn a_gateway_that_is_not_running_is_told_from_a_port_that_is_taken() {
     let mut site = Site::start(Kind::Standalone).await;
     site.kill();
     Diagnosis::of(&site, &[]).finds("gateway failed not-running", "gridward serve");
+    let region = UdpSocket::bind((site.ip, 8006)).unwrap();
+    Diagnosis::of(&site, &[]).finds("gateway failed port-taken", "free port for listen.transit");
+    drop(region);
     Port::at(site.ip, 8002).before(&site.inner, |_| None);
     Diagnosis::of(&site, &[]).finds("gateway failed port-taken", &format!("port {}", site.inner.port()));
 }
@@ -206,4 +209,20 @@ async fn a_seal_is_tried_and_not_taken_on_trust() {
             Diagnosis::of(&site, &[]).finds("sealed failed not-sealed", &format!("{ip}:9000"));
         }
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn inventory_that_is_advertised_past_the_gateway_is_named_by_doctor_and_check() {
+    let site = Site::start(Kind::Robust).await;
+    let urls = gridward_wire::xmlrpc::Struct::default()
+        .with("SRV_InventoryServerURI", "http://inventory.example:8012/");
+    let grid = Port::new().before(&site.inner, move |seen| {
+        seen.body.contains("get_server_urls").then(|| answer(200, urls.to_response()))
+    });
+    configure(&site, |text| text.replace(&site.inner.to_string(), &grid.to_string()));
+    Diagnosis::of(&site, &[])
+        .finds("services warning unguarded-services", "inventory at inventory.example:8012");
+    assert!(
+        site.run(&["check"]).1["warnings"].to_string().contains("inventory.example:8012, past the gateway")
+    );
 }

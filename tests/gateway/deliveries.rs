@@ -121,3 +121,45 @@ async fn a_blocked_senders_delivery_is_kept_with_its_asset_until_it_is_released(
     assert_eq!(site.run(&["audit", "release", &held[1]["number"].to_string()]).0, 0);
     assert_eq!((souvenirs(&site, owner, &real).await.len(), uploads(&site)), (1, 1));
 }
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn an_item_that_another_resident_once_wore_is_not_written_over() {
+    let (site, far) = (Site::start(Kind::Standalone).await, stock(Kind::Robust));
+    let account = site.grid.add_resident("Test", "Changer");
+    let mut wearer = gridward_practice::Traveller::login(site.grid.url(), &account).await.unwrap();
+    let hat = site.grid.whereabouts(account.id).unwrap().attachments[0].item;
+    wearer.teleport(&far.address("Docks")).await.unwrap();
+    wearer.teleport_home().await.unwrap();
+    wearer.logout().await.unwrap();
+    site.grid.dress(&account, 1, 1);
+
+    let mut other = traveller(&site.grid).await;
+    other.teleport(&far.address("Docks")).await.unwrap();
+    let suitcase = suitcase(&site, other.avatar()).await;
+    assert!(!write(&site, "ADDITEM", other.avatar(), hat, &suitcase).await);
+    assert!(write(&site, "ADDITEM", other.avatar(), Uuid::new_v4(), &suitcase).await);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_gift_that_the_record_has_no_room_for_is_held() {
+    let site = Site::start(Kind::Robust).await;
+    let owner = site.grid.add_resident("Test", "Offline").id;
+    let fill = "WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 100000)
+                INSERT INTO written_outside SELECT ?, unhex(printf('%032x', n)) FROM numbers";
+    rusqlite::Connection::open(site.dir.path().join("gridward.db")).unwrap().execute(fill, [owner]).unwrap();
+    assert!(write(&site, "ADDITEM", owner, Uuid::new_v4(), &suitcase(&site, owner).await).await);
+    let case = site.trips()[0]["id"].as_str().unwrap().to_owned();
+    assert_eq!(site.run(&["audit", "show", &case]).1["held"][0]["name"], "Souvenir");
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn uploads_that_never_come_use_up_no_quota() {
+    let site = Site::start(Kind::Robust).await;
+    suitcase(&site, site.grid.add_resident("Test", "Offline").id).await;
+    // Together they declare the day's quota, to the byte.
+    for _ in 0..16 {
+        let head = request("POST", &site.url("assets/")).header("Content-Length", &(64 << 20).to_string());
+        assert_eq!(head.hanging_up().try_send().await.map_or(400, |reply| reply.status), 400);
+    }
+    assert_eq!((upload(&site, Uuid::max()).await, uploads(&site)), (200, 1));
+}

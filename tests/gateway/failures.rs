@@ -44,13 +44,17 @@ async fn observe_only_lets_through_and_records_what_it_would_refuse() {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
-async fn a_grid_that_sends_too_many_is_held_to_its_rate() {
+async fn a_grid_that_sends_too_many_at_once_is_held_to_its_rate() {
     let (site, far) = (Site::start(Kind::Robust).await, stock(Kind::Robust));
     site.trust("[levels.untrusted]\narrivals_per_minute = 1\n").await;
-    traveller(&far).await.teleport(&site.grid.address("Docks")).await.unwrap();
+    let (mut visitors, docks) =
+        (futures_util::future::join_all([&far; 5].map(traveller)).await, site.grid.address("Docks"));
+    let trips =
+        futures_util::future::join_all(visitors.iter_mut().map(|visitor| visitor.teleport(&docks))).await;
+    let refusals = Vec::from_iter(trips.into_iter().filter(Result::is_err).map(refusal));
     assert!(
-        refusal(traveller(&far).await.teleport(&site.grid.address("Docks")).await)
-            .starts_with("Too many visitors")
+        refusals.len() == 4 && refusals.iter().all(|it| it.starts_with("Too many visitors")),
+        "{refusals:?}"
     );
 }
 

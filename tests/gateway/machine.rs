@@ -67,12 +67,6 @@ async fn a_jump_of_the_clock_either_way_costs_only_the_cookies_not_yet_used() {
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 #[ignore = "needs user namespaces"]
 async fn on_a_full_disk_only_residents_coming_home_get_through_until_there_is_room() {
-    // Mounts that only the gateway sees, and that go with it.
-    let private = |script: &str| {
-        let mut command = Command::new("unshare");
-        command.args(["--map-root-user", "--mount", "sh", "-ec", script]);
-        command
-    };
     let (mut site, far) = (Site::start(Kind::Robust).await, stock(Kind::Robust));
     let (away, dir) = (site.departure(&far, "Plaza"), site.dir.path().to_owned());
     // Its log is on a full disk from the start.
@@ -146,4 +140,32 @@ async fn starts_with_the_date_400_days_ahead_remove_nothing() {
     site.restart().await;
     resident.teleport_home().await.unwrap();
     assert_eq!(site.recorded("homecoming", "arrived").await["verdict"], "clean");
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "needs user namespaces"]
+async fn a_gateway_starts_on_a_full_disk_lets_people_in_and_home_and_stops_when_told() {
+    let (mut site, far) = (Site::start(Kind::Robust).await, stock(Kind::Robust));
+    let mut abroad = traveller(&site.grid).await;
+    abroad.teleport(&far.address("Docks")).await.unwrap();
+    site.settled().await;
+    let mut serve = private(
+        r#"cd "$1"; mount -t tmpfs -o size=8m none "$1"; cp -R . "$1"; cat /dev/zero >"$1/filler" || true
+           exec "$0" serve --dir "$1""#,
+    );
+    serve.arg(env!("CARGO_BIN_EXE_gridward")).arg(site.dir.path());
+    site.restart_as(serve).await;
+
+    traveller(&site.grid).await;
+    abroad.teleport_home().await.unwrap();
+    assert!(site.run(&["status"]).1["problems"].to_string().contains("is full"));
+    Command::new("kill").arg(site.pid().to_string()).status().unwrap();
+    assert!(site.ended().await && !site.log().contains("stopping with trips under way"));
+}
+
+/// Runs a script with mounts that only it sees, and that go with it.
+fn private(script: &str) -> Command {
+    let mut command = Command::new("unshare");
+    command.args(["--map-root-user", "--mount", "sh", "-ec", script]);
+    command
 }

@@ -210,3 +210,50 @@ async fn a_flood_of_refusals_is_counted_and_not_written_one_by_one() {
     site.recorded("arrival", "refused").await;
     assert!(site.trips().len() <= 40, "20 a minute, and the minute may have turned");
 }
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_signature_goes_on_only_with_the_id_that_it_was_made_for() {
+    let site = Site::start(Kind::Robust).await;
+    let find = async |grid: &str| {
+        xmlrpc(grid, "link_region", &[("region_name", &"Docks")]).send().await.xmlrpc().id("uuid").unwrap()
+    };
+    for (id, is_kept) in [(find(&site.url("")).await, false), (find(&site.inner.to_string()).await, true)] {
+        xmlrpc(&site.url(""), "get_region", &[("region_uuid", &id), ("tg_sig", &"signed")]).send().await;
+        let passed = site.grid.requests().into_iter().rfind(|it| it.call() == "get_region").unwrap();
+        assert_eq!(String::from_utf8_lossy(&passed.body).contains("signed"), is_kept);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_listed_method_passes_and_what_is_refused_is_named() {
+    let list = |config: String| config.replace("extra_methods = []", "extra_methods = [\"listed\"]");
+    let site = Site::start_with(Kind::Robust, |grid, _| grid, list).await;
+    for (method, is_passed) in [("listed", true), ("unlisted", false)] {
+        xmlrpc(&site.url(""), method, &[]).send().await;
+        assert_eq!(site.grid.requests().iter().any(|it| it.call() == method), is_passed);
+    }
+    for path in ["caf%C3%A9", "GridStatus"] {
+        request("GET", &site.url(path)).send().await;
+    }
+    let (doctor, log) = (site.run(&["doctor"]).1.to_string().replace('\\', ""), site.log());
+    for line in [
+        "add \"unlisted\" to extra_methods",
+        "add \"/caf%C3%A9\" to extra_routes",
+        "/GridStatus (1), which begins",
+    ] {
+        assert!(doctor.contains(line) && log.contains(line), "{line} is not in {doctor}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn transit_ports_can_be_advertised_on_another_host() {
+    let site = Site::start_with(
+        Kind::Robust,
+        |grid, _| grid,
+        |config| format!("transit.host = \"udp.example\"\n{config}"),
+    )
+    .await;
+    let resident = site.grid.add_resident("Test", "Away").id;
+    let answer = xmlrpc(&site.url(""), "get_home_region", &[("userID", &resident)]).send().await.xmlrpc();
+    assert_eq!(answer.text("hostname"), Some("udp.example"));
+}

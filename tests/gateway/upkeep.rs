@@ -50,7 +50,10 @@ async fn a_refused_path_is_named_with_the_line_that_would_allow_it() {
         assert_eq!(request("GET", &site.url(path)).send().await.status, 404);
     }
     let line = "Refused /wifi (2). To allow it, add \"/wifi\" to extra_routes.";
-    assert_eq!(site.run(&["status"]).1["unrouted"], serde_json::json!([line]));
+    assert_eq!(
+        site.run(&["status"]).1["unrouted"],
+        serde_json::json!([line, "Refused /Accounts (1), which begins like a private service."])
+    );
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]

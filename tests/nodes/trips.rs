@@ -68,6 +68,8 @@ async fn a_resident_leaves_by_one_node_and_is_vetted_coming_home_by_the_other() 
         assert_eq!(records(a).await, ["departure arrived", "homecoming arrived"]);
         assert_eq!(a.run(&["audit", "list"]).1["trips"][0]["verdict"], "suspicious");
         assert_eq!(a.run(&["kick", &resident.avatar().to_string()]).1["was_present"], true);
+        assert_eq!(a.run(&["status"]).1["problems"], serde_json::json!([]), "the command ousted the node");
+        traveller(&far).await.teleport(&grid.address("Docks")).await.unwrap();
         assert_eq!(b.run(&["audit", "verify"]).0, 0);
     }
 }

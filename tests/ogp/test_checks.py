@@ -99,3 +99,20 @@ def test_who_may_not_look_others_up_cannot_tell_which_ids_are_taken(alpha, agent
     for taken in (alpha.listing(agent.id)["id"], 999):
         reply = send(f"{alpha.url}/directory/{taken}", None, bearer, method="DELETE")
         assert (reply.status, reply.body["error"]) == (403, "not-the-holder")
+
+
+def test_a_resident_comes_home_while_the_database_is_locked(alpha, agent, region):
+    agent.place(alpha.regions[0])
+    agent.place(region.seed)
+    with closing(sqlite3.connect(alpha.folder / "gridward.db")) as store:
+        store.execute("BEGIN IMMEDIATE")
+        assert agent.try_place(alpha.regions[0])["connect"] is True
+    assert agent.region == alpha.regions[0]
+
+
+def test_what_is_worn_out_by_ogp_is_on_record_as_chosen(alpha, agent, region):
+    agent.place(alpha.regions[0])
+    agent.place(region.seed)
+    with closing(sqlite3.connect(alpha.folder / "gridward.db")) as store:
+        chosen = "SELECT count(*) FROM chosen_scripts WHERE avatar = ? AND length(scripts) > 0"
+        assert store.execute(chosen, [agent.id.bytes]).fetchone() == (1,)

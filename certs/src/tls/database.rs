@@ -120,7 +120,7 @@ mod tests {
     fn is_believed(certificate: &str, root: &str, host: &str, year: u64) -> bool {
         let [certificate, root] =
             [certificate, root].map(|pem| CertificateDer::from_pem_slice(pem.as_bytes()).unwrap());
-        let algorithms = rustls::crypto::ring::default_provider().signature_verification_algorithms;
+        let algorithms = crate::tls::provider().signature_verification_algorithms;
         let verifier = Verifier { roots: Some(vec![root]), checks_name: true, algorithms };
         let midsummer = UnixTime::since_unix_epoch(Duration::from_hours(24 * (365 * (year - 1970) + 180)));
         verifier.verify_server_cert(&certificate, &[], &host.try_into().unwrap(), &[], midsummer).is_ok()

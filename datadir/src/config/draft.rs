@@ -125,6 +125,16 @@ mod tests {
     }
 
     #[test]
+    fn the_regions_ports_are_left_free() {
+        let draft = Draft::new("grid.example:8002".parse().unwrap(), "127.0.0.1:18002".parse().unwrap());
+        let listen =
+            Config::parse(&Draft { region_ports: (8004..=8009).collect(), ..draft }.to_toml().unwrap())
+                .unwrap()
+                .listen;
+        assert_eq!([listen.departures.port(), listen.admin.port()], [8010, 8013]);
+    }
+
+    #[test]
     fn departures_listens_on_loopback_unless_the_grid_is_elsewhere() {
         let url = |upstream| config("grid.example:8002", upstream).unwrap().departures_url().to_string();
         assert_eq!(url("localhost:8012"), "http://127.0.0.1:8004/");

@@ -11,7 +11,7 @@ use std::{io, io::Write, path::Path, process::ExitCode};
 
 use gridward_store::Store;
 use gridward_trust::audit::export::json_line;
-use gridward_wire::text::printable;
+use gridward_wire::text::{count, printable};
 use serde::Serialize;
 use serde_json::json;
 use uuid::Uuid;
@@ -121,10 +121,4 @@ async fn release(number: i64, dir: &Path, json: bool) -> anyhow::Result<()> {
 
 fn print_json(value: &impl Serialize) -> anyhow::Result<()> {
     Ok(writeln!(io::stdout(), "{}", json_line(value))?)
-}
-
-/// "1 trip", "2 trips".
-fn count(number: impl ToString, noun: &str) -> String {
-    let number = number.to_string();
-    format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
 }

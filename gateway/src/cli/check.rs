@@ -6,13 +6,17 @@ use anyhow::Context;
 use gridward_datadir::{certificates, config, config::Config, keys, policy_file::Loaded, terms::Terms};
 use serde_json::json;
 
-use crate::ops::policy::{describe::plain_words, load};
+use crate::ops::{
+    Operator,
+    doctor::exposure::unguarded_services,
+    policy::{describe::plain_words, load},
+};
 
 const INVENTORY: &str = "While a resident is abroad, other grids can do what this grid's [HGInventoryService] allows: \
     add to and change the Suitcase (HGSuitcaseInventoryService), or read, change and delete in the whole \
     inventory (HGInventoryService, XInventoryService).";
 
-pub(super) fn run(dir: &Path, json: bool) -> anyhow::Result<ExitCode> {
+pub(super) async fn run(dir: &Path, json: bool) -> anyhow::Result<ExitCode> {
     let config = match Config::load(dir) {
         // Not a gateway's directory, so there is nothing to find fault with.
         Err(error) if !dir.join(config::FILE_NAME).exists() => return Err(error),
@@ -20,10 +24,13 @@ pub(super) fn run(dir: &Path, json: bool) -> anyhow::Result<ExitCode> {
     };
     let now = SystemTime::now();
     let policy = load(dir, now);
-    let (words, warnings) = match &policy {
+    let (words, mut warnings) = match &policy {
         Ok(Loaded { policy, warnings }) => (plain_words(policy, now), warnings.clone()),
         Err(_) => Default::default(),
     };
+    if let Ok(grids) = Operator::at_command_line(dir).grids() {
+        warnings.extend(unguarded_services(&grids).await);
+    }
     let faults = [
         config.and_then(|config| certificates::server_tls(dir, &config)).err(),
         keys::cookies(dir).err(),

@@ -21,9 +21,7 @@ use crate::ops::{
     hook, setup,
     setup::{
         Installation,
-        apply::{
-            Applied, {self},
-        },
+        apply::{self, Applied},
     },
 };
 
@@ -62,10 +60,10 @@ pub(super) fn run(args: Args, dir: &Path, json: bool) -> anyhow::Result<ExitCode
     }
     let had_policy = PolicyFile::in_dir(dir).path().exists();
     let mut stock = args.from.as_deref().map(|ini| setup::read(ini, SystemTime::now())).transpose()?;
-    if let Some(stock) = stock.as_mut().filter(|stock| had_policy && !stock.imported.is_empty()) {
+    if let Some(stock) = stock.as_mut().filter(|stock| had_policy && stock.policy != policy::TEMPLATE) {
         stock.imported.clear();
         stock.warnings.push(
-            "policy.toml was there already and is kept: add the ini's rules with `gridward trust import`"
+            "policy.toml was there already and is kept, so it alone says who may come and go: add the ini's rules with `gridward trust import`"
                 .into(),
         );
     }

@@ -23,21 +23,21 @@ enum Command {
     RotateCookies,
 }
 
-pub(super) fn run(args: Args, dir: &Path, json: bool) -> anyhow::Result<ExitCode> {
+pub(super) async fn run(args: Args, dir: &Path, json: bool) -> anyhow::Result<ExitCode> {
     match args.command.unwrap_or(Command::Show) {
         Command::Show => {
             let pin = keys::identity(dir)?.pin().to_string();
             super::print(json, &json!({ "key": pin }), &pin)?;
         }
         Command::Rotate => {
-            let pin = Operator::at_command_line(dir).rotate_identity()?.to_string();
+            let pin = Operator::at_command_line(dir).rotate_identity().await?.to_string();
             let text = format!(
                 "This gateway's key is now {pin}\nThe running gateway tells each partner, as soon as it can be reached."
             );
             super::print(json, &json!({ "key": pin }), text)?;
         }
         Command::RotateCookies => {
-            Operator::at_command_line(dir).rotate_cookies()?;
+            Operator::at_command_line(dir).rotate_cookies().await?;
             super::print(
                 json,
                 &json!({ "rotated": true }),

@@ -1,9 +1,7 @@
 //! `gridward completions` and `gridward manual`. Both are made from the command line's definition.
 
 use std::{
-    io::{
-        Write, {self},
-    },
+    io::{self, Write},
     path::PathBuf,
     process::ExitCode,
 };

@@ -20,9 +20,7 @@ use windows_service::{
         ServiceErrorControl, ServiceExitCode, ServiceFailureActions, ServiceFailureResetPeriod, ServiceInfo,
         ServiceStartType, ServiceState, ServiceStatus, ServiceType,
     },
-    service_control_handler::{
-        ServiceControlHandlerResult, {self},
-    },
+    service_control_handler::{self, ServiceControlHandlerResult},
     service_dispatcher,
     service_manager::{ServiceManager, ServiceManagerAccess},
 };

@@ -5,9 +5,7 @@ mod explain;
 mod set;
 
 use std::{
-    io::{
-        Write, {self},
-    },
+    io::{self, Write},
     path::Path,
     process::ExitCode,
     time::SystemTime,

@@ -10,9 +10,7 @@ use std::{
 use anstyle::{AnsiColor, Style};
 use anyhow::{Context, ensure};
 use gridward_datadir::files;
-use gridward_trust::vetting::{
-    Class, Report, Verdict, {self},
-};
+use gridward_trust::vetting::{self, Class, Report, Verdict};
 use gridward_wire::{
     avatar::{AvatarData, MAX_BYTES},
     gzip,

@@ -316,4 +316,14 @@ mod tests {
     fn nobody_is_lost_because_the_database_was_away() {
         assert_eq!(leaders([(0, 0), (60, 0), (61, 0), (62, 62)]), [1; 4]);
     }
+
+    /// Nodes of other releases read this, and so does the store, for `moved_files`.
+    #[test]
+    fn a_report_is_as_recorded() {
+        let recorded = include_str!("report.json").trim();
+        assert_eq!(
+            serde_json::to_string(&serde_json::from_str::<Report>(recorded).unwrap()).unwrap(),
+            recorded
+        );
+    }
 }

@@ -7,9 +7,7 @@ use gridward_wire::{
     GridUrl,
     agent::{Answer, CircuitData},
     region::{Hyperlink, Region},
-    xmlrpc::{
-        Struct, {self},
-    },
+    xmlrpc::{self, Struct},
 };
 use http::Method;
 use uuid::Uuid;

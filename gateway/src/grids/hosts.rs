@@ -5,21 +5,26 @@ mod names;
 use std::{
     collections::{HashMap, HashSet},
     net::IpAddr,
+    path::{Path, PathBuf},
     sync::Arc,
     time::{Duration, Instant, SystemTime},
 };
 
 use arc_swap::ArcSwap;
-use gridward_datadir::{config::Config, policy_file::LivePolicy};
+use gridward_datadir::{config::Config, files, policy_file::LivePolicy};
 use gridward_net::{Caller, Ranges};
+use gridward_trust::policy::Policy;
 use gridward_wire::GridUrl;
 use parking_lot::Mutex;
 use quick_cache::sync::Cache;
 use uuid::Uuid;
 
+use self::names::Known;
 pub(crate) use self::names::Names;
 use super::Grids;
 
+/// The last good addresses, so that a restart during an outage lifts no block.
+const FILE_NAME: &str = "addresses.json";
 /// Grids whose addresses are looked up: those with a nickname, then those in rules, then in lists.
 const MAX_RESOLVED_GRIDS: usize = 5000;
 const GRID_LIFETIME: Duration = Duration::from_secs(600);
@@ -31,6 +36,7 @@ const MAX_SIMULATORS: usize = 1024;
 const UPLOAD_GRACE: Duration = Duration::from_secs(600);
 
 pub(crate) struct Hosts {
+    file: PathBuf,
     pub(crate) own_addresses: Arc<ArcSwap<Ranges>>,
     pub(crate) names: Names,
     grids: ArcSwap<HashMap<IpAddr, GridUrl>>,
@@ -43,9 +49,12 @@ pub(crate) struct Hosts {
 }
 
 impl Hosts {
-    pub(crate) async fn new(config: &Config) -> Self {
-        let names = Names::default();
-        Self {
+    pub(crate) async fn new(dir: &Path, config: &Config, policy: &LivePolicy) -> Self {
+        let file = dir.join(FILE_NAME);
+        let known = std::fs::read(&file).ok().and_then(|known| serde_json::from_slice(&known).ok());
+        let names = Names::remembering(known.unwrap_or_default());
+        let hosts = Self {
+            file,
             own_addresses: Arc::new(ArcSwap::from_pointee(names.own_addresses(config).await)),
             names,
             grids: ArcSwap::default(),
@@ -53,7 +62,17 @@ impl Hosts {
             simulator_names: Names::default(),
             residents: Cache::new(MAX_SIMULATORS),
             last_write: Mutex::default(),
-        }
+        };
+        hosts.locate(&policy.load());
+        hosts
+    }
+
+    /// Notes which of the policy's grids each address belongs to.
+    fn locate(&self, policy: &Policy) {
+        let urls = Vec::from_iter(policy.grid_urls().take(MAX_RESOLVED_GRIDS));
+        let places =
+            urls.iter().flat_map(|url| self.names.addresses(url).into_iter().map(move |at| (at, url)));
+        self.grids.store(Arc::new(policy.grids_by_address(places, SystemTime::now())));
     }
 
     /// The caller's grid: by its key, or as the grid in the policy whose host has that address.
@@ -99,7 +118,7 @@ impl Hosts {
 /// Keeps the addresses of our own hosts, and of the policy's grids, current.
 pub(crate) async fn follow(hosts: Arc<Hosts>, config: Arc<Config>, live: Arc<LivePolicy>) {
     let config = &config;
-    let mut lifetime = GRID_LIFETIME;
+    let (mut lifetime, mut saved) = (GRID_LIFETIME, Known::new());
     loop {
         hosts.own_addresses.store(Arc::new(hosts.names.own_addresses(config).await));
         let policy = live.load_full();
@@ -107,17 +126,20 @@ pub(crate) async fn follow(hosts: Arc<Hosts>, config: Arc<Config>, live: Arc<Liv
         let own = names::own_urls(config);
         let wanted: HashSet<_> = urls.iter().chain(&own).map(GridUrl::host).collect();
         hosts.names.keep_only(|host| wanted.contains(host));
-        let locate = || {
-            let places =
-                urls.iter().flat_map(|url| hosts.names.addresses(url).into_iter().map(move |at| (at, url)));
-            hosts.grids.store(Arc::new(policy.grids_by_address(places, SystemTime::now())));
-        };
         // A slow lookup of one name must not hold back a new block on another.
         let mut refresh = std::pin::pin!(hosts.names.refresh(&urls, lifetime));
         while tokio::time::timeout(Duration::from_millis(200), &mut refresh).await.is_err() {
-            locate();
+            hosts.locate(&policy);
         }
-        locate();
+        hosts.locate(&policy);
+        let known = hosts.names.all();
+        if known != saved {
+            let (file, text) = (hosts.file.clone(), serde_json::to_vec(&known).unwrap_or_default());
+            if let Ok(Ok(())) = tokio::task::spawn_blocking(move || files::write_private(&file, &text)).await
+            {
+                saved = known;
+            }
+        }
         let has_changed = tokio::time::timeout(ROUND, live.changed.notified()).await.is_ok();
         lifetime = if has_changed { Duration::ZERO } else { GRID_LIFETIME };
     }

@@ -46,6 +46,10 @@ impl Grids {
         Robust::open(self.own_service(&self.config.services.inventory))
     }
 
+    pub(crate) fn public_assets(&self) -> Robust {
+        Robust::open(self.own_service(&self.config.services.assets))
+    }
+
     /// Asks the private service, which shows everything. Some grids keep that in another process.
     pub(crate) async fn find_item(&self, avatar: Uuid, item: Uuid) -> Result<Lookup, Refusal> {
         if let Some(private) = self.robust()
@@ -58,9 +62,7 @@ impl Grids {
 
     /// The XML of an object asset.
     pub(crate) async fn object(&self, asset: Uuid) -> Option<String> {
-        for service in
-            self.robust().into_iter().chain([Robust::open(self.own_service(&self.config.services.assets))])
-        {
+        for service in self.robust().into_iter().chain([self.public_assets()]) {
             let call = service.request(Method::GET, &format!("assets/{asset}")).limit(MAX_OBJECT_BYTES);
             if let Ok(reply) = service.client.fetch(call).await {
                 let asset = Element::parse(&reply).ok()?;

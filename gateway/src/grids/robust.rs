@@ -12,6 +12,8 @@ use crate::refusal::Refusal;
 
 /// A region takes 800 bytes in a list, and so does an inventory item.
 const MAX_REPLY_BYTES: usize = 16 << 20;
+/// Reading more would hold up the thread that serves sockets.
+const LARGE_REPLY_BYTES: usize = 256 << 10;
 /// An avatar has one, and a crash may leave another behind.
 const MAX_PRESENCES: usize = 8;
 
@@ -46,7 +48,13 @@ impl Robust {
             .limit(MAX_REPLY_BYTES)
             .body("application/x-www-form-urlencoded", form);
         let reply = self.client.fetch(call).await.map_err(Refusal::GridDown)?;
-        Element::parse(&reply).map_err(|error| Refusal::GridDown(error.into()))
+        let is_large = reply.len() > LARGE_REPLY_BYTES;
+        let parse = move || Element::parse(&reply).map_err(|error| Refusal::GridDown(error.into()));
+        if is_large {
+            tokio::task::spawn_blocking(parse).await.or(Err(Refusal::ShuttingDown))?
+        } else {
+            parse()
+        }
     }
 
     /// The simulator of each region that is online. Hyperlinks are in the same table.

@@ -5,12 +5,8 @@ use std::time::{Duration, SystemTime};
 use gridward_net::client::{Call, CallError};
 use gridward_wire::{
     GridUrl,
-    llsd::{
-        Llsd, {self},
-    },
-    ogp::{
-        Cargo, Derez, Encoding, Grant, Introduction, Landing, {self},
-    },
+    llsd::{self, Llsd},
+    ogp::{self, Cargo, Derez, Encoding, Grant, Introduction, Landing},
 };
 use http::{Method, StatusCode, header};
 

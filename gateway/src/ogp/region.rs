@@ -12,9 +12,7 @@ use gridward_trust::{cookie::Attempt, vetting::entities};
 use gridward_wire::{
     Malformed,
     llsd::Llsd,
-    ogp::{
-        Cargo, Derez, Grant, Introduction, Landing, {self},
-    },
+    ogp::{self, Cargo, Derez, Grant, Introduction, Landing},
     xmlrpc::Struct,
 };
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};

@@ -1,9 +1,7 @@
 //! Copies a gateway's directory, whether or not it is serving.
 
 use std::{
-    fs::{
-        File, {self},
-    },
+    fs::{self, File},
     io,
     path::{Path, PathBuf},
 };

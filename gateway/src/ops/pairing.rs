@@ -75,11 +75,14 @@ impl Operator {
     }
 
     /// A running gateway takes the new key up, and tells its partners.
-    pub(crate) fn rotate_identity(&self) -> Result<Pin> {
-        shared::together(&self.dir, || keys::rotate_identity(&self.dir))
+    pub(crate) async fn rotate_identity(&self) -> Result<Pin> {
+        let pin = shared::together(&self.dir, || keys::rotate_identity(&self.dir))?;
+        self.record_change("rotate-key", &[format!("the gateway's key is now {pin}")]).await?;
+        Ok(pin)
     }
 
-    pub(crate) fn rotate_cookies(&self) -> Result<()> {
-        shared::together(&self.dir, || keys::rotate_cookies(&self.dir))
+    pub(crate) async fn rotate_cookies(&self) -> Result<()> {
+        shared::together(&self.dir, || keys::rotate_cookies(&self.dir))?;
+        self.record_change("rotate-cookies", &["made a new cookie key".into()]).await.map(drop)
     }
 }

@@ -17,9 +17,7 @@ pub(crate) use self::{
     find::{Client, Person},
 };
 use super::Operator;
-use crate::directory::{
-    Kicked, {self},
-};
+use crate::directory::{self, Kicked};
 
 const SENT_HOME: &str = "This grid no longer admits you. Log in again to return to your own grid.";
 

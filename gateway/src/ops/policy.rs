@@ -1,4 +1,4 @@
-//! Reading and changing the policy. Every edit goes through [`Operator::change_policy`].
+//! Reading and changing the policy. Every edit by an operator goes through [`Operator::change_policy`].
 
 pub(crate) mod change;
 pub(crate) mod describe;
@@ -145,7 +145,7 @@ impl Operator {
     }
 
     /// A command must be able to block a grid while the database is down, so it gets a warning instead.
-    async fn record_change(&self, code: &str, changes: &[String]) -> Result<Option<String>> {
+    pub(super) async fn record_change(&self, code: &str, changes: &[String]) -> Result<Option<String>> {
         match self.record(code, changes).await {
             Err(error) if self.serving.is_none() => Ok(Some(format!("{error:#}"))),
             recorded => recorded.map(|()| None),
@@ -158,9 +158,18 @@ pub(crate) fn load(dir: &Path, now: SystemTime) -> Result<Loaded> {
     const NO_LEVELS: &str = "rules with user_level match nobody here, since only Robust tells a resident's \
         level: set private_url, or write them without it";
     let mut loaded = PolicyFile::in_dir(dir).load(now)?;
-    if loaded.policy.uses_user_levels() && Config::load(dir).is_ok_and(|config| config.private_url.is_none())
-    {
+    let Ok(config) = Config::load(dir) else { return Ok(loaded) };
+    if loaded.policy.uses_user_levels() && config.private_url.is_none() {
         loaded.warnings.push(NO_LEVELS.to_owned());
+    }
+    for url in loaded.policy.grid_urls().filter(|url| config.shares_host_with(url)) {
+        if loaded.policy.contact_denial(Some(&url), None, config.listen.public.ip(), now).is_some() {
+            loaded.warnings.push(format!(
+                "{} is blocked, but is on this grid's own host: its travellers and messages are refused, and its \
+                 calls that name no grid pass as this grid's own",
+                url.authority()
+            ));
+        }
     }
     Ok(loaded)
 }

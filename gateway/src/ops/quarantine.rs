@@ -89,7 +89,7 @@ impl Home {
             return Ok(Self {
                 grid: grids.own(),
                 inventory: grids.public_inventory(),
-                assets: grids.public_inventory(),
+                assets: grids.public_assets(),
             });
         };
         let grid = grids.stranger(&url);

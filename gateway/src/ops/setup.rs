@@ -27,6 +27,7 @@ pub(crate) use self::files::read_ini;
 const INNER_PORT_OFFSET: u16 = 10_000;
 /// No caller can have this address, and OpenSimulator ignores a forwarded one as short as this.
 const NOBODYS_ADDRESS: &str = "0.0.0.0";
+const REFERENCE: &str = "${Network|http_listener_port}";
 const PUBLIC_URL: &str = "${Const|BaseURL}:${Const|PublicPort}";
 
 /// What `init --from` learns.
@@ -104,7 +105,8 @@ pub(crate) fn read(path: &Path, now: SystemTime) -> Result<Installation> {
     let extras = pages::find(&ini, &names, &survey.public_services, &mut survey.warnings);
     let template = match survey.was_closed {
         true => TEMPLATE
-            .replace("\nin = \"untrusted\"\nout = \"untrusted\"", "\nin = \"blocked\"\nout = \"blocked\""),
+            .replace("\nin = \"untrusted", "\nin = \"blocked")
+            .replace("\nout = \"untrusted", "\nout = \"blocked"),
         false => TEMPLATE.to_owned(),
     };
     let mut rules = import::ini(&ini)?;
@@ -122,7 +124,7 @@ pub(crate) fn read(path: &Path, now: SystemTime) -> Result<Installation> {
         private_url: private_port.map(local).transpose()?,
         private_login: private_login(&ini)?.filter(|_| private_port.is_some()),
         extras,
-        region_ports: files::region_ports(path),
+        region_ports: files::region_ports(path, &ini),
         policy: edited.text,
         imported: edited.changes,
         warnings: survey.warnings,
@@ -266,14 +268,7 @@ impl Survey<'_> {
             |entry: &&String| service_port(entry).map(|(_, port, _)| port).or(main_port) == Some(listening);
         self.public_services = services.iter().map(|(_, entry)| entry).filter(is_public).cloned().collect();
         if inner != listening {
-            // Wifi opens a listener on a port of its own.
-            if let Some(wifi) = self
-                .ini
-                .get("WifiService", "ServerPort")
-                .filter(|wifi| self.port(wifi).ok() == Some(listening))
-            {
-                self.replace(wifi, inner.to_string());
-            }
+            self.move_wifi(listening, inner);
             for (setting, entry) in &services {
                 if let Some((name, _, class)) = service_port(entry).filter(|(_, port, _)| *port == listening)
                 {
@@ -307,7 +302,6 @@ impl Survey<'_> {
     }
 
     fn move_standalone(&mut self, public_port: u16) -> Result<u16> {
-        const REFERENCE: &str = "${Network|http_listener_port}";
         let setting = self.ini.get("Network", "http_listener_port");
         let listening = setting.map_or(Ok(9000), |setting| self.port(setting))?;
         let inner = self.inner_port(listening, public_port);
@@ -318,13 +312,27 @@ impl Survey<'_> {
             Some(setting) => self.replace(setting, inner.to_string()),
             None => self.add("Network", "http_listener_port", inner.to_string()),
         }
+        self.move_wifi(listening, inner);
         // What is advertised must not move with the listener.
-        let follows =
-            |setting: &&Setting| setting.value.contains(REFERENCE) && !setting.value.contains(['@', '=']);
+        let follows = |setting: &&Setting| {
+            setting.value.contains(REFERENCE)
+                && !setting.value.contains(['@', '='])
+                && setting.key != "ServerPort"
+        };
         for setting in self.ini.settings().filter(follows) {
             self.replace(setting, setting.value.replace(REFERENCE, &listening.to_string()));
         }
         Ok(inner)
+    }
+
+    /// Wifi opens a listener on a port of its own.
+    fn move_wifi(&mut self, listening: u16, inner: u16) {
+        let wifi = self.ini.get("WifiService", "ServerPort");
+        if let Some(wifi) =
+            wifi.filter(|wifi| self.port(wifi).ok() == Some(listening) && !wifi.value.contains(REFERENCE))
+        {
+            self.replace(wifi, inner.to_string());
+        }
     }
 
     fn inner_port(&mut self, listening: u16, public_port: u16) -> u16 {

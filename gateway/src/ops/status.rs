@@ -11,9 +11,7 @@ use gridward_net::client::{Call, CallError, local_url};
 use gridward_store::Coverage;
 use gridward_wire::{
     GridUrl,
-    xmlrpc::{
-        Struct, {self},
-    },
+    xmlrpc::{self, Struct},
 };
 use http::Method;
 use serde::{Deserialize, Serialize};

@@ -12,17 +12,16 @@ use gridward_certs::invite::Code;
 use gridward_datadir::{config::Config, files, keys, policy_file::PolicyFile};
 use gridward_net::{Caller, client::Call};
 use gridward_trust::{
-    audit::{Entry, Kind, Timestamp},
-    policy::{Edit, Target},
+    audit::Timestamp,
+    policy::{Edit, Policy, Target},
 };
 use gridward_wire::{GridUrl, text::printable};
 use http::Method;
 use ring::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
-use tokio::sync::Mutex;
 
 use super::{
-    Partners,
+    Partners, edit_policy,
     pairing::{Expected, Newcomer, Paired},
     with_files,
 };
@@ -138,8 +137,7 @@ pub(crate) async fn accept(
     code: &Code,
     nickname: Option<String>,
 ) -> anyhow::Result<Result<(Edit, Paired), Refusal>> {
-    let file = PolicyFile::in_dir(dir);
-    let policy = file.load(SystemTime::now())?.policy;
+    let (file, policy) = (PolicyFile::in_dir(dir), grids.policy.load_full());
     // A grid that has no nickname yet can be named only by giving it one.
     let url = Some(code.url.clone()).filter(|url| nickname.is_some() && policy.grid_at(url).is_none());
     let expected = Expected::new(&policy, nickname, url);
@@ -152,7 +150,8 @@ pub(crate) async fn accept(
         Err(refusal) => return Ok(Err(refusal)),
     };
     // Before the code is spent: all that can fail on this side.
-    file.preview(|_| Ok(edit.clone()), SystemTime::now())?;
+    let tried = edit.clone();
+    tokio::task::spawn_blocking(move || file.preview(|_| Ok(tried), SystemTime::now())).await??;
 
     let join =
         serde_json::to_vec(&Join { secret: hex::encode(code.secret), url: config.public_url.clone() })?;
@@ -169,8 +168,6 @@ pub(crate) async fn redeem(
     caller: &Caller,
     join: Join,
 ) -> Result<Welcome, Refusal> {
-    // Two at once could each find the same nickname or URL free.
-    static TURN: Mutex<()> = Mutex::const_new(());
     let unknown = || Refusal::Pairing("the invite has been used or has expired; ask for a new one".into());
     let key = caller.key.ok_or_else(|| Refusal::Pairing("the call shows no key".into()))?;
     let path = path(&partners.dir, &join.secret);
@@ -185,30 +182,15 @@ pub(crate) async fn redeem(
                 cause.trim_end_matches('.')
             ))
         })?;
-    let turn = TURN.lock().await;
-    let pair = move |partners: &Partners| {
-        let (_turn, file, now) = (turn, PolicyFile::in_dir(&partners.dir), SystemTime::now());
-        if !path.exists() {
-            return Ok(Err(unknown()));
-        }
-        let (edit, paired) = match newcomer.plan(&file.load(now)?.policy, &invite.expected) {
-            Ok(planned) => planned,
-            Err(refusal) => return Ok(Err(refusal)),
-        };
-        file.preview(|_| Ok(edit.clone()), now)?;
+    // Under the policy's lock, so that of two callers at once only one finds the invite.
+    let pair = move |policy: &Policy| {
+        path.exists().then_some(()).ok_or_else(unknown)?;
+        let (edit, Paired { nickname, key, notes, .. }) = newcomer.plan(policy, &invite.expected)?;
         fs::remove_file(&path).with_context(|| format!("cannot remove {}", path.display()))?;
-        file.edit(|_| Ok(edit.clone()), now)?;
-        Ok(Ok(paired))
+        notes.iter().for_each(|note| tracing::warn!("{note}"));
+        Ok((edit, format!("{nickname} accepted an invite, and is a partner with the key {key}."), nickname))
     };
-    let Paired { nickname, url, key, notes } =
-        with_files(partners, |partners| shared::together(&partners.dir, || pair(partners))).await??;
-
-    let reason = format!("{nickname} accepted an invite, and is a partner with the key {key}.");
-    tracing::info!("{reason}");
-    notes.iter().for_each(|note| tracing::warn!("{note}"));
-    let (code, from) = (Some("paired".into()), Some(url.to_string()));
-    let entry = Entry { kind: Kind::PolicyChange, code, from, reason: Some(reason), ..Entry::default() };
-    partners.store.note(SystemTime::now(), entry);
+    let nickname = edit_policy(partners, ("paired", join.url), pair).await?;
     Ok(Welcome { nickname })
 }
 

@@ -8,9 +8,7 @@ use std::{
 use anyhow::Context;
 use gridward_datadir::{files, keys, policy_file::PolicyFile};
 use gridward_net::client::Call;
-use gridward_trust::lists::{
-    Bundle, {self},
-};
+use gridward_trust::lists::{self, Bundle};
 use http::Method;
 use tokio::sync::Semaphore;
 

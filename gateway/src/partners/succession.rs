@@ -6,19 +6,16 @@
 use std::{sync::Arc, time::SystemTime};
 
 use gridward_certs::Pin;
-use gridward_datadir::{policy_file::PolicyFile, succession::Succession};
+use gridward_datadir::succession::Succession;
 use gridward_net::client::Call;
-use gridward_trust::{
-    audit::{Entry, Kind},
-    policy::{Edit, Target},
-};
+use gridward_trust::policy::{Edit, Policy, Target};
 use gridward_wire::GridUrl;
 use http::Method;
 use serde::de::IgnoredAny;
 use tokio::sync::Semaphore;
 
-use super::{Hello, Partners, with_files};
-use crate::{cluster::shared, grids::Grid, refusal::Refusal};
+use super::{Hello, Partners, edit_policy, with_files};
+use crate::{grids::Grid, refusal::Refusal};
 
 /// Anyone can replay a chain that has not been followed yet, and each costs a call.
 const MAX_FOLLOWING: usize = 8;
@@ -59,24 +56,16 @@ pub(crate) async fn follow(partners: &Arc<Partners>, succession: &Succession) ->
     Hello::proven(&partners.grids, url, newest).await?;
 
     let reason = format!("{nickname} has rotated its key to {pin}.");
-    let move_pin = move |partners: &Partners| {
+    let move_pin = move |policy: &Policy| {
         // As the file is now: the operator may have withdrawn the old key meanwhile.
-        let file = PolicyFile::in_dir(&partners.dir);
-        let (policy, line) = (file.load(now)?.policy, Vec::from_iter(line.iter().map(Pin::to_string)));
+        let line = Vec::from_iter(line.iter().map(Pin::to_string));
         let held = policy.grid_named(&nickname).map_or(&[][..], |grid| grid.keys());
-        if !line.first().is_some_and(|retired| held.contains(retired)) {
-            return Ok(false);
-        }
+        line.first().filter(|retired| held.contains(retired)).ok_or(Refusal::NotAPartner)?;
         let keys = held.iter().filter(|key| !line.contains(key)).cloned().chain([pin]).collect();
-        file.edit(|_| Ok(Edit::Set(Target::Grid(nickname), vec![("keys", keys)])), now).map(|_| true)
+        Ok((Edit::Set(Target::Grid(nickname), vec![("keys", keys)]), reason, true))
     };
-    let moved =
-        with_files(partners, |partners| shared::together(&partners.dir, || move_pin(partners))).await?;
-    if moved {
-        tracing::info!("{reason}");
-        let (code, from) = (Some("key-rotated".into()), Some(url.to_string()));
-        let entry = Entry { kind: Kind::PolicyChange, code, from, reason: Some(reason), ..Entry::default() };
-        partners.store.note(SystemTime::now(), entry);
+    match edit_policy(partners, ("key-rotated", url.clone()), move_pin).await {
+        Err(Refusal::NotAPartner) => Ok(false),
+        moved => moved,
     }
-    Ok(moved)
 }

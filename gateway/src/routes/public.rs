@@ -15,9 +15,7 @@ use gridward_net::{
 };
 use gridward_wire::http::{
     heads::{Head, Media},
-    routes::{
-        Route, {self},
-    },
+    routes::{self, Route},
 };
 use http::{Method, StatusCode};
 
@@ -131,9 +129,9 @@ impl Public {
             None if services.config.sealed => sealed::pass(&services.upstream, caller, request).await,
             None => {
                 // No line is offered that would open a private service.
-                let first = uri.path().split('/').nth(1).filter(|first| !routes::is_private(first));
-                first
-                    .inspect(|first| services.journal.metrics.unrouted("extra_routes", &format!("/{first}")));
+                let first = uri.path().split('/').nth(1).unwrap_or_default();
+                let key = (!routes::is_private(first)).then_some("extra_routes");
+                services.journal.metrics.unrouted(key, &format!("/{first}"));
                 Err(Refusal::NoRoute)
             }
         }

@@ -9,8 +9,8 @@ pub(crate) mod profiles;
 use std::{path::PathBuf, sync::Arc, time::SystemTime};
 
 use gridward_datadir::{config::Config, policy_file::LivePolicy};
-use gridward_net::{Caller, caller, listener::Peer, proxy::Upstream};
-use gridward_store::{Change, Store};
+use gridward_net::{Caller, caller, guard, listener::Peer, proxy::Upstream};
+use gridward_store::{Change, Store, StoreError};
 use gridward_wire::GridUrl;
 use uuid::Uuid;
 
@@ -40,6 +40,7 @@ pub(crate) struct Services {
     pub(crate) inventory: Upstream,
     pub(crate) assets: Upstream,
     pub(crate) deliveries: parking_lot::Mutex<gridward_trust::quota::Deliveries>,
+    pub(crate) folder_owners: inventory::FolderOwners,
 }
 
 impl Services {
@@ -67,9 +68,20 @@ impl Services {
             || !caller.is_borrowed && self.hosts.simulators(&self.grids).await.contains(&caller.address)
     }
 
+    /// The same, or a caller that may be one: a home router gives a simulator's call to the grid's public
+    /// name its own private address.
+    pub(super) async fn may_be_simulator(&self, caller: &Caller) -> bool {
+        guard::private_range(caller.address).is_some() && !self.config.allow_private.contains(caller.address)
+            || self.is_simulator(caller).await
+    }
+
     /// Puts another grid's write on record. One that `must_go_on` does so although the store fails,
     /// and is recorded when it can be.
-    pub(super) async fn record_write(&self, changes: Vec<Change>, must_go_on: bool) -> Result<(), Refusal> {
+    pub(super) async fn record_write(
+        &self,
+        changes: Vec<Change>,
+        must_go_on: bool,
+    ) -> Result<(), StoreError> {
         match must_go_on {
             true => self.store.commit_or_keep(SystemTime::now(), changes).await?,
             false => self.store.commit(SystemTime::now(), changes).await?,
@@ -92,7 +104,8 @@ impl Services {
         grid: Option<&GridUrl>,
         avatar: Option<Uuid>,
     ) -> Result<(), Refusal> {
-        if caller.own {
+        // Another grid on our own host is told apart only by its port.
+        if caller.own && !grid.is_some_and(|grid| self.config.shares_host_with(grid)) {
             return Ok(());
         }
         let (policy, now) = (self.policy.load(), SystemTime::now());

@@ -26,9 +26,7 @@ use crate::{
     ogp::Ogp,
     ops::status::Monitor,
     partners::Partners,
-    refusal::{
-        Journal, {self},
-    },
+    refusal::{self, Journal},
     routes::{public::Public, services::Services},
     trip::Travel,
 };
@@ -81,7 +79,7 @@ impl Gateway {
             store: store.clone(),
             cluster: cluster.clone(),
         });
-        let (hosts, ogp) = (Hosts::new(&config).await.into(), Ogp::new(travel.clone()).into());
+        let (hosts, ogp) = (Hosts::new(dir, &config, &policy).await.into(), Ogp::new(travel.clone()).into());
         Ok(Self {
             dir: dir.to_owned(),
             config,
@@ -119,6 +117,7 @@ impl Gateway {
             inventory: to(&split.inventory)?,
             assets: to(&split.assets)?,
             deliveries: Default::default(),
+            folder_owners: Default::default(),
         };
         Ok(Public {
             services: services.into(),

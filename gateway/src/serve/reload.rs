@@ -71,14 +71,18 @@ impl Reloads {
                 retry_at.take_if(|at| *at <= Instant::now()).inspect(|_| watch.retry());
                 if watch.has_changed(stamps(paths)) {
                     let (gateway, load) = (gateway.clone(), *load);
-                    match tokio::task::spawn_blocking(move || load(&gateway)).await {
-                        Ok(Err(error)) => {
+                    match tokio::task::spawn_blocking(move || load(&gateway))
+                        .await
+                        .map_err(anyhow::Error::from)
+                        .flatten()
+                    {
+                        Err(error) => {
                             tracing::error!("keeping {what} as it was: {error:#}");
                             // A folder above the file may be what the operator mends.
                             *retry_at =
                                 error.downcast_ref::<io::Error>().map(|_| Instant::now() + RETRY_EVERY);
                         }
-                        _ => tracing::info!("reloaded {what}"),
+                        Ok(()) => tracing::info!("reloaded {what}"),
                     }
                 }
             }

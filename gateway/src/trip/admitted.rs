@@ -7,9 +7,7 @@ use gridward_net::budget::Reservation;
 use gridward_store::{Change, StoreError};
 use gridward_transit::{Origin, Outcome, ends_at_home};
 use gridward_trust::{
-    audit::{
-        Direction, Entry, Kind, {self},
-    },
+    audit::{self, Direction, Entry, Kind},
     policy::Admission,
 };
 use gridward_wire::{GridUrl, agent::CircuitData};
@@ -95,7 +93,7 @@ impl Admitted {
         if outcome == Outcome::Arrived {
             changes.push(self.directory_change());
         }
-        self.travel.record_anyway(changes).await;
+        self.travel.record_anyway(self.trip.avatar(), changes).await;
     }
 
     fn directory_change(&self) -> Change {

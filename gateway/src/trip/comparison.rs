@@ -7,9 +7,7 @@ use gridward_datadir::policy_file::LivePolicy;
 use gridward_store::{Change, Store};
 use gridward_trust::{
     Mode,
-    vetting::{
-        Finding, Held, Report, Vetted, {self},
-    },
+    vetting::{self, Finding, Held, Report, Vetted},
 };
 use gridward_wire::{GridUrl, avatar::AvatarData, gzip};
 use serde_json::{Value, json};
@@ -18,8 +16,8 @@ use uuid::Uuid;
 use super::{Travel, cpu::work_on, inventory, payload::PackedAvatar, record::Trip};
 use crate::{metrics::Metrics, refusal::Refusal};
 
-/// A simulator lists 38.
-const MAX_LISTED: usize = 100;
+/// A simulator lists 38 attachments and 60 clothes.
+const MAX_LISTED: usize = 200;
 
 /// What to store of a resident who leaves home. `packed` is `avatar` as it was sent.
 pub(super) async fn snapshot(
@@ -27,12 +25,20 @@ pub(super) async fn snapshot(
     avatar: AvatarData,
     packed: PackedAvatar,
 ) -> Result<Vec<Change>, Refusal> {
+    let worn = mark_worn(trip, &avatar);
     let (manifest, packed) = work_on(avatar.size(), move || {
         let packed = if packed.gzipped { packed.bytes } else { gzip::deflate(&packed.bytes).into() };
         (vetting::manifest(&avatar), packed)
     })
     .await?;
-    Ok(trip.snapshot(packed, manifest))
+    Ok([worn, trip.snapshot(packed, manifest)].concat())
+}
+
+/// Notes the ids that another grid has seen, so that it adds nothing under them.
+fn mark_worn(trip: &Trip, avatar: &AvatarData) -> Vec<Change> {
+    let looks = avatar.appearance().unwrap_or_default();
+    let items = looks.listed.iter().map(|it| it.item).chain(looks.wearables.iter().map(|it| it.item));
+    items.take(MAX_LISTED).map(|item| Change::Worn { avatar: trip.avatar(), item }).collect()
 }
 
 /// How strictly `avatar` is vetted, after the grids that it has `visited`.
@@ -77,8 +83,9 @@ pub(super) async fn vet(
     let held = std::mem::take(&mut vetted.held);
     let mut changes = put_on_record(&travel.journal.metrics, trip, &vetted.report, held, mode, worn);
     // Without a snapshot, an item that is only listed may be one that does not exist yet.
-    let listed = vetted.avatar.appearance().filter(|_| !has_snapshot).unwrap_or_default().listed;
-    changes.extend(listed.iter().take(MAX_LISTED).map(|listed| Change::Worn { avatar, item: listed.item }));
+    if !has_snapshot {
+        changes.extend(mark_worn(trip, &vetted.avatar));
+    }
     Ok((vetted, changes))
 }
 

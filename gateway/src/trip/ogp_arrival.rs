@@ -22,9 +22,7 @@ use gridward_wire::{
     http::routes::AgentRoute,
     json,
     llsd::Llsd,
-    ogp::{
-        Cargo, Entities, Introduction, {self},
-    },
+    ogp::{self, Cargo, Entities, Introduction},
 };
 use http::{Method, StatusCode};
 use serde_json::{Value, json};
@@ -220,7 +218,7 @@ impl OgpArrival {
         if self.is_visitor && stay.is_some_and(|stay| stay.region.as_ref() == Some(region)) {
             changes.push(Change::Leave { session });
         }
-        travel.record_anyway(changes).await;
+        travel.record_anyway(self.trip.avatar(), changes).await;
     }
 
     /// Checks here what a stock region's trip would refuse only after the viewer has been answered.

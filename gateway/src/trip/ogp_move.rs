@@ -231,7 +231,9 @@ impl<'a> OgpMove<'a> {
             (Err(_), Some(grid)) => Change::Abroad { session, grid: grid.clone() },
             (Err(_), None) => Change::Home { session },
         });
-        self.travel.record_anyway(entry.map(Change::Record).into_iter().chain(place).collect()).await;
+        self.travel
+            .record_anyway(self.trip.avatar(), entry.map(Change::Record).into_iter().chain(place).collect())
+            .await;
         result
     }
 
@@ -241,7 +243,7 @@ impl<'a> OgpMove<'a> {
         self.end(Ok(()), "").await?;
         let params = Struct::default().with("userID", avatar).with("sessionID", session);
         self.travel.grids.own().rpc("logout_agent", params).await?;
-        self.travel.record_anyway(vec![Change::Logout { session }]).await;
+        self.travel.record_anyway(self.trip.avatar(), vec![Change::Logout { session }]).await;
         Ok(())
     }
 

@@ -64,7 +64,7 @@ pub(crate) async fn check(
         detail,
         ..Entry::default()
     }));
-    travel.record_anyway(changes).await;
+    travel.record_anyway(avatar, changes).await;
     notice
 }
 

@@ -8,9 +8,7 @@ use gridward_net::{budget::Reservation, client::Call};
 use gridward_trust::audit::Direction;
 use gridward_wire::{
     GridUrl,
-    avatar::{
-        AvatarData, Delivery, {self},
-    },
+    avatar::{self, AvatarData, Delivery},
     gzip,
 };
 use http::Method;

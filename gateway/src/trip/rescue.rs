@@ -92,7 +92,7 @@ pub(super) async fn log_out(admitted: &Admitted) {
         admitted.note("home-not-told", Some(refusal.to_string()));
     }
     if admitted.resident.is_some() {
-        travel.record_anyway(vec![Change::Logout { session: login.session }]).await;
+        travel.record_anyway(login.avatar, vec![Change::Logout { session: login.session }]).await;
     }
 }
 

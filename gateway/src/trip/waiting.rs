@@ -48,14 +48,12 @@ impl Room {
         }
     }
 
-    async fn take_turn(&self, admitted: &Admitted) {
-        let (region, now) = (admitted.target().region.id, Instant::now());
+    /// When `trip` may enter `region`, which it has found awake.
+    fn turn(&self, region: Uuid, trip: Uuid, now: Instant) -> Instant {
         self.firsts.remove_if(&region, |(_, at)| now >= *at + WAKE_EVERY);
-        if let Ok::<_, ()>((trip, at)) =
-            self.firsts.get_or_insert_with(&region, || Ok((admitted.trip.id, now)))
-            && trip != admitted.trip.id
-        {
-            tokio::time::sleep_until((at + HEAD_START).into()).await;
+        match self.firsts.get_or_insert_with(&region, || Ok::<_, ()>((trip, now))) {
+            Ok((first, at)) if first != trip => at + HEAD_START,
+            _ => now,
         }
     }
 
@@ -84,7 +82,9 @@ pub(super) async fn create_agent(admitted: &Admitted) -> Result<(), Refusal> {
             let mut circuit = admitted.circuit()?;
             let query = AccessQuery::new(&admitted.home, circuit.position());
             admitted.target().query_access(handle.login.avatar, &query).await?;
-            travel.waiting_room.take_turn(admitted).await;
+            let turn =
+                travel.waiting_room.turn(admitted.target().region.id, admitted.trip.id, Instant::now());
+            tokio::time::sleep_until(turn.into()).await;
             let is_resident = admitted.direction() == Direction::Homecoming;
             admission::create_here(travel, caller, is_resident, admitted.target(), &mut circuit).await
         };
@@ -92,5 +92,37 @@ pub(super) async fn create_agent(admitted: &Admitted) -> Result<(), Refusal> {
             Err(refusal) if refusal.means_asleep() => tokio::time::sleep(ASK_EVERY).await,
             created => return created,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_to_find_a_region_awake_has_a_head_start() {
+        let (room, now, [region, first, second]) =
+            (Room::new(), Instant::now(), [1, 2, 3].map(Uuid::from_u128));
+        assert_eq!(
+            [first, second, first].map(|trip| room.turn(region, trip, now)),
+            [now, now + HEAD_START, now]
+        );
+        assert_eq!(room.turn(region, second, now + WAKE_EVERY), now + WAKE_EVERY);
+    }
+
+    #[test]
+    fn a_full_room_takes_another_only_when_one_has_left() {
+        let caller = Caller {
+            address: [192, 0, 2, 1].into(),
+            own: false,
+            is_borrowed: false,
+            partner: None,
+            key: None,
+        };
+        let room = Room::new();
+        let mut waiting = Vec::from_iter((0..=MAX_WAITING).flat_map(|_| room.enter(&caller)));
+        assert_eq!(waiting.len(), MAX_WAITING);
+        waiting.pop();
+        assert!(room.enter(&caller).is_ok());
     }
 }

@@ -1,9 +1,7 @@
 //! A stream whose next bytes can be looked at, and still be read.
 
 use std::{
-    io::{
-        IoSlice, {self},
-    },
+    io::{self, IoSlice},
     pin::Pin,
     task::{Context, Poll},
 };

@@ -284,3 +284,11 @@ async fn what_waits_for_the_database_guards_at_once_and_outlasts_a_restart() {
     assert_eq!(store.beside().is_written_outside(ADA, id(2), id(1)).await, Ok(true));
     assert_eq!(store.check().await.records, 1);
 }
+
+#[tokio::test]
+async fn the_writers_death_is_told() {
+    let store = Fixture::on(Engine::Sqlite);
+    assert!(futures_util::FutureExt::now_or_never(store.store.clone().until_writer_ends()).is_none());
+    assert!(store.0.writer.alone::<()>(|_| panic!("on purpose")).await.is_err());
+    tokio::time::timeout(Duration::from_secs(60), store.store.clone().until_writer_ends()).await.unwrap();
+}

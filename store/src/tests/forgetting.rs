@@ -256,3 +256,14 @@ fn a_misspelt_limit_is_refused() {
     assert_eq!(toml::from_str("keep_days = 7"), Ok(Retention { keep_days: 7, ..Retention::default() }));
     assert!(toml::from_str::<Retention>("keep_day = 7").is_err());
 }
+
+#[tokio::test]
+async fn an_erasure_fails_while_unwritten_records_lie_in_a_file() {
+    let store = Fixture::on(Engine::Sqlite);
+    fs::write(store.site.dir.path().join("gridward.db-unwritten"), "[]").unwrap();
+    assert!(
+        store.erase(day(1), ADA).await.unwrap_err().to_string().contains("gridward.db-unwritten may hold")
+    );
+    store.resume_unwritten().unwrap();
+    store.erase(day(1), ADA).await.unwrap();
+}

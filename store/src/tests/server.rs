@@ -167,6 +167,16 @@ async fn each_sslmode_checks_what_it_promises() {
     }
 }
 
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL in GRIDWARD_TEST_POSTGRES"]
+async fn a_first_host_that_hangs_leaves_time_for_the_second() {
+    let (site, silent) = (Site::on(Engine::Postgres), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let url =
+        site.server.as_ref().unwrap().url.replacen('@', &format!("@{},", silent.local_addr().unwrap()), 1);
+    let store = Store::open_with(site.dir.path(), Some(&url.into()), site.key.clone()).unwrap();
+    store.commit(day(0), departure(id(1))).await.unwrap();
+}
+
 #[test]
 fn no_message_about_the_config_shows_the_password() {
     let config = |line: &str| {

@@ -30,9 +30,11 @@ pub enum Placement {
 #[derive(Default)]
 pub struct Deliveries {
     began: Option<SystemTime>,
-    /// With no address, the sum of all.
-    spent: HashMap<(Option<IpAddr>, Placement), Amount>,
+    spent: HashMap<Account, Amount>,
 }
+
+/// With no address, that of all senders.
+type Account = (Option<IpAddr>, Placement);
 
 #[derive(Default, Clone, Copy)]
 struct Amount {
@@ -50,24 +52,40 @@ impl Deliveries {
         bytes: usize,
         now: SystemTime,
     ) -> Result<(), Exceeded> {
+        let sums = self.sums(sender, placement, Amount { things, bytes: bytes as u64 }, now)?;
+        self.spent.extend(sums);
+        Ok(())
+    }
+
+    /// Whether an upload that declares `bytes` could be taken. It counts only once it has come.
+    pub fn has_room(&mut self, sender: IpAddr, bytes: usize, now: SystemTime) -> bool {
+        self.sums(sender, Placement::Taken, Amount { things: 0, bytes: bytes as u64 }, now).is_ok()
+    }
+
+    /// The sender's sum and that of all, with `more` added.
+    fn sums(
+        &mut self,
+        sender: IpAddr,
+        placement: Placement,
+        more: Amount,
+        now: SystemTime,
+    ) -> Result<[(Account, Amount); 2], Exceeded> {
         if self.began.is_none_or(|began| now.duration_since(began).map_or(true, |age| age >= DAY)) {
             *self = Self { began: Some(now), ..Self::default() };
         }
-        let bounds = match placement {
-            Placement::Taken => [(Some(network(sender)), TAKEN_FROM_EACH), (None, TAKEN_FROM_ALL)],
-            Placement::Held => [(Some(network(sender)), HELD_FROM_EACH), (None, HELD_FROM_ALL)],
+        let (each, all) = match placement {
+            Placement::Taken => (TAKEN_FROM_EACH, TAKEN_FROM_ALL),
+            Placement::Held => (HELD_FROM_EACH, HELD_FROM_ALL),
         };
-        let sums = bounds.map(|(who, bound)| {
+        let sum = |who, bound: Amount| {
             let spent = self.spent.get(&(who, placement)).copied().unwrap_or_default();
             let sum =
-                Amount { things: spent.things + things, bytes: spent.bytes + MIN_BYTES.max(bytes as u64) };
-            ((who, placement), sum, sum.things <= bound.things && sum.bytes <= bound.bytes)
-        });
-        if sums.iter().any(|(.., fits)| !fits) {
-            return Err(Exceeded);
-        }
-        self.spent.extend(sums.map(|(key, sum, _)| (key, sum)));
-        Ok(())
+                Amount { things: spent.things + more.things, bytes: spent.bytes + MIN_BYTES.max(more.bytes) };
+            (sum.things <= bound.things && sum.bytes <= bound.bytes)
+                .then_some(((who, placement), sum))
+                .ok_or(Exceeded)
+        };
+        Ok([sum(Some(network(sender)), each)?, sum(None, all)?])
     }
 
     /// Whether `sender` has had a delivery taken today.

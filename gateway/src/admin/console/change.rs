@@ -7,12 +7,13 @@ use gridward_trust::{
     Level,
     policy::{Edited, Policy, readable},
 };
+use gridward_wire::text::count;
 use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::{
     Page, Problem, User, parts,
-    parts::{choice, count, empty, field, link, notice, said},
+    parts::{choice, empty, field, link, notice, said},
     trust::tab,
 };
 use crate::{

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use gridward_store::Period;
 use gridward_trust::{Level, audit::Timestamp};
+use gridward_wire::text::count;
 use maud::{Markup, html};
 
-use super::parts::{count, moment};
+use super::parts::moment;
 
 const MAX_NEIGHBOURS: usize = 8;
 const MAX_LABEL_CHARS: usize = 18;

@@ -7,17 +7,19 @@ use axum::{
 };
 use gridward_store::TripFilter;
 use gridward_trust::vetting;
+use gridward_wire::text::count;
 use maud::{Markup, html};
 use uuid::Uuid;
 
 use super::{
     Page, Problem, User, frame, parts,
-    parts::{count, heading, notice, said},
+    parts::{heading, notice, said},
     trips::download,
 };
 
 pub(super) async fn object(user: User, Path(number): Path<i64>) -> Result<impl IntoResponse, Problem> {
-    let export = vetting::export(&user.ops().held(number).await?.1).with_context(|| {
+    let (_, object) = user.ops().held(number).await?;
+    let export = crate::trip::work(move || vetting::export(&object)).await?.with_context(|| {
         format!("this object cannot be made loadable; `gridward audit export --held {number} --raw` gives it as it came")
     })?;
     Ok((download("application/octet-stream"), export.xml2))

@@ -1,12 +1,13 @@
 //! The doctor's report, on our own set-up or on the way to a far grid.
 
 use axum::Form;
+use gridward_wire::text::count;
 use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::{
     User, frame, parts,
-    parts::{badge, count, field, heading, link, notice},
+    parts::{badge, field, heading, link, notice},
 };
 use crate::ops::{
     doctor,

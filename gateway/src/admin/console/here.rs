@@ -6,14 +6,14 @@ use axum::{
     response::Redirect,
 };
 use gridward_store::Stay;
-use gridward_wire::GridUrl;
+use gridward_wire::{GridUrl, text::count};
 use maud::{Markup, html};
 use serde::Deserialize;
 use uuid::Uuid;
 
 use super::{
     Page, Problem, User, ban, change, confirm, frame, parts,
-    parts::{ago, badge, count, empty, heading, notice, said},
+    parts::{ago, badge, empty, heading, notice, said},
 };
 use crate::{admin::once, directory};
 

@@ -6,6 +6,7 @@ use axum::{
     response::{IntoResponse, Redirect, Response},
 };
 use gridward_trust::{Level, policy::Edit};
+use gridward_wire::text::count;
 use http::StatusCode;
 use maud::{Markup, html};
 use serde::Deserialize;
@@ -14,7 +15,7 @@ use super::{
     Page, Problem, User, change,
     change::Previewed,
     parts,
-    parts::{choice, count, link, notice, said},
+    parts::{choice, link, notice, said},
     trust::tab,
 };
 use crate::{

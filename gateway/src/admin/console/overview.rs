@@ -13,7 +13,7 @@ use gridward_trust::{
     audit::{Outcome, Timestamp},
     policy::{Crossing, Policy, Way},
 };
-use gridward_wire::GridUrl;
+use gridward_wire::{GridUrl, text::count};
 use maud::{Markup, html};
 use serde::Deserialize;
 
@@ -21,7 +21,7 @@ use super::{
     Page, User, charts,
     charts::Neighbour,
     frame, parts,
-    parts::{ago, badge, count, empty, link, said},
+    parts::{ago, badge, empty, link, said},
 };
 use crate::ops::{replay, status, trips::distinct};
 
@@ -196,6 +196,15 @@ fn attention(
     items.extend(status.snapshots.unhooked.iter().map(|simulator| {
         item("warn", "/doctor".into(), html! { "A simulator lacks the hook" }, said(&simulator.to_string()))
     }));
+    if !status.unrouted.is_empty() {
+        let lines = html! { @for line in &status.unrouted { (said(line)) br; } };
+        items.push(item(
+            "warn",
+            "/doctor".into(),
+            html! { "Calls were refused that the grid may once have served" },
+            lines,
+        ));
+    }
     if policy.observe_only() {
         let more = html! { "Nobody is refused; refusals are only recorded." };
         items.push(item("warn", "/trust".into(), html! { "The policy is observe-only" }, more));

@@ -90,12 +90,6 @@ pub(super) fn link(path: &str, query: &[(&str, &str)]) -> String {
     format!("{path}?{}", form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish())
 }
 
-/// "1 trip", "2 trips".
-pub(super) fn count(number: impl ToString, noun: &str) -> String {
-    let number = number.to_string();
-    format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
-}
-
 pub(super) fn moment(at: Timestamp) -> String {
     format!("{at:.19} UTC").replacen('T', " ", 1)
 }

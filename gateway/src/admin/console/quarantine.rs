@@ -5,11 +5,12 @@ use axum::{
     response::Redirect,
 };
 use gridward_store::{Held, Waiting};
+use gridward_wire::text::count;
 use maud::{Markup, html};
 
 use super::{
     Page, Problem, User, confirm, frame, parts,
-    parts::{ago, badge, count, empty, heading, notice, said},
+    parts::{ago, badge, empty, heading, notice, said},
 };
 use crate::admin::forms::Older;
 

@@ -5,11 +5,9 @@ use gridward_store::{Event, FormerHold, Story};
 use gridward_trust::{
     audit::{Entry, Kind, Outcome, Trip},
     policy::Policy,
-    vetting::{
-        Class, Finding, Manifest, Report, Worn, {self},
-    },
+    vetting::{self, Class, Finding, Manifest, Report, Worn},
 };
-use gridward_wire::GridUrl;
+use gridward_wire::{GridUrl, text::count};
 use maud::{Markup, html};
 use serde::Deserialize;
 use serde_json::Value;
@@ -17,7 +15,7 @@ use uuid::Uuid;
 
 use super::{
     Page, Problem, User, frame, parts,
-    parts::{badge, count, link, notice, said},
+    parts::{badge, link, notice, said},
     quarantine,
 };
 use crate::ops::{

@@ -49,7 +49,9 @@ pub(super) async fn page(user: User, Query(View { find, page, done, mark }): Que
         let texts = describe::remarks(rule, now).into_iter().map(|(_, text)| text);
         texts.chain([rule.to_string()]).any(|text| text.to_lowercase().contains(&wanted))
     };
-    let found = Vec::from_iter(policy.rules().iter().rev().filter(|rule| wanted.is_empty() || matches(rule)));
+    let search =
+        || Vec::from_iter(policy.rules().iter().rev().filter(|rule| wanted.is_empty() || matches(rule)));
+    let found = tokio::task::block_in_place(search);
     let page = page.min(found.len().saturating_sub(1) / RULES_PER_PAGE);
     let (first, rules) = (page * RULES_PER_PAGE, found.chunks(RULES_PER_PAGE).nth(page).unwrap_or_default());
     let turn = |page: usize| link("/trust", &[("find", &find), ("page", &page.to_string())]) + "#rules";

@@ -1,9 +1,7 @@
 //! `audit export`.
 
 use std::{
-    io::{
-        BufWriter, IsTerminal, Write, {self},
-    },
+    io::{self, BufWriter, IsTerminal, Write},
     path::{Path, PathBuf},
     time::SystemTime,
 };
@@ -18,9 +16,10 @@ use gridward_trust::{
     },
     vetting,
 };
+use gridward_wire::text::count;
 use tempfile::NamedTempFile;
 
-use super::{count, filter::Filter};
+use super::filter::Filter;
 use crate::ops::Operator;
 
 /// Trips in memory at once.

@@ -3,10 +3,10 @@
 use std::{io::Write, path::Path};
 
 use gridward_store::Waiting;
-use gridward_wire::text::printable;
+use gridward_wire::text::{count, printable};
 use serde_json::json;
 
-use super::{count, list::cell, print_json};
+use super::{list::cell, print_json};
 use crate::ops::Operator;
 
 const HEADINGS: [&str; 6] = ["NUMBER", "HELD (UTC)", "OBJECT", "OWNER", "TRIP", "REASON"];

@@ -1,8 +1,6 @@
 //! `audit show`.
 
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 
 use anyhow::{Context, bail};
 use gridward_store::{Event, FormerHold, Held, Store, Story};

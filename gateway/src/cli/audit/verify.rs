@@ -12,9 +12,9 @@ use gridward_certs::Pin;
 use gridward_datadir::{files, keys};
 use gridward_store::StoreError;
 use gridward_trust::audit::{Fault, Verification, Verifier, export::Line};
-use gridward_wire::Malformed;
+use gridward_wire::{Malformed, text::count};
 
-use super::{count, open, print_json};
+use super::{open, print_json};
 use crate::cli;
 
 /// Room for the longest record, which is the erasure of some millions.

@@ -1,9 +1,7 @@
 //! Where one of the demo's gateways keeps its files.
 
 use std::{
-    fs::{
-        File, {self},
-    },
+    fs::{self, File},
     path::{Path, PathBuf},
 };
 

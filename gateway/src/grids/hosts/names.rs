@@ -1,7 +1,7 @@
 //! The last good addresses of the grid's own hosts and of the policy's grids.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeMap, BTreeSet, HashMap},
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
     time::{Duration, Instant},
 };
@@ -25,6 +25,9 @@ pub(super) const OWN_LIFETIME: Duration = Duration::from_secs(60);
 #[derive(Default)]
 pub(crate) struct Names(Mutex<HashMap<String, Name>>);
 
+/// The addresses of each host.
+pub(super) type Known = BTreeMap<String, Vec<IpAddr>>;
+
 #[derive(Default)]
 struct Name {
     addresses: Vec<IpAddr>,
@@ -33,6 +36,22 @@ struct Name {
 }
 
 impl Names {
+    /// With the addresses that [`Self::all`] gave before a restart.
+    pub(super) fn remembering(known: Known) -> Self {
+        let name = |(host, addresses)| (host, Name { addresses, ..Name::default() });
+        Self(Mutex::new(known.into_iter().map(name).collect()))
+    }
+
+    pub(super) fn all(&self) -> Known {
+        let names = self.0.lock();
+        let known = names.iter().filter(|(_, name)| !name.addresses.is_empty());
+        known
+            .map(|(host, name)| {
+                (host.clone(), BTreeSet::from_iter(name.addresses.clone()).into_iter().collect())
+            })
+            .collect()
+    }
+
     /// Those that the operator lists. By default: this machine, and wherever the grid's own URLs lead.
     pub(crate) async fn own_addresses(&self, config: &Config) -> Ranges {
         let urls = own_urls(config);
@@ -138,6 +157,19 @@ mod tests {
         names.note("own.example", answer([192, 0, 2, 2]));
         assert!(!names.own_addresses(&config).await.contains([192, 0, 2, 1].into()));
         assert_eq!(names.outage(&config), None);
+    }
+
+    #[tokio::test]
+    async fn listed_names_replace_the_default_hosts_unless_the_list_says_default() {
+        let names = Names::default();
+        names.note("own.example", answer([192, 0, 2, 1]));
+        names.note("sim.example", answer([192, 0, 2, 2]));
+        for (list, has_default) in [(r#"["sim.example"]"#, false), (r#"["Default", "sim.example"]"#, true)] {
+            let mut config = config();
+            config.own_addresses = serde_json::from_str(list).unwrap();
+            let own = names.own_addresses(&config).await;
+            assert_eq!([1, 2].map(|host| own.contains([192, 0, 2, host].into())), [has_default, true]);
+        }
     }
 
     #[test]

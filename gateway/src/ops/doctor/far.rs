@@ -225,15 +225,30 @@ async fn has_us_as_partner(doctor: &Doctor<'_>, url: &GridUrl, hello: Option<&He
 
 fn tls(url: &GridUrl, info: &Result<GridInfo, CallError>) -> Result<(String, ()), Trouble> {
     match info {
-        Err(error @ CallError::Tls(cause)) => {
-            let mend = match cause.contains("certificate") {
-                true => {
-                    "Ask its operator to mend the certificate. accept_any_certificate in gridward.toml turns the check off."
-                }
-                false => "That port may speak plain HTTP: try the address with http://.",
-            };
-            Err(failure(error.code(), format!("{} {error}.", url.authority()), mend))
+        Err(error @ CallError::Tls(cause)) if cause.contains("certificate") => {
+            // The verifier's words are all that rustls passes on.
+            let faults = [
+                ("expired", "has expired"),
+                ("not valid yet", "is not valid yet"),
+                ("not valid for name", "is for another name"),
+                ("UnknownIssuer", "is signed by no authority that this machine knows"),
+                ("CaUsedAsEndEntity", "is self-signed"),
+            ];
+            let fault = faults
+                .iter()
+                .find(|(sign, _)| cause.contains(sign))
+                .map_or(format!("is faulty ({cause})"), |(_, fault)| (*fault).into());
+            Err(failure(
+                error.code(),
+                format!("The certificate of {} {fault}.", url.authority()),
+                "Ask its operator to mend the certificate. accept_any_certificate in gridward.toml turns the check off.",
+            ))
         }
+        Err(error @ CallError::Tls(_)) => Err(failure(
+            error.code(),
+            format!("{} {error}.", url.authority()),
+            "That port may speak plain HTTP: try the address with http://.",
+        )),
         _ => Ok(("The handshake holds.".into(), ())),
     }
 }
@@ -283,7 +298,7 @@ async fn link(grid: &Grid, region: Option<&str>, info: &GridInfo) -> Result<(Str
         (Refusal::UnknownRegion(_), Some(name), _) => failure(
             "unknown-region",
             format!("{host} has no region called {name}."),
-            "Check the spelling, or leave the name out for the default region.",
+            "Give its whole name, as it is spelled there, or leave the name out for the default region.",
         ),
         (Refusal::UnknownRegion(_), None, _) => failure(
             "no-default-region",
@@ -294,6 +309,13 @@ async fn link(grid: &Grid, region: Option<&str>, info: &GridInfo) -> Result<(Str
             "grid-down",
             format!("{host} answers with HTTP status {status}: the grid behind that port is down."),
             "Try later, or tell its operator.",
+        ),
+        (Refusal::Unreachable(_, CallError::Status(status)), ..) if status.is_redirection() => failure(
+            "redirected",
+            format!("{host} redirects its callers, so it is not where the gatekeeper listens."),
+            info.redirect
+                .as_ref()
+                .map_or("Ask its operator for the grid's address.".into(), |to| format!("Use {to}.")),
         ),
         (.., Some(named)) => failure(
             "wrong-gatekeeper",

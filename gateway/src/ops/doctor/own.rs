@@ -1,14 +1,19 @@
 //! Our own set-up: the gateway, the grid behind it, and whether the two agree.
 
 use std::{
-    net::{IpAddr, Ipv4Addr, SocketAddr},
+    io,
+    net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, UdpSocket},
     sync::Arc,
     time::{Duration, SystemTime},
 };
 
 use futures_util::FutureExt;
 use gridward_certs::Certificate;
-use gridward_datadir::{certificates, config::Config, policy_file::PolicyFile};
+use gridward_datadir::{
+    certificates,
+    config::{Config, Listen},
+    policy_file::PolicyFile,
+};
 use gridward_net::client::{Call, CallError, local_url};
 use gridward_wire::{json, region::Hyperlink};
 use http::Method;
@@ -48,6 +53,16 @@ pub(super) async fn examine(doctor: &Doctor<'_>, report: &mut Report) {
     let found = report.take("upstream", upstream(doctor).await);
     if let Some((link, _)) = &found {
         report.note("urls", urls(doctor, link).await);
+        if let unguarded @ [_, ..] = &*exposure::unguarded_services(doctor.grids).await {
+            report.note(
+                "services",
+                Err(warning(
+                    "unguarded-services",
+                    unguarded.join(" "),
+                    "Put the gateway in front of it, under [services] in gridward.toml.",
+                )),
+            );
+        }
         report.note("forwarded-address", forwarded_address(doctor).await);
     }
     let target = found.as_ref().map(|(_, target)| target);
@@ -59,9 +74,18 @@ async fn serving(Doctor { config, grids, .. }: &Doctor<'_>) -> Result<(String, (
     // Our public URL leads straight to our own listener.
     match Hello::of(&grids.stranger(url)).await {
         Ok(hello) if hello.url == *url => Ok((format!("Gridward is serving {url} on {listener}."), ())),
-        Err(Refusal::Unreachable(_, CallError::Refused)) => {
-            Err(failure("not-running", format!("Nothing listens on {listener}."), "Run `gridward serve`."))
-        }
+        Err(Refusal::Unreachable(_, CallError::Refused)) => Err(match taken_port(&config.listen) {
+            Some((key, address)) => failure(
+                "port-taken",
+                format!("The gateway cannot start, since another program has {address}."),
+                format!(
+                    "Choose a free port for {key} in gridward.toml. Then run `gridward init` and `gridward serve`."
+                ),
+            ),
+            None => {
+                failure("not-running", format!("Nothing listens on {listener}."), "Run `gridward serve`.")
+            }
+        }),
         _ => Err(failure(
             "port-taken",
             format!("What listens on {listener} is not this gateway."),
@@ -71,6 +95,16 @@ async fn serving(Doctor { config, grids, .. }: &Doctor<'_>) -> Result<(String, (
             ),
         )),
     }
+}
+
+/// The first of the gateway's other ports that is in use, as by a region, with its key in the config.
+fn taken_port(listen: &Listen) -> Option<(&'static str, SocketAddr)> {
+    let is_taken = |bound: io::Result<()>| bound.is_err_and(|error| error.kind() == io::ErrorKind::AddrInUse);
+    let tcp = [("listen.departures", listen.departures), ("listen.admin", listen.admin)].into_iter();
+    let udp = listen.transit.iter().map(|address| ("listen.transit", *address));
+    tcp.filter(|(_, at)| is_taken(TcpListener::bind(at).map(drop)))
+        .chain(udp.filter(|(_, at)| is_taken(UdpSocket::bind(at).map(drop))))
+        .next()
 }
 
 async fn nodes(Doctor { dir, config, .. }: &Doctor<'_>) -> Finding {

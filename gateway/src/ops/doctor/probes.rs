@@ -23,6 +23,8 @@ pub(super) struct GridInfo {
     members: Option<Element>,
     /// The server's clock, and ours when it was read.
     pub(super) clocks: Option<(SystemTime, SystemTime)>,
+    /// Where the port sends its callers instead.
+    pub(super) redirect: Option<GridUrl>,
 }
 
 impl GridInfo {
@@ -30,7 +32,9 @@ impl GridInfo {
         let reply =
             grid.client.exchange(Call::new(Method::GET, format!("{}get_grid_info", grid.url))).await?;
         let date = reply.headers().get(header::DATE).and_then(|date| date.to_str().ok());
+        let location = reply.headers().get(header::LOCATION).filter(|_| reply.status().is_redirection());
         Ok(Self {
+            redirect: location.and_then(|to| Some(GridUrl::split(to.to_str().ok()?).ok()?.0)),
             members: Element::parse(reply.body()).ok().filter(|root| root.name == "gridinfo"),
             clocks: date
                 .and_then(|date| httpdate::parse_http_date(date).ok())

@@ -6,9 +6,7 @@ use anyhow::{Result, bail, ensure};
 use gridward_datadir::{files, policy_file};
 use gridward_trust::{
     Level,
-    import::{
-        Format, {self},
-    },
+    import::{self, Format},
     policy::Edit,
 };
 use gridward_wire::ini::Ini;

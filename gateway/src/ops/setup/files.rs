@@ -42,17 +42,37 @@ pub(crate) fn read_ini(path: &Path) -> Result<(Ini, Vec<String>)> {
     Ok((loader.ini, loader.warnings))
 }
 
-/// The ports in the region files beside `path`. DreamGrid gives each region a folder.
-pub(super) fn region_ports(path: &Path) -> Vec<u16> {
-    let folder = path.parent().unwrap_or(Path::new(""));
-    let files =
-        ["Regions/*.ini", "Regions/*/Region/*.ini"].into_iter().flat_map(|pattern| find(folder, pattern));
+/// The ports in the region files of the `ini` at `path`. DreamGrid gives each region a folder.
+pub(super) fn region_ports(path: &Path, ini: &Ini) -> Vec<u16> {
+    let named = ini.get("Startup", "regionload_regionsdir").and_then(|setting| ini.expand(setting).ok());
+    let named = named
+        .filter(|name| !name.trim().is_empty())
+        .map_or("Regions".into(), |name| name.trim().replace('\\', "/"));
+    let folder = path.parent().unwrap_or(Path::new("")).join(named);
+    let inis = ["*.ini", "*/Region/*.ini"].into_iter().flat_map(|pattern| find(&folder, pattern));
     let ports = |ini: Ini| {
         let settings =
             ini.settings().filter(|setting| matches!(setting.key.as_str(), "InternalPort" | "GroupPort"));
         Vec::from_iter(settings.filter_map(|setting| setting.value.trim().parse::<u16>().ok()))
     };
-    files.filter_map(|file| parse(&file).ok()).flat_map(ports).collect()
+    // The old format, which OpenSimulator still loads.
+    let in_xml = |file: PathBuf| {
+        let bytes = read_bytes(&file, MAX_INI_BYTES).ok()?;
+        encoding_rs::UTF_8
+            .decode(&bytes)
+            .0
+            .split_once("internal_ip_port")?
+            .1
+            .split(['"', '\''])
+            .nth(1)?
+            .trim()
+            .parse::<u16>()
+            .ok()
+    };
+    inis.filter_map(|file| parse(&file).ok())
+        .flat_map(ports)
+        .chain(find(&folder, "*.xml").into_iter().filter_map(in_xml))
+        .collect()
 }
 
 struct Loader<'a> {

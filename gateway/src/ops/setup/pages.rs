@@ -1,7 +1,7 @@
 //! What a grid serves on its public port besides the Hypergrid, which must go on working.
 
 use gridward_datadir::config::Extras;
-use gridward_wire::{GridUrl, http::routes::is_private, ini::Ini};
+use gridward_wire::{GridUrl, http::routes::is_private, ini::Ini, text::printable};
 
 /// The sections whose values viewers and simulators are told.
 const ADVERTISED: [&str; 2] = ["GridInfoService", "LoginService"];
@@ -10,6 +10,22 @@ const CONNECTORS: [(&str, &str); 3] = [
     (":WifiServerConnector", "/wifi"),
     (":OfflineIMServiceRobustConnector", "/offlineim"),
     (":GetTextureServerConnector", "/CAPS/GetTexture"),
+];
+/// The connectors that the gateway has routes for, by the start of their class.
+const ROUTED: [&str; 13] = [
+    ":AssetService",
+    ":Gatekeeper",
+    ":GridInfo",
+    ":Helo",
+    ":HGFriends",
+    ":HGGroups",
+    ":InstantMessage",
+    ":LLLogin",
+    ":MapGet",
+    ":OpenId",
+    ":UserAgent",
+    ":UserProfiles",
+    ":XInventory",
 ];
 /// What a viewer calls below the `economy` URL.
 const HELPER_PAGES: [&str; 2] = ["currency.php", "landtool.php"];
@@ -32,6 +48,22 @@ pub(super) fn find(ini: &Ini, names: &[GridUrl], services: &[String], warnings: 
     extras
         .routes
         .extend(CONNECTORS.iter().filter(|(class, _)| is_started(class)).map(|(_, path)| path.to_string()));
+    // A standalone starts Wifi as a module.
+    if ini.get("WifiService", "Enabled").is_some_and(|it| it.value.trim().eq_ignore_ascii_case("true")) {
+        extras.routes.push("/wifi".into());
+    }
+    let is_known = |entry: &str| {
+        ROUTED.into_iter().chain(CONNECTORS.map(|(class, _)| class)).any(|class| entry.contains(class))
+    };
+    let unknown = Vec::from_iter(
+        services.iter().filter(|entry| !is_known(entry)).filter_map(|entry| entry.rsplit(':').next()),
+    );
+    if !unknown.is_empty() {
+        warnings.push(format!(
+            "the gateway has no route to {} on the public port: add any that outsiders need to extra_routes or extra_methods",
+            printable(&unknown.join(", "))
+        ));
+    }
     for setting in ini.settings().filter(|setting| ADVERTISED.contains(&setting.section.as_str())) {
         // A value that cannot be expanded, or is no URL, advertises nothing.
         let Ok(value) = ini.expand(setting) else { continue };
@@ -56,7 +88,11 @@ pub(super) fn find(ini: &Ini, names: &[GridUrl], services: &[String], warnings: 
                 extras.methods.extend(SEARCH_METHODS.map(str::to_owned));
             }
             (true, _) if first.is_empty() && path.contains('?') => extras.routes.push("/".into()),
-            (true, _) if first.is_empty() || is_private(first) => {}
+            (true, _) if first.is_empty() => {}
+            (true, _) if is_private(first) => warnings.push(format!(
+                "{setting}: /{} is not carried over, since OpenSimulator could take it for a private service; serve that page under another path",
+                printable(first)
+            )),
             (true, _) => extras.routes.push(format!("/{first}")),
         }
     }

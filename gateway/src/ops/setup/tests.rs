@@ -159,7 +159,29 @@ SRV_InventoryServerURI = http://inventory.test:8012
     assert!(stock.extras.methods.contains(&"getCurrencyQuote".to_owned()));
     assert!(changes(&stock).iter().any(|change| change.ends_with("ServerPort = 18002")));
     assert!(stock.warnings.iter().any(|warning| warning.contains("inventory.test:8012/ past the gateway")));
+    assert!(stock.warnings.iter().any(|warning| warning.contains("/Accounts is not carried over")));
     assert_eq!(stock.region_ports, [8005]);
+}
+
+#[test]
+fn regions_are_found_in_the_folder_that_the_ini_names_and_a_standalones_wifi_is_kept() {
+    let ini = "[Hypergrid]\nGatekeeperURI = g.test:9000\n[Network]\n[Startup]\nregionload_regionsdir = Land\n\
+               [WifiService]\nEnabled = true\nServerPort = 9000";
+    let old = "<Root><Config sim_name='Old' internal_ip_port = \"9003\" /></Root>";
+    let stock = survey(&[("main.ini", ini), ("Land/a.ini", "[A]\nInternalPort = 9002"), ("Land/b.xml", old)])
+        .unwrap();
+    assert_eq!((&stock.region_ports, &stock.extras.routes), (&vec![9002, 9003], &vec!["/wifi".into()]));
+    assert!(changes(&stock).iter().any(|change| change.ends_with("ServerPort = 19000")));
+}
+
+#[test]
+fn a_public_service_without_a_route_is_named_and_the_private_ports_password_is_kept_unseen() {
+    let more = "Mutes = 8002/H.dll:MuteListServiceConnector\n[Network]\nAuthType = BasicHttpAuthentication\n\
+                HttpAuthUsername = sim\nHttpAuthPassword = hunter2";
+    let stock = survey(&[("main.ini", &ROBUST.replace("[Network]", more)), ("own/a.ini", OWN)]).unwrap();
+    assert!(stock.warnings.iter().any(|warning| warning.contains("no route to MuteListServiceConnector on")));
+    assert_eq!(stock.private_login.as_deref(), Some("sim:hunter2"));
+    assert!(!serde_json::to_string(&stock).unwrap().contains("hunter2"));
 }
 
 #[test]

@@ -16,13 +16,12 @@ use gridward_wire::{llsd::Llsd, xmlrpc::Struct};
 use tokio::{task::JoinHandle, time::timeout};
 use uuid::Uuid;
 
+use super::Public;
 use crate::{
     refusal::Refusal,
     trip::{
         Travel,
-        outfit::{
-            Ending, {self},
-        },
+        outfit::{self, Ending},
         untracked,
     },
 };
@@ -85,7 +84,7 @@ fn check_outfit(travel: Arc<Travel>, avatar: Uuid) -> JoinHandle<()> {
 
 /// `logout_agent`, which stock obeys for any pair of ids.
 pub(super) async fn log_out(
-    travel: &Arc<Travel>,
+    Public { services, travel, .. }: &Public,
     caller: &Caller,
     params: Struct,
 ) -> Result<Struct, Refusal> {
@@ -96,8 +95,13 @@ pub(super) async fn log_out(
     };
     match &login {
         Some(login) if login.avatar != avatar => return Err(Refusal::OtherAvatarsLogin),
-        None if !caller.own && !travel.policy.load().observe_only() => return Err(Refusal::UnknownLogin),
-        _ => {}
+        _ if caller.own || travel.policy.load().observe_only() => {}
+        None => return Err(Refusal::UnknownLogin),
+        // Every grid that this login has visited still knows its id.
+        Some(login) if login.abroad_at.is_none() && !services.may_be_simulator(caller).await => {
+            return Err(Refusal::NotAbroad);
+        }
+        Some(_) => {}
     }
     let answer = travel.grids.own().rpc_for(Some(caller.address), "logout_agent", params).await?;
     travel.store.commit_or_keep(SystemTime::now(), vec![Change::Logout { session }]).await?;

@@ -8,9 +8,7 @@ use gridward_wire::{
     Address, llsd,
     llsd::Llsd,
     region::Hyperlink,
-    xmlrpc::{
-        Call, Struct, {self},
-    },
+    xmlrpc::{self, Call, Struct},
 };
 use http::Uri;
 
@@ -79,7 +77,7 @@ pub(super) async fn handle(
                     }
                 }
                 answer @ Err(Refusal::NoRoute) => {
-                    services.journal.metrics.unrouted("extra_methods", &call.method);
+                    services.journal.metrics.unrouted(Some("extra_methods"), &call.method);
                     return in_xmlrpc(services, answer);
                 }
                 answer => return in_xmlrpc(services, answer),
@@ -105,7 +103,7 @@ pub(crate) fn in_xmlrpc(services: &Services, answer: Result<Struct, Refusal>) ->
 
 /// The methods that the gateway has a say in. What it sends on is written from what it read.
 async fn answer(
-    Public { services, travel, .. }: &Public,
+    public @ Public { services, travel, .. }: &Public,
     caller: &Caller,
     method: &str,
     params: Struct,
@@ -123,9 +121,15 @@ async fn answer(
             Ok(Hyperlink { id, external_name, ..link }.write(answer))
         }
         "get_region" => offer::own_region(travel, caller.address, params, Now::read()).await,
-        "get_home_region" => offer::home_region(travel, caller.address, params, Now::read()).await,
+        "get_home_region" => {
+            // No block keeps a resident from coming home.
+            if !services.store.is_abroad(params.id("userID")?).await {
+                services.may_contact(caller, None, None)?;
+            }
+            offer::home_region(travel, caller.address, params, Now::read()).await
+        }
         "verify_agent" => untracked::verify_agent(travel, caller, params, SystemTime::now()).await,
-        "logout_agent" => logins::log_out(travel, caller, params).await,
+        "logout_agent" => logins::log_out(public, caller, params).await,
         "locate_user" | "get_user_info" => {
             let may = if method == "locate_user" { Policy::may_locate } else { Policy::may_describe };
             let grid = services.hosts.grid_of(caller);

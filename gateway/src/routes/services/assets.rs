@@ -50,6 +50,7 @@ pub(crate) async fn upload(
         .size_hint()
         .upper()
         .map_or(MAX_UPLOAD_BYTES, |bytes| MAX_UPLOAD_BYTES.min(bytes as usize));
+    let mut is_metered = false;
     let allowed = async {
         services.may_contact(caller, None, None)?;
         // An upload names no resident. It may also trail a little behind the write that it is for.
@@ -59,10 +60,11 @@ pub(crate) async fn upload(
         if !is_for_a_traveller && !is_for_a_gift && !services.hosts.wrote_lately() {
             return Err(Refusal::Write("no resident is abroad, and nothing has been delivered"));
         }
-        match is_for_a_traveller && !services.deliveries.lock().knows(caller.address) {
-            true => Ok(()),
-            false => deliveries::spend(services, caller, Placement::Taken, 0, bytes),
-        }
+        let mut quotas = services.deliveries.lock();
+        is_metered = !is_for_a_traveller || quotas.knows(caller.address);
+        (!is_metered || quotas.has_room(caller.address, bytes, SystemTime::now()))
+            .then_some(())
+            .ok_or(Refusal::OverQuota)
     };
     if let Err(refusal) = allowed.await.inspect_err(refused)
         && !observing
@@ -84,6 +86,10 @@ pub(crate) async fn upload(
         Spool::receive(&services.dir, incoming, MAX_UPLOAD_BYTES, |piece| Ok(outline.add(piece)?)).await?;
     let (id, name) = describe(&outline.text)?;
     drop(outline);
+    if is_metered {
+        // It had room when it began.
+        _ = deliveries::spend(services, caller, Placement::Taken, 0, upload.size());
+    }
     if exists(services, id).await? {
         refused(&Refusal::Write("an asset with that id exists"));
         // As a stock grid answers that keeps what it has, which not every asset store does.

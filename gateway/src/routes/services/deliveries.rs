@@ -8,7 +8,7 @@ use std::{net::IpAddr, time::SystemTime};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use bytes::Bytes;
 use gridward_net::Caller;
-use gridward_store::{Change, HELD_ASSET};
+use gridward_store::{Change, HELD_ASSET, StoreError};
 use gridward_trust::{
     audit::{Entry, Kind, Outcome},
     derived_id,
@@ -80,8 +80,26 @@ pub(super) async fn judge(services: &Services, caller: &Caller, form: Form) -> R
     let mut entry = super::inventory::entry(caller, &form, owner);
     entry.detail.as_object_mut().map(|detail| detail.insert("delivery".into(), true.into()));
     let written = form.id("AssetID").ok().map(|asset| Change::WrittenOutside { avatar: owner, asset });
-    services.record_write(written.into_iter().chain([Change::Record(entry)]).collect(), true).await?;
-    Ok(Verdict::Take(form))
+    record_or_hold(services, caller, form, written.into_iter().chain([Change::Record(entry)]).collect(), true)
+        .await
+}
+
+/// Records an addition. An item that the record has no room for is held, since its sender keeps no copy.
+pub(super) async fn record_or_hold(
+    services: &Services,
+    caller: &Caller,
+    form: Form,
+    changes: Vec<Change>,
+    must_go_on: bool,
+) -> Result<Verdict, Refusal> {
+    match services.record_write(changes, must_go_on).await {
+        Err(full @ StoreError::TableFull(_))
+            if form.text("METHOD") == "ADDITEM" && form.text("AssetType").parse() != Ok(LINK) =>
+        {
+            hold_item(services, caller, &form, full.into()).await.map(|()| Verdict::Held)
+        }
+        recorded => Ok(recorded.map(|()| Verdict::Take(form))?),
+    }
 }
 
 /// An offer names the item by the id that its sender gave it, which may not be the one that it has.

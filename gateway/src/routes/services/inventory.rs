@@ -7,16 +7,29 @@ mod writes;
 
 use gridward_net::{Caller, Request, Response, body, client, full, reply, streamed};
 use gridward_trust::audit::{Entry, Kind};
-use gridward_wire::{Malformed, form::Form};
+use gridward_wire::{Malformed, form::Form, json::parse_id};
 use http::StatusCode;
+use quick_cache::sync::Cache;
 use serde_json::json;
 use uuid::Uuid;
 
 use self::writes::Write;
 use super::{FORM, MAX_FORM_BYTES, Services, deliveries::Verdict};
-use crate::{cluster::Message, refusal::Refusal};
+use crate::{cluster::Message, refusal::Refusal, trip::cache};
 
 const STOCKS_NO: &str = r#"<?xml version="1.0"?><ServerResponse><RESULT>False</RESULT></ServerResponse>"#;
+
+/// The folders that travellers open in a day or so.
+const MAX_FOLDERS: usize = 32_768;
+
+/// Whose each folder is that another grid has read; `None` for one that the grid does not show.
+pub(crate) struct FolderOwners(Cache<Uuid, Option<Uuid>>);
+
+impl Default for FolderOwners {
+    fn default() -> Self {
+        Self(cache(MAX_FOLDERS))
+    }
+}
 
 pub(crate) async fn handle(
     services: &Services,
@@ -99,7 +112,28 @@ fn goes_by_id(form: &Form) -> bool {
 async fn may_read(services: &Services, caller: &Caller, form: &Form) -> Result<(), Refusal> {
     let is_open = finds_folder(form) || caller.own || services.policy.load().observe_only();
     let owner = form.id("PRINCIPAL").unwrap_or_default();
-    if is_open || services.store.is_abroad(owner).await { Ok(()) } else { Err(Refusal::AtHome) }
+    if is_open || services.store.is_abroad(owner).await && owns_folders(services, owner, form).await? {
+        Ok(())
+    } else {
+        Err(Refusal::AtHome)
+    }
+}
+
+/// Only the Suitcase service asks whose folder it lists. With another, naming a traveller would open anyone's.
+async fn owns_folders(services: &Services, owner: Uuid, form: &Form) -> Result<bool, Refusal> {
+    let named = [form.text("FOLDER"), form.text("FOLDERS")].into_iter().flat_map(|list| list.split(','));
+    for (number, text) in named.filter(|text| !text.is_empty()).enumerate() {
+        let Some(folder) = parse_id(text).filter(|_| number < writes::MAX_LISTED) else { return Ok(false) };
+        let ask = async {
+            let found =
+                Box::pin(async { services.grids.public_inventory().folder(owner, folder).await }).await?;
+            Ok::<_, Refusal>(found.map(|found| found.owner))
+        };
+        if services.folder_owners.0.get_or_insert_async(&folder, ask).await?.is_some_and(|it| it != owner) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
 /// A folder that does not exist. With none, a blocked grid would destroy what it has for a

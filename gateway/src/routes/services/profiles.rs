@@ -1,9 +1,7 @@
 //! The profile service's JSON-RPC, which stock answers for anyone, notes and email address included.
 
 use gridward_net::{Caller, Response, client, client::Call, reply, streamed};
-use gridward_wire::json::{
-    parse_id, {self},
-};
+use gridward_wire::json::{self, parse_id};
 use http::{Method, StatusCode, request::Parts};
 use serde_json::{Map, Value, json};
 use uuid::Uuid;

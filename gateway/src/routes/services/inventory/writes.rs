@@ -5,14 +5,7 @@ use std::time::SystemTime;
 use gridward_net::Caller;
 use gridward_store::{Change, Login, Unchecked};
 use gridward_trust::{Mode, audit::Entry};
-use gridward_wire::{
-    Malformed,
-    avatar::{
-        AvatarData, {self},
-    },
-    form::Form,
-    gzip,
-};
+use gridward_wire::{Malformed, form::Form};
 use uuid::Uuid;
 
 use super::entry;
@@ -24,15 +17,13 @@ use crate::{
     refusal::Refusal,
     routes::services::{
         Services,
-        deliveries::{
-            Verdict, {self},
-        },
+        deliveries::{self, Verdict},
     },
     trip::{comparison, inventory, work},
 };
 
-/// In one move or deletion. Each costs up to three calls to the grid.
-const MAX_LISTED: usize = 2000;
+/// In one read, move or deletion. Each costs up to three calls to the grid.
+pub(super) const MAX_LISTED: usize = 2000;
 
 /// A change that another grid asks for.
 pub(super) struct Write {
@@ -160,8 +151,9 @@ impl Write {
         };
         let dresses = changes.iter().any(|change| matches!(change, Change::Unchecked { .. }));
         changes.push(Change::Record(entry));
-        services.record_write(changes, is_property && !dresses || observing).await?;
-        Ok(Some(Verdict::Take(form)))
+        deliveries::record_or_hold(services, caller, form, changes, is_property && !dresses || observing)
+            .await
+            .map(Some)
     }
 
     fn written(&self) -> Vec<Change> {
@@ -197,7 +189,7 @@ impl Write {
                 let is_taken = match services.grids.find_item(avatar, item).await? {
                     Lookup::Found(_) => true,
                     Lookup::Absent => false,
-                    Lookup::Hidden => is_known_abroad(services, login, item).await,
+                    Lookup::Hidden => services.store.is_known_abroad(avatar, item).await,
                 };
                 if is_taken {
                     return Err(Refusal::Write("an item with that id exists"));
@@ -271,27 +263,9 @@ async fn replaced(
         }
         // Without a snapshot, any item may be one that was worn out.
         is_worn = services.store.snapshot_on(login.trip.unwrap_or_default()).await?.is_none()
-            || is_known_abroad(services, login, item).await;
+            || services.store.is_known_abroad(avatar, item).await;
     }
     Ok(Unchecked { item, was: Some(stored.asset), is_worn })
-}
-
-/// Whether the resident has worn `item` on this journey or a recent one. A standalone hides items
-/// outside the Suitcase, but these are the only such ids that a far grid knows.
-async fn is_known_abroad(services: &Services, login: &Login, item: Uuid) -> bool {
-    if services.store.is_known_abroad(login.avatar, item).await {
-        return true;
-    }
-    let Ok(Some(packed)) = services.store.snapshot_on(login.trip.unwrap_or_default()).await else {
-        return false;
-    };
-    let search = move || {
-        let avatar = AvatarData::parse(&gzip::inflate(&packed, avatar::MAX_BYTES).ok()?).ok()?;
-        let looks = avatar.appearance().unwrap_or_default();
-        let mut items = looks.listed.iter().map(|it| it.item).chain(looks.wearables.iter().map(|it| it.item));
-        Some(items.any(|worn| worn == item))
-    };
-    work(search).await.ok().flatten().unwrap_or(false)
 }
 
 /// What the public service shows of one resident's inventory: as a rule, the Suitcase and Current Outfit.
