@@ -132,7 +132,10 @@ async def test_resident_is_told_what_vetting_found(grid, gateways, firestorm):
         await viewer.arrival(gamma.region("Docks"))
         await viewer.leave_for_home()
         await viewer.arrival(alpha.region("Plaza"))
-    assert "was replaced" in await viewer.heard(f"{alpha.url}/travel/")
+    notice = await viewer.heard(f"{alpha.url}/travel/")
+    assert "was replaced" in notice
+    with urllib.request.urlopen(notice.split()[-1], timeout=10) as report:
+        assert b"was replaced" in report.read()
     await viewer.check_outfit()
     viewer.screenshot("vetting notice")
 
