@@ -315,6 +315,18 @@ async fn a_list_is_fetched_when_followed_and_taken_back_when_not() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn an_open_invite_does_not_overrule_a_followed_list() {
+    let ((alpha, beta), gamma) = tokio::join!(two(), Site::start(Kind::Standalone));
+    let rough = gamma.grid.url().to_string();
+    link(&alpha, &beta).await;
+    set(&beta, &[&rough, "blocked", "--publish"]).await;
+    set(&alpha, &["partner", "--follow"]).await;
+    let is_blocked = || alpha.run(&["trust", "explain", "--from", &rough]).0 == 1;
+    eventually("alpha to follow", async || is_blocked().then_some(())).await;
+    assert!(refused(&gamma, &alpha, &invite(&alpha, &[])).contains("is blocked"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_newer_list_is_never_replaced_by_an_older() {
     let (mut alpha, beta) = two().await;
     link(&alpha, &beta).await;

@@ -54,6 +54,8 @@ pub struct Config {
     #[serde(default)]
     pub extra_methods: Vec<String>,
     #[serde(default)]
+    service_urls: Vec<GridUrl>,
+    #[serde(default)]
     pub trusted_proxies: Ranges,
     #[serde(default)]
     pub fallback_regions: Vec<String>,
@@ -186,6 +188,11 @@ impl Config {
     /// Whether `url` is one of our own grid's names.
     pub fn is_us(&self, url: &GridUrl) -> bool {
         self.public_url == *url || self.aliases.contains(url)
+    }
+
+    /// The grid's advertised services that the gateway does not stand before.
+    pub fn unguarded_services(&self) -> impl Iterator<Item = &GridUrl> {
+        self.service_urls.iter().filter(|url| self.fronted().all(|service| service.url != **url))
     }
 
     /// Whether `grid` is another grid on this one's host.

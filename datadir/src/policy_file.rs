@@ -23,6 +23,9 @@ use super::{files, files::read_bytes};
 /// Room for over half a million rules.
 pub const MAX_FILE_BYTES: usize = 64 << 20;
 
+/// Makes a change, its taking effect and its record one step.
+pub static EDITING: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+
 /// `policy.toml` in a gateway's folder. Every method blocks.
 #[derive(Debug, Clone)]
 pub struct PolicyFile {

@@ -120,7 +120,7 @@ pub(crate) async fn run() -> ExitCode {
         Command::Kick(args) => kick::run(args, &dir, json).await,
         Command::Ban(args) => ban::run(args, &dir, json).await,
         Command::Trust(args) => trust::run(args, &dir, json).await,
-        Command::Check => check::run(&dir, json).await,
+        Command::Check => check::run(&dir, json),
         Command::Doctor(args) => doctor::run(args, &dir, json).await,
         Command::Lookup(args) => lookup::run(args, &dir, json).await,
         Command::Link(args) => link::run(args, &dir, json),

@@ -7,14 +7,14 @@ pub(crate) mod pairing;
 pub(crate) mod succession;
 pub(crate) mod sync;
 
-use std::{path::PathBuf, sync::Arc, time::SystemTime};
+use std::{fs, path::PathBuf, sync::Arc, time::SystemTime};
 
 use anyhow::Context;
 use arc_swap::ArcSwap;
 use gridward_certs::ServerTls;
 use gridward_datadir::{
     config::Config,
-    policy_file::{LivePolicy, PolicyFile},
+    policy_file::{EDITING, LivePolicy, PolicyFile},
 };
 use gridward_store::Store;
 use gridward_trust::{
@@ -44,21 +44,29 @@ pub(crate) struct Partners {
 }
 
 /// Makes the edit that `partner` has caused, puts it in force, and records it under `code`. `plan` gives
-/// the edit, the reason for it, and the result.
+/// the edit, the reason for it, and the result. The edit uses up the file `invite`, if there is one.
 async fn edit_policy<T: Send + 'static>(
     partners: &Arc<Partners>,
     (code, partner): (&'static str, GridUrl),
+    invite: Option<PathBuf>,
     plan: impl FnOnce(&Policy) -> anyhow::Result<(Edit, String, T)> + Send + 'static,
 ) -> Result<T, Refusal> {
+    let turn = EDITING.lock().await;
     let edit = move |Partners { dir, policy: live, store, .. }: &Partners| {
-        let (mut planned, now) = (None, SystemTime::now());
+        let (_turn, file, mut planned, now) = (turn, PolicyFile::in_dir(dir), None, SystemTime::now());
         let plan = |policy: &Policy| {
-            let (edit, reason, result) = plan(policy)?;
+            let (edit, reason, result) = plan(&file.add_lists(policy.clone(), now).policy)?;
             planned = Some((reason, result));
             Ok(edit)
         };
-        let Edited { policy, text, changes, .. } =
-            shared::together(dir, || PolicyFile::in_dir(dir).edit(plan, now))?;
+        let Edited { policy, text, changes, .. } = shared::together(dir, || {
+            let edited = file.edit(plan, now)?;
+            invite
+                .iter()
+                .try_for_each(fs::remove_file)
+                .context("cannot remove an invite that has been used")?;
+            Ok(edited)
+        })?;
         live.install(policy, &text);
         let (reason, result) = planned.context("no edit was planned")?;
         tracing::info!("{reason}");

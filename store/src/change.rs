@@ -47,6 +47,8 @@ pub enum Change {
     Quarantine { trip: Uuid, avatar: Uuid, item: Uuid, name: String, reason: String, object: Vec<u8> },
     /// Notes that another grid has put `asset` into one of the avatar's items.
     WrittenOutside { avatar: Uuid, asset: Uuid },
+    /// The same for an asset that the operator releases, which no bound refuses.
+    Released { avatar: Uuid, asset: Uuid },
     /// Notes the scripts that the avatar has chosen to have in an item.
     Chosen { avatar: Uuid, item: Uuid, scripts: Scripts },
     /// Notes that a login may put an item on, so that no other grid adds one under its id.
@@ -125,7 +127,13 @@ pub(super) fn apply(
     let is_erased = marks::cover(db, changes)?;
     // An erased trip leaves nothing but what guards others: a spent cookie, and a distrusted item.
     let guards = |change: &Change| {
-        matches!(change, Change::Spend { .. } | Change::WrittenOutside { .. } | Change::Unchecked { .. })
+        matches!(
+            change,
+            Change::Spend { .. }
+                | Change::WrittenOutside { .. }
+                | Change::Released { .. }
+                | Change::Unchecked { .. }
+        )
     };
     changes.iter_mut().filter(|change| !is_erased || guards(change)).try_for_each(|change| match change {
         Change::Record(entry) => trips::keep_suspicion(db, entry).and_then(|()| log.append(at, entry)),
@@ -152,7 +160,8 @@ pub(super) fn apply(
         Change::Quarantine { trip, avatar, item, name, reason, object } => {
             quarantine::hold(db, (at, *trip, *avatar, *item, name, reason, object))
         }
-        Change::WrittenOutside { avatar, asset } => items::mark_written(db, *avatar, *asset),
+        Change::WrittenOutside { avatar, asset } => items::mark_written_within_bound(db, *avatar, *asset),
+        Change::Released { avatar, asset } => items::mark_written(db, *avatar, *asset).map(drop),
         Change::Chosen { avatar, item, scripts } => items::choose(db, *avatar, *item, scripts),
         Change::Unchecked { avatar, unchecked } => items::mark_unchecked(db, *avatar, *unchecked),
         Change::Worn { avatar, item } => items::mark_worn(db, *avatar, *item),

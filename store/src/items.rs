@@ -81,10 +81,19 @@ fn read_unchecked(row: &Row) -> Result<Unchecked, StoreError> {
     Ok(Unchecked { item: row.get(0)?, was: row.get(1)?, is_worn: row.get::<i64>(2)? != 0 })
 }
 
-pub(super) fn mark_written(db: &Transaction, avatar: Uuid, asset: Uuid) -> Result<(), StoreError> {
+/// Whether the mark is new.
+pub(super) fn mark_written(db: &Transaction, avatar: Uuid, asset: Uuid) -> Result<bool, StoreError> {
     let insert = "INSERT INTO written_outside (avatar, item) VALUES (?, ?) ON CONFLICT DO NOTHING";
+    Ok(db.execute(insert, [avatar, asset])? > 0)
+}
+
+pub(super) fn mark_written_within_bound(
+    db: &Transaction,
+    avatar: Uuid,
+    asset: Uuid,
+) -> Result<(), StoreError> {
     let excess = "SELECT 1 FROM written_outside WHERE avatar = ? LIMIT 1 OFFSET ?";
-    if db.execute(insert, [avatar, asset])? > 0 && db.exists(excess, (avatar, MAX_WRITTEN_OUTSIDE))? {
+    if mark_written(db, avatar, asset)? && db.exists(excess, (avatar, MAX_WRITTEN_OUTSIDE))? {
         return Err(StoreError::TableFull("items written from outside for this avatar"));
     }
     Ok(())

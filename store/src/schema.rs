@@ -22,6 +22,10 @@ pub(super) const MIGRATIONS: &[Migration] = &[
         sqlite: include_str!("schema/3-sqlite.sql"),
         postgres: include_str!("schema/3-postgres.sql"),
     },
+    Migration {
+        sqlite: include_str!("schema/4-sqlite.sql"),
+        postgres: include_str!("schema/4-postgres.sql"),
+    },
 ];
 
 pub(super) struct Migration {

@@ -39,6 +39,13 @@ async fn metrics_count_trips_findings_and_refusals_and_name_no_grid() {
 }
 
 #[tokio::test]
+async fn the_overview_names_a_call_that_has_no_route() {
+    let site = Site::start(Kind::Robust).await;
+    support::http::request("GET", &site.url("wifi")).send().await;
+    assert!(get(&site, "").await.text.contains("Refused /wifi (1)"));
+}
+
+#[tokio::test]
 async fn a_gateway_whose_grid_does_not_answer_is_healthy_but_not_ready() {
     let silent = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let upstream = format!("upstream = \"http://{}/\"\n# ", silent.local_addr().unwrap());

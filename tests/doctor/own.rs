@@ -212,17 +212,12 @@ async fn a_seal_is_tried_and_not_taken_on_trust() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn inventory_that_is_advertised_past_the_gateway_is_named_by_doctor_and_check() {
+async fn check_names_a_service_that_lies_past_the_gateway_until_it_is_fronted() {
     let site = Site::start(Kind::Robust).await;
-    let urls = gridward_wire::xmlrpc::Struct::default()
-        .with("SRV_InventoryServerURI", "http://inventory.example:8012/");
-    let grid = Port::new().before(&site.inner, move |seen| {
-        seen.body.contains("get_server_urls").then(|| answer(200, urls.to_response()))
-    });
-    configure(&site, |text| text.replace(&site.inner.to_string(), &grid.to_string()));
-    Diagnosis::of(&site, &[])
-        .finds("services warning unguarded-services", "inventory at inventory.example:8012");
-    assert!(
-        site.run(&["check"]).1["warnings"].to_string().contains("inventory.example:8012, past the gateway")
-    );
+    let is_named = || site.run(&["check"]).1["warnings"].to_string().contains("stores.example:8012 serves");
+    configure(&site, |text| text.replace("service_urls = []", "service_urls = [\"stores.example:8012\"]"));
+    assert!(is_named());
+    let fronted = "url = \"stores.example:8012\"\nlisten = \"0.0.0.0:8012\"\nupstream = \"127.0.0.1:18012\"";
+    configure(&site, |text| format!("{text}[services.inventory]\n{fronted}"));
+    assert!(site.run(&["check"]).0 == 0 && !is_named());
 }

@@ -149,7 +149,9 @@ async fn a_gift_that_the_record_has_no_room_for_is_held() {
     rusqlite::Connection::open(site.dir.path().join("gridward.db")).unwrap().execute(fill, [owner]).unwrap();
     assert!(write(&site, "ADDITEM", owner, Uuid::new_v4(), &suitcase(&site, owner).await).await);
     let case = site.trips()[0]["id"].as_str().unwrap().to_owned();
-    assert_eq!(site.run(&["audit", "show", &case]).1["held"][0]["name"], "Souvenir");
+    let held = site.run(&["audit", "show", &case]).1["held"][0]["number"].to_string();
+    assert_eq!(site.run(&["audit", "release", &held]).0, 0);
+    assert_eq!(souvenirs(&site, owner, &suitcase(&site, owner).await).await.len(), 1);
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]

@@ -113,8 +113,8 @@ async fn the_suitcase_is_shown_only_while_its_owner_is_abroad() {
         ("GETFOLDERITEMS", "FOLDER"),
         ("GETMULTIPLEFOLDERSCONTENT", "FOLDERS"),
     ] {
-        for folder in [other.clone(), other.replace('-', "")] {
-            let form = format!("METHOD={method}&PRINCIPAL={}&{field}={folder}", resident.avatar());
+        for folder in [other.clone(), other.replace('-', ""), Uuid::nil().to_string(), String::new()] {
+            let form = format!("METHOD={method}&PRINCIPAL={}&COUNT=1&{field}={folder}", resident.avatar());
             let call =
                 request("POST", &site.url("xinventory")).body("application/x-www-form-urlencoded", form);
             assert_eq!(passed(&site, call).await, None, "{method}");

@@ -19,11 +19,12 @@ pub struct Draft {
     pub region_ports: Vec<u16>,
 }
 
-/// `extra_routes` and `extra_methods`.
+/// `extra_routes`, `extra_methods` and `service_urls`.
 #[derive(Debug, Default, Clone, serde::Serialize)]
 pub struct Extras {
     pub routes: Vec<String>,
     pub methods: Vec<String>,
+    pub service_urls: Vec<String>,
 }
 
 impl Draft {
@@ -54,8 +55,9 @@ impl Draft {
             Some(url) => format!("private_url = \"{url}\""),
             None => "# private_url = \"http://127.0.0.1:8003/\"".into(),
         };
-        let [routes, methods] =
-            [&self.extras.routes, &self.extras.methods].map(|list| toml::Value::from(list.clone()));
+        let [routes, methods, service_urls] =
+            [&self.extras.routes, &self.extras.methods, &self.extras.service_urls]
+                .map(|list| toml::Value::from(list.clone()));
         let allow_private = toml::Value::from(Vec::from_iter(self.test_network()));
         let any = if public_url.ip().is_some_and(|ip| ip.is_ipv6()) { "[::]" } else { "0.0.0.0" };
         let is_local = upstream.host() == "localhost" || upstream.ip().is_some_and(|ip| ip.is_loopback());
@@ -82,6 +84,8 @@ allow_private = {allow_private}
 # What else the grid serves on its public port: paths with all below them, and XML-RPC methods.
 extra_routes = {routes}
 extra_methods = {methods}
+# Where the grid advertises inventory or assets apart from public_url.
+service_urls = {service_urls}
 
 [listen]
 public = "{any}:{public}"  # HTTP and TLS; open to all

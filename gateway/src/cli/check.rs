@@ -6,17 +6,16 @@ use anyhow::Context;
 use gridward_datadir::{certificates, config, config::Config, keys, policy_file::Loaded, terms::Terms};
 use serde_json::json;
 
-use crate::ops::{
-    Operator,
-    doctor::exposure::unguarded_services,
-    policy::{describe::plain_words, load},
-};
+use crate::ops::policy::{describe::plain_words, load};
 
 const INVENTORY: &str = "While a resident is abroad, other grids can do what this grid's [HGInventoryService] allows: \
     add to and change the Suitcase (HGSuitcaseInventoryService), or read, change and delete in the whole \
     inventory (HGInventoryService, XInventoryService).";
 
-pub(super) async fn run(dir: &Path, json: bool) -> anyhow::Result<ExitCode> {
+const UNGUARDED: &str = "serves inventory or assets to other grids past the gateway, so no rule applies there and \
+    nothing written there is vetted: name it under [services]";
+
+pub(super) fn run(dir: &Path, json: bool) -> anyhow::Result<ExitCode> {
     let config = match Config::load(dir) {
         // Not a gateway's directory, so there is nothing to find fault with.
         Err(error) if !dir.join(config::FILE_NAME).exists() => return Err(error),
@@ -28,9 +27,12 @@ pub(super) async fn run(dir: &Path, json: bool) -> anyhow::Result<ExitCode> {
         Ok(Loaded { policy, warnings }) => (plain_words(policy, now), warnings.clone()),
         Err(_) => Default::default(),
     };
-    if let Ok(grids) = Operator::at_command_line(dir).grids() {
-        warnings.extend(unguarded_services(&grids).await);
-    }
+    warnings.extend(
+        config
+            .iter()
+            .flat_map(Config::unguarded_services)
+            .map(|url| format!("{} {UNGUARDED}", url.authority())),
+    );
     let faults = [
         config.and_then(|config| certificates::server_tls(dir, &config)).err(),
         keys::cookies(dir).err(),

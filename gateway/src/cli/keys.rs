@@ -30,14 +30,16 @@ pub(super) async fn run(args: Args, dir: &Path, json: bool) -> anyhow::Result<Ex
             super::print(json, &json!({ "key": pin }), &pin)?;
         }
         Command::Rotate => {
-            let pin = Operator::at_command_line(dir).rotate_identity().await?.to_string();
+            let (pin, warning) = Operator::at_command_line(dir).rotate_identity().await?;
+            warning.iter().for_each(|warning| anstream::eprintln!("{warning}"));
             let text = format!(
                 "This gateway's key is now {pin}\nThe running gateway tells each partner, as soon as it can be reached."
             );
-            super::print(json, &json!({ "key": pin }), text)?;
+            super::print(json, &json!({ "key": pin.to_string() }), text)?;
         }
         Command::RotateCookies => {
-            Operator::at_command_line(dir).rotate_cookies().await?;
+            let warning = Operator::at_command_line(dir).rotate_cookies().await?;
+            warning.iter().for_each(|warning| anstream::eprintln!("{warning}"));
             super::print(
                 json,
                 &json!({ "rotated": true }),

@@ -52,7 +52,10 @@ impl Hosts {
     pub(crate) async fn new(dir: &Path, config: &Config, policy: &LivePolicy) -> Self {
         let file = dir.join(FILE_NAME);
         let known = std::fs::read(&file).ok().and_then(|known| serde_json::from_slice(&known).ok());
-        let names = Names::remembering(known.unwrap_or_default());
+        let mut known: Known = known.unwrap_or_default();
+        // An address that was ours once may be someone else's by now.
+        names::own_urls(config).iter().for_each(|url| _ = known.remove(url.host()));
+        let names = Names::remembering(known);
         let hosts = Self {
             file,
             own_addresses: Arc::new(ArcSwap::from_pointee(names.own_addresses(config).await)),

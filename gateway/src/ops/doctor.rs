@@ -2,7 +2,7 @@
 //!
 //! Nothing here changes anything, on any grid. Every text in a report is safe to print.
 
-pub(crate) mod exposure;
+mod exposure;
 mod far;
 mod own;
 mod probes;

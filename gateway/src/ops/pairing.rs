@@ -74,15 +74,15 @@ impl Operator {
         .await
     }
 
-    /// A running gateway takes the new key up, and tells its partners.
-    pub(crate) async fn rotate_identity(&self) -> Result<Pin> {
+    /// A running gateway takes the new key up, and tells its partners. Both rotations give a warning if
+    /// they are not on record.
+    pub(crate) async fn rotate_identity(&self) -> Result<(Pin, Option<String>)> {
         let pin = shared::together(&self.dir, || keys::rotate_identity(&self.dir))?;
-        self.record_change("rotate-key", &[format!("the gateway's key is now {pin}")]).await?;
-        Ok(pin)
+        Ok((pin, self.record_change("rotate-key", &[format!("the gateway's key is now {pin}")]).await?))
     }
 
-    pub(crate) async fn rotate_cookies(&self) -> Result<()> {
+    pub(crate) async fn rotate_cookies(&self) -> Result<Option<String>> {
         shared::together(&self.dir, || keys::rotate_cookies(&self.dir))?;
-        self.record_change("rotate-cookies", &["made a new cookie key".into()]).await.map(drop)
+        self.record_change("rotate-cookies", &["made a new cookie key".into()]).await
     }
 }

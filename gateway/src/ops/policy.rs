@@ -14,18 +14,14 @@ use std::{
 use anyhow::Result;
 use gridward_datadir::{
     config::Config,
-    policy_file::{Loaded, PolicyFile},
+    policy_file::{EDITING, Loaded, PolicyFile},
 };
 use gridward_trust::policy::{Edit, Edited, Policy};
 use ring::digest::{SHA256, digest};
 use serde::Serialize;
-use tokio::sync::Mutex;
 
 use super::{Operator, Unmet, people::Person};
 use crate::cluster::shared;
-
-/// Makes a change, its taking effect and its record one step.
-static EDITING: Mutex<()> = Mutex::const_new(());
 
 /// Makes an edit from the policy as it stands.
 pub(crate) trait Plan: FnOnce(&Policy, SystemTime) -> Result<Edit> + Send + 'static {}

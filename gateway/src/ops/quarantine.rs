@@ -65,7 +65,7 @@ impl Operator {
             None => store_object(&home, held, &object, derived_id(format!("asset {id}"))).await?,
         };
         // Its scripts are still another grid's, until the owner wears it.
-        let mark = Change::WrittenOutside { avatar: owner, asset: item.id("AssetID")? };
+        let mark = Change::Released { avatar: owner, asset: item.id("AssetID")? };
         store.commit(SystemTime::now(), vec![mark]).await?;
         let suitcase = home.inventory.suitcase(owner).await?.context("its owner has no inventory there")?;
         let kind = item.text("AssetType").parse().unwrap_or_default();

@@ -182,15 +182,15 @@ pub(crate) async fn redeem(
                 cause.trim_end_matches('.')
             ))
         })?;
-    // Under the policy's lock, so that of two callers at once only one finds the invite.
+    let used = Some(path.clone());
     let pair = move |policy: &Policy| {
+        // Of two callers at once, only the first finds it.
         path.exists().then_some(()).ok_or_else(unknown)?;
         let (edit, Paired { nickname, key, notes, .. }) = newcomer.plan(policy, &invite.expected)?;
-        fs::remove_file(&path).with_context(|| format!("cannot remove {}", path.display()))?;
         notes.iter().for_each(|note| tracing::warn!("{note}"));
         Ok((edit, format!("{nickname} accepted an invite, and is a partner with the key {key}."), nickname))
     };
-    let nickname = edit_policy(partners, ("paired", join.url), pair).await?;
+    let nickname = edit_policy(partners, ("paired", join.url), used, pair).await?;
     Ok(Welcome { nickname })
 }
 

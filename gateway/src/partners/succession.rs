@@ -64,7 +64,7 @@ pub(crate) async fn follow(partners: &Arc<Partners>, succession: &Succession) ->
         let keys = held.iter().filter(|key| !line.contains(key)).cloned().chain([pin]).collect();
         Ok((Edit::Set(Target::Grid(nickname), vec![("keys", keys)]), reason, true))
     };
-    match edit_policy(partners, ("key-rotated", url.clone()), move_pin).await {
+    match edit_policy(partners, ("key-rotated", url.clone()), None, move_pin).await {
         Err(Refusal::NotAPartner) => Ok(false),
         moved => moved,
     }

@@ -110,7 +110,7 @@ impl Services {
         }
         let (policy, now) = (self.policy.load(), SystemTime::now());
         // Both count: where the sender says they live, and where the call comes from.
-        let host = self.hosts.grid_of(caller);
+        let host = self.hosts.grid_of(caller).filter(|_| !caller.own);
         let grids = [grid.or(host.as_ref()), host.as_ref().or(grid)];
         match grids.into_iter().find_map(|grid| policy.contact_denial(grid, avatar, caller.address, now)) {
             Some(denial) if !policy.observe_only() => return Err(denial.into()),

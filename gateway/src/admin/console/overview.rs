@@ -110,6 +110,10 @@ pub(super) async fn page(user: User, Query(View { span }): Query<View>) -> Page 
             header { h2 { "As it happens" } a href="/trips" { "All trips" } }
             div #live data-current { (live(user.clone()).await?) }
         }
+        // Scanners cause these too, so they are not among what needs attention.
+        @if !status.unrouted.is_empty() {
+            section.card #unrouted { h2 { "Calls that have no route" } @for line in &status.unrouted { p { (said(line)) } } }
+        }
     };
     Ok(frame(&user, "/", "Overview", content))
 }
@@ -196,15 +200,6 @@ fn attention(
     items.extend(status.snapshots.unhooked.iter().map(|simulator| {
         item("warn", "/doctor".into(), html! { "A simulator lacks the hook" }, said(&simulator.to_string()))
     }));
-    if !status.unrouted.is_empty() {
-        let lines = html! { @for line in &status.unrouted { (said(line)) br; } };
-        items.push(item(
-            "warn",
-            "/doctor".into(),
-            html! { "Calls were refused that the grid may once have served" },
-            lines,
-        ));
-    }
     if policy.observe_only() {
         let more = html! { "Nobody is refused; refusals are only recorded." };
         items.push(item("warn", "/trust".into(), html! { "The policy is observe-only" }, more));

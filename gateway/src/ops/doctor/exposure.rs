@@ -12,7 +12,7 @@ use gridward_net::{
     client::{CallError, local_url},
     echo, guard,
 };
-use gridward_wire::{GridUrl, xmlrpc::Struct};
+use gridward_wire::GridUrl;
 use ipnet::IpNet;
 
 use super::{
@@ -22,7 +22,7 @@ use super::{
     seal,
 };
 use crate::{
-    grids::{Grid, Grids, Target, hosts::Names},
+    grids::{Grid, Target, hosts::Names},
     ops::{hook, status::Status},
     partners::Hello,
     refusal::Refusal,
@@ -279,24 +279,4 @@ async fn private_ports(doctor: &Doctor<'_>, host: IpAddr, target: Option<&Target
             format!("Close that in the firewall to all but the grid's own hosts. {ASK_A_PARTNER}."),
         )),
     }
-}
-
-/// A sentence for each inventory or asset service that the grid advertises, and the gateway does not
-/// stand before. Nothing if the grid does not answer at once.
-pub(crate) async fn unguarded_services(grids: &Grids) -> Vec<String> {
-    let (own, config) = (grids.own(), &grids.config);
-    let asked = own.rpc("get_server_urls", Struct::default().with("userID", uuid::Uuid::nil()));
-    let Ok(Ok(urls)) = tokio::time::timeout(std::time::Duration::from_secs(1), asked).await else {
-        return Vec::new();
-    };
-    let unguarded = |(what, key): (&str, &str)| {
-        let url: GridUrl = urls.parsed(key).ok()?;
-        (!config.is_us(&url) && config.fronted().all(|service| service.url != url)).then(|| {
-            format!("Other grids reach {what} at {}, past the gateway: no rule applies there, and nothing written there is vetted.", url.authority())
-        })
-    };
-    [("inventory", "SRV_InventoryServerURI"), ("assets", "SRV_AssetServerURI")]
-        .into_iter()
-        .filter_map(unguarded)
-        .collect()
 }

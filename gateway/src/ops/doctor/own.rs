@@ -53,16 +53,6 @@ pub(super) async fn examine(doctor: &Doctor<'_>, report: &mut Report) {
     let found = report.take("upstream", upstream(doctor).await);
     if let Some((link, _)) = &found {
         report.note("urls", urls(doctor, link).await);
-        if let unguarded @ [_, ..] = &*exposure::unguarded_services(doctor.grids).await {
-            report.note(
-                "services",
-                Err(warning(
-                    "unguarded-services",
-                    unguarded.join(" "),
-                    "Put the gateway in front of it, under [services] in gridward.toml.",
-                )),
-            );
-        }
         report.note("forwarded-address", forwarded_address(doctor).await);
     }
     let target = found.as_ref().map(|(_, target)| target);

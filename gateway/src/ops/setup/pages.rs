@@ -73,11 +73,14 @@ pub(super) fn find(ini: &Ini, names: &[GridUrl], services: &[String], warnings: 
         };
         let first = path.trim_start_matches('/').split(['/', '?', '#']).next().unwrap_or_default();
         match (names.contains(&server), setting.key.as_str()) {
-            (false, "SRV_InventoryServerURI" | "SRV_AssetServerURI") => warnings.push(format!(
+            (false, "SRV_InventoryServerURI" | "SRV_AssetServerURI") => {
+extras.service_urls.push(server.to_string());
+warnings.push(format!(
                 "{setting}: other grids call {server} past the gateway, so no rule applies there and nothing written there is vetted; \
                  put the gateway in front of it under [services.{}] in gridward.toml",
                 if setting.key.contains("Asset") { "assets" } else { "inventory" },
-            )),
+            ));
+}
             (false, _) => {}
             (true, "economy") if first.is_empty() => {
                 extras.routes.extend(HELPER_PAGES.map(|page| format!("/{page}")));
@@ -96,7 +99,7 @@ pub(super) fn find(ini: &Ini, names: &[GridUrl], services: &[String], warnings: 
             (true, _) => extras.routes.push(format!("/{first}")),
         }
     }
-    for list in [&mut extras.routes, &mut extras.methods] {
+    for list in [&mut extras.routes, &mut extras.methods, &mut extras.service_urls] {
         list.sort();
         list.dedup();
     }

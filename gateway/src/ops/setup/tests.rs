@@ -160,6 +160,7 @@ SRV_InventoryServerURI = http://inventory.test:8012
     assert!(changes(&stock).iter().any(|change| change.ends_with("ServerPort = 18002")));
     assert!(stock.warnings.iter().any(|warning| warning.contains("inventory.test:8012/ past the gateway")));
     assert!(stock.warnings.iter().any(|warning| warning.contains("/Accounts is not carried over")));
+    assert_eq!(stock.extras.service_urls, ["http://inventory.test:8012/"]);
     assert_eq!(stock.region_ports, [8005]);
 }
 

@@ -121,9 +121,17 @@ async fn may_read(services: &Services, caller: &Caller, form: &Form) -> Result<(
 
 /// Only the Suitcase service asks whose folder it lists. With another, naming a traveller would open anyone's.
 async fn owns_folders(services: &Services, owner: Uuid, form: &Form) -> Result<bool, Refusal> {
-    let named = [form.text("FOLDER"), form.text("FOLDERS")].into_iter().flat_map(|list| list.split(','));
-    for (number, text) in named.filter(|text| !text.is_empty()).enumerate() {
-        let Some(folder) = parse_id(text).filter(|_| number < writes::MAX_LISTED) else { return Ok(false) };
+    let named = match form.text("METHOD") {
+        "GETFOLDERCONTENT" | "GETFOLDERITEMS" => vec![form.text("FOLDER")],
+        "GETMULTIPLEFOLDERSCONTENT" => Vec::from_iter(form.text("FOLDERS").splitn(writes::MAX_LISTED, ',')),
+        _ => return Ok(true),
+    };
+    // The grid reads whatever is missing or misspelt as the zero id, which is the parent of every root folder.
+    if !form.text("COUNT").is_empty() && form.text("COUNT").parse() != Ok(named.len()) {
+        return Ok(false);
+    }
+    for text in named {
+        let Some(folder) = parse_id(text).filter(|folder| !folder.is_nil()) else { return Ok(false) };
         let ask = async {
             let found =
                 Box::pin(async { services.grids.public_inventory().folder(owner, folder).await }).await?;
