@@ -132,16 +132,21 @@ async fn owns_folders(services: &Services, owner: Uuid, form: &Form) -> Result<b
     }
     for text in named {
         let Some(folder) = parse_id(text).filter(|folder| !folder.is_nil()) else { return Ok(false) };
-        let ask = async {
-            let found =
-                Box::pin(async { services.grids.public_inventory().folder(owner, folder).await }).await?;
-            Ok::<_, Refusal>(found.map(|found| found.owner))
+        let found = match services.folder_owners.0.get(&folder) {
+            Some(known) => known,
+            None => Box::pin(ask_owner(services, owner, folder)).await?,
         };
-        if services.folder_owners.0.get_or_insert_async(&folder, ask).await?.is_some_and(|it| it != owner) {
+        if found.is_some_and(|found| found != owner) {
             return Ok(false);
         }
     }
     Ok(true)
+}
+
+async fn ask_owner(services: &Services, reader: Uuid, folder: Uuid) -> Result<Option<Uuid>, Refusal> {
+    let owner = services.grids.public_inventory().folder(reader, folder).await?.map(|found| found.owner);
+    services.folder_owners.0.insert(folder, owner);
+    Ok(owner)
 }
 
 /// A folder that does not exist. With none, a blocked grid would destroy what it has for a
