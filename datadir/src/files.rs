@@ -143,6 +143,24 @@ mod tests {
         assert!(matches!(File::open(&path).unwrap().try_lock(), Err(TryLockError::WouldBlock)));
     }
 
+    #[cfg(unix)]
+    #[test]
+    fn what_root_writes_belongs_to_the_folders_owner() {
+        use std::os::unix::fs::{MetadataExt, chown};
+        let folder = tempfile::tempdir().unwrap();
+        if chown(folder.path(), Some(4242), Some(4343)).is_err() {
+            return eprintln!("skipped: only root can give files away");
+        }
+        let paths =
+            ["keys/admin.token", "hook.dll", "policy.lock", "keys"].map(|name| folder.path().join(name));
+        write_private(&paths[0], b"").unwrap();
+        replace(&paths[0], b"new").unwrap();
+        write_public(&paths[1], b"").unwrap();
+        lock(&paths[2]).unwrap();
+        let owners = paths.map(|path| path.metadata().map(|it| (it.uid(), it.gid())).unwrap());
+        assert_eq!(owners, [(4242, 4343); 4]);
+    }
+
     #[test]
     fn text_in_another_encoding_is_named_and_not_garbled() {
         let folder = tempfile::tempdir().unwrap();

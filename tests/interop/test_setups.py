@@ -1,7 +1,9 @@
 """Grids as people really run them, and a gateway that goes in and out with one command."""
 
 import asyncio
+import json
 import subprocess
+import xmlrpc.client
 from contextlib import contextmanager
 
 import pytest
@@ -101,6 +103,20 @@ async def test_behind_nginx(world, grid, gateways, resident):
         await (await resident(gamma)).go(alpha.address(alpha.region("Docks")))
 
 
+@contextmanager
+def outside_the_router(home, far):
+    """Viewers call from a public address, and the router's address leads to `home`."""
+    add_address(ROUTER)
+    add_address(OUTSIDE)
+    forward = f"ip daddr {ROUTER} dnat to {home.host.address}"
+    viewer = f"meta skgid 0 ip daddr {{ {home.host.address}, {far.host.address} }}"
+    router = f"""table ip router {{
+        chain in {{ type nat hook output priority -1; {forward}; }};
+        chain out {{ type nat hook postrouting priority -1; {viewer} snat to {OUTSIDE}; }}; }}"""
+    with firewall(router):
+        yield
+
+
 async def test_through_a_router_with_split_dns(world, grid, gateways, resident):
     alpha, gamma = grid("alpha"), grid("gamma")
     gateway = gateways[alpha]
@@ -111,18 +127,22 @@ async def test_through_a_router_with_split_dns(world, grid, gateways, resident):
     )
     assert {phantom.address[0], region.address[0]} == {alpha.host.address}
 
-    add_address(ROUTER)
-    add_address(OUTSIDE)
-    forward = f"ip daddr {ROUTER} dnat to {alpha.host.address}"
-    viewer = f"meta skgid 0 ip daddr {{ {alpha.host.address}, {gamma.host.address} }}"
-    router = f"""table ip router {{
-        chain in {{ type nat hook output priority -1; {forward}; }};
-        chain out {{ type nat hook postrouting priority -1; {viewer} snat to {OUTSIDE}; }}; }}"""
-    with firewall(router):
+    with outside_the_router(alpha, gamma):
         traveller = await resident(alpha, dressed=True)
         (phantom, _), (_, region) = await round_trip(traveller, gamma, gateway)
         await traveller.logout()
     assert {phantom.address[0], region.address[0]} == {ROUTER}
+
+
+async def test_split_dns_without_the_routers_address(grid, gateways, resident):
+    alpha, gamma = grid("alpha"), grid("gamma")
+    inside = await round_trip(await resident(alpha, dressed=True), gamma, gateways[alpha])
+    with outside_the_router(alpha, gamma):
+        traveller = await resident(alpha, dressed=True)
+        outside = await round_trip(traveller, gamma, gateways[alpha])
+        await traveller.logout()
+    # Only on the direct way does the gateway name no address of its own to the viewer.
+    assert [len(hops) for hops in inside + outside] == [2, 2, 1, 1]
 
 
 async def test_from_a_members_simulator(world, grid, gateways, resident):
@@ -133,12 +153,32 @@ async def test_from_a_members_simulator(world, grid, gateways, resident):
     with stopping(member):
         alpha.start_simulator(member)
         traveller = await resident(alpha, start="Member Isle", dressed=True)
+        proxy = f"http://{alpha.host.name}:{gateways[alpha].departures_port}"
+
+        async def call(*arguments):
+            command = ["curl", "-s", *arguments]
+            return await asyncio.to_thread(subprocess.check_output, command, group=host.group)
+
+        async def asks_to_send(avatar):
+            """The first two calls of a departure, as the member's simulator makes them."""
+            who = {"agent_id": str(avatar), "agent_home_uri": alpha.url}
+            asked = {"region_uuid": str(gamma.region("Docks").id), **who}
+            body = xmlrpc.client.dumps((asked,), "get_region")
+            xml = ["--header", "Content-Type: text/xml", "--data", body]
+            (region,), _ = xmlrpc.client.loads(await call("--proxy", proxy, *xml, gamma.url))
+            url = f"{region['server_uri']}agent/{avatar}/{region['uuid']}/"
+            query = json.dumps({"position": "<128, 128, 25>", "agent_home_uri": alpha.url})
+            return json.loads(await call("--request", "QUERYACCESS", "--json", query, url))
+
+        # It may send only those who stand in its own regions.
+        elsewhere = await resident(alpha)
+        assert (await asks_to_send(traveller.id))["success"]
+        assert "own simulators" in (await asks_to_send(elsewhere.id))["reason"]
+
         await round_trip(traveller, gamma, gateways[alpha])
         await traveller.logout()
         # It gains no proxy by that.
-        proxy = f"http://{alpha.host.name}:{gateways[alpha].departures_port}"
-        call = ["curl", "-s", "--proxy", proxy, f"{gamma.url}/get_grid_info"]
-        answer = await asyncio.to_thread(subprocess.check_output, call, group=host.group)
+        answer = await call("--proxy", proxy, f"{gamma.url}/get_grid_info")
         assert answer.startswith(b"Only this grid's own simulators")
 
 

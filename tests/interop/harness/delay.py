@@ -26,10 +26,15 @@ class Delay:
 
     def slow_down(self, session: Any) -> None:
         """Delay a logged-in viewer's datagrams, both ways."""
+        socket_of_viewer = session.transport.transport
 
         def later(act: Callable[..., None]) -> Callable[..., object]:
             loop = asyncio.get_running_loop()
             held: asyncio.Queue[tuple[float, Any]] = asyncio.Queue()
+
+            def unless_closed(*datagram: Any) -> None:
+                if not socket_of_viewer.is_closing():
+                    act(*datagram)
 
             async def pass_on() -> None:
                 while True:
@@ -37,7 +42,7 @@ class Delay:
                     # One at a time, as from a socket: hippolyzer listens for a handshake only
                     # once it has seen the acknowledgement before it.
                     await asyncio.sleep(due - loop.time())
-                    loop.call_soon(act, *datagram)
+                    loop.call_soon(unless_closed, *datagram)
                     await asyncio.sleep(0)
 
             self._tasks.append(loop.create_task(pass_on()))
