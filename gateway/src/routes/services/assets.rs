@@ -50,23 +50,12 @@ pub(crate) async fn upload(
         .size_hint()
         .upper()
         .map_or(MAX_UPLOAD_BYTES, |bytes| MAX_UPLOAD_BYTES.min(bytes as usize));
-    let mut is_metered = false;
-    let allowed = async {
-        services.may_contact(caller, None, None)?;
-        // An upload names no resident. It may also trail a little behind the write that it is for.
-        let is_for_a_traveller = services.store.anyone_abroad().await.unwrap_or(true);
-        // A gift's assets come before its item, but after the sender has asked for the Suitcase.
-        let is_for_a_gift = services.hosts.served_by(caller.address).is_some();
-        if !is_for_a_traveller && !is_for_a_gift && !services.hosts.wrote_lately() {
-            return Err(Refusal::Write("no resident is abroad, and nothing has been delivered"));
-        }
-        let mut quotas = services.deliveries.lock();
-        is_metered = !is_for_a_traveller || quotas.knows(caller.address);
-        (!is_metered || quotas.has_room(caller.address, bytes, SystemTime::now()))
-            .then_some(())
-            .ok_or(Refusal::OverQuota)
-    };
-    if let Err(refusal) = allowed.await.inspect_err(refused)
+    let expected = counts_against_quota(services, caller).await;
+    let is_metered = matches!(expected, Ok(true));
+    let has_room =
+        !is_metered || services.deliveries.lock().has_room(caller.address, bytes, SystemTime::now());
+    let allowed = expected.and(has_room.then_some(()).ok_or(Refusal::OverQuota));
+    if let Err(refusal) = allowed.inspect_err(refused)
         && !observing
     {
         let Some(owner) = deliveries::recipient(services, caller).await else {
@@ -104,6 +93,19 @@ pub(crate) async fn upload(
         .store
         .note(SystemTime::now(), Entry { kind: Kind::AssetWrite, trip, avatar, detail, ..Entry::default() });
     Ok(services.assets.resend_spooled(caller.address, head, XML, upload).await?.map(streamed))
+}
+
+/// Refuses an upload that nothing explains.
+async fn counts_against_quota(services: &Services, caller: &Caller) -> Result<bool, Refusal> {
+    services.may_contact(caller, None, None)?;
+    // An upload names no resident. It may also trail a little behind the write that it is for.
+    let is_for_a_traveller = services.store.anyone_abroad().await.unwrap_or(true);
+    // A gift's assets come before its item, but after the sender has asked for the Suitcase.
+    let is_for_a_gift = services.hosts.served_by(caller.address).is_some();
+    if !is_for_a_traveller && !is_for_a_gift && !services.hosts.wrote_lately() {
+        return Err(Refusal::Write("no resident is abroad, and nothing has been delivered"));
+    }
+    Ok(!is_for_a_traveller || services.deliveries.lock().knows(caller.address))
 }
 
 fn stored(id: Uuid) -> Response {
