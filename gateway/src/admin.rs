@@ -8,6 +8,7 @@ mod access;
 mod api;
 pub(crate) mod console;
 mod forms;
+mod methods;
 mod once;
 mod problem;
 mod sessions;

@@ -10,13 +10,12 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use gridward_net::Caller;
+use gridward_net::{Caller, task::Tasks};
 use gridward_store::{Change, Stay, Store};
 use gridward_trust::audit::{Entry, Kind};
 use gridward_wire::{GridUrl, json::parse_id, xmlrpc::Struct};
 use serde::Serialize;
 use serde_json::Value;
-use tokio::task::JoinSet;
 use uuid::Uuid;
 
 pub(crate) use self::messages::{is_present, may_be_a_kick};
@@ -110,15 +109,15 @@ pub(crate) async fn watch(grids: Arc<Grids>, store: Store, cluster: Cluster) {
 pub(crate) async fn call_roll(grids: &Arc<Grids>, store: &Store, now: SystemTime) -> Result<(), Refusal> {
     let mut silent = store.stays().await?;
     silent.retain(|stay| stay.seen < (now - ASK_AFTER).into());
-    let (mut questions, mut present) = (JoinSet::new(), Vec::new());
+    let (mut questions, mut present) = (Tasks::default(), Vec::new());
     for Stay { id, avatar, abroad_at, .. } in silent {
-        if questions.len() == MAX_QUESTIONS_AT_ONCE {
-            present.extend(questions.join_next().await.and_then(Result::ok).flatten());
+        if questions.count() == MAX_QUESTIONS_AT_ONCE {
+            present.extend(questions.next().await.and_then(Result::ok).flatten());
         }
         let grids = grids.clone();
         questions.spawn(async move { is_present(&grids, abroad_at.as_ref(), avatar).await.then_some(id) });
     }
-    present.extend(questions.join_all().await.into_iter().flatten());
+    present.extend(questions.all().await.into_iter().flatten());
     Ok(store.expire_stays(now, present, now - EXPIRE_AFTER).await?)
 }
 

@@ -15,7 +15,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use gridward_net::{Caller, Request, Response, body, reply, streamed};
+use gridward_net::{Caller, Request, Response, body, reply, streamed, task};
 use gridward_transit::ogp::capabilities::{Capabilities, Held, Purpose};
 use gridward_wire::{
     json::parse_id,
@@ -90,7 +90,7 @@ pub(crate) async fn handle(domain: &Arc<Ogp>, caller: &Caller, below: &str, requ
 
     // A task of its own, so that a caller who hangs up cannot leave an avatar half moved.
     let task = (domain.clone(), caller.clone(), below.to_owned());
-    let answer = tokio::spawn(async move { route(&task.0, &task.1, &task.2, request).await }).await;
+    let answer = task::spawn(async move { route(&task.0, &task.1, &task.2, request).await }).await;
     let (status, answer) = match answer.unwrap_or(Err(Refusal::ShuttingDown)) {
         Ok(Routed::Here(answer)) => (StatusCode::OK, answer),
         Ok(Routed::Elsewhere(reply)) => return reply,

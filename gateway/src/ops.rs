@@ -26,6 +26,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use gridward_datadir::{config, config::Config, policy_file::LivePolicy};
+use gridward_net::task;
 use gridward_store::{Change, Store};
 use gridward_trust::audit::{Entry, Kind};
 use serde::Serialize;
@@ -157,7 +158,7 @@ impl Operator {
         &self,
         act: impl FnOnce(Self) -> F,
     ) -> Result<T> {
-        tokio::spawn(act(self.clone())).await?
+        task::spawn(act(self.clone())).await?
     }
 }
 

@@ -16,6 +16,7 @@ use gridward_datadir::{
     config::Config,
     policy_file::{EDITING, LivePolicy, PolicyFile},
 };
+use gridward_net::task;
 use gridward_store::Store;
 use gridward_trust::{
     audit::{Entry, Kind},
@@ -87,8 +88,7 @@ async fn with_files<T: Send + 'static>(
     work: impl FnOnce(&Partners) -> anyhow::Result<T> + Send + 'static,
 ) -> Result<T, Refusal> {
     let partners = partners.clone();
-    let done =
-        tokio::task::spawn_blocking(move || work(&partners)).await.map_err(|_| Refusal::ShuttingDown)?;
+    let done = task::blocking(move || work(&partners)).await.map_err(|_| Refusal::ShuttingDown)?;
     done.map_err(|error| {
         error.downcast().inspect_err(|error| tracing::error!("{error:#}")).unwrap_or(Refusal::OwnFiles)
     })

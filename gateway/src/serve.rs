@@ -14,12 +14,13 @@ use gridward_net::{
     Ranges, listener,
     listener::{ConnectionLimit, Listener},
     proxy::Upstream,
+    task,
+    task::Tasks,
     udp,
 };
 use tokio::{
     net::{TcpListener, TcpSocket},
     sync::Notify,
-    task::JoinSet,
 };
 
 use self::gateway::Gateway;
@@ -47,7 +48,7 @@ pub(crate) struct Sockets {
 /// A gateway that is serving. Dropping it closes every listener.
 pub(crate) struct Running {
     pub(crate) gateway: Arc<Gateway>,
-    tasks: JoinSet<()>,
+    tasks: Tasks<()>,
     /// Has every file read again.
     #[cfg_attr(windows, expect(dead_code, reason = "Windows has no SIGHUP"))]
     pub(crate) reload: Arc<Notify>,
@@ -88,7 +89,7 @@ impl Running {
         let node_port = config.node.as_ref().map(|node| bind("node.listen", node.listen)).transpose()?;
         if let Some(database) = config.database.clone().filter(|_| node_port.is_some()) {
             let dir = dir.to_owned();
-            tokio::task::spawn_blocking(move || shared::join(&dir, &database)).await??;
+            task::blocking(move || shared::join(&dir, &database)).await??;
         }
         // Before the files are read, so that no change falls between the reading and the watching.
         let reloads = reload::Reloads::new(dir, &config);
@@ -104,7 +105,7 @@ impl Running {
         };
         let inside = Listener { balancers: Ranges::default(), ..outside.clone() };
 
-        let mut tasks = JoinSet::new();
+        let mut tasks = Tasks::default();
         if let Some((port, nodes)) = node_port.zip(cluster.nodes()) {
             let listener = Listener { tls: Arc::new(ArcSwap::new(nodes.tls.clone())), ..inside.clone() };
             tasks.spawn(listener::serve(listener, port, Box::new(NodePort(public.clone(), nodes.clone()))));
@@ -158,7 +159,7 @@ impl Running {
 
     /// Waits until a listener or a chore ends, which none should, and gives the cause.
     pub(crate) async fn failure(&mut self) -> anyhow::Error {
-        match self.tasks.join_next().await {
+        match self.tasks.next().await {
             Some(Err(cause)) => anyhow::anyhow!("a listener or a chore failed: {cause}"),
             _ => anyhow::anyhow!("a listener or a chore ended"),
         }
@@ -175,7 +176,7 @@ impl Running {
         if tokio::time::timeout(DRAIN_WAIT, drained).await.is_err() {
             tracing::warn!(trips = self.gateway.travel.trips.len(), "stopping with trips under way");
         }
-        self.tasks.shutdown().await;
+        self.tasks.stop().await;
         if let Some(nodes) = self.gateway.cluster.nodes() {
             nodes.roster.leave().await;
         }

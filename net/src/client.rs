@@ -7,6 +7,7 @@ use std::{
 };
 
 use bytes::Bytes;
+use futures_util::future::BoxFuture;
 use gridward_wire::{GridUrl, Malformed};
 use http::{HeaderValue, Method, StatusCode, header};
 use http_body_util::{BodyExt, Limited};
@@ -83,14 +84,15 @@ impl Client {
     }
 
     /// The whole reply, whatever its status.
-    pub async fn exchange(&self, call: Call) -> Result<http::Response<Bytes>, CallError> {
-        let request = call.request.body(full(call.body)).map_err(Malformed::new)?;
-        // Boxed, since the futures of all who call grids would each hold a copy.
-        let exchange = async {
+    pub fn exchange(&self, call: Call) -> BoxFuture<'_, Result<http::Response<Bytes>, CallError>> {
+        let wait = call.wait;
+        let exchange = async move {
+            let request = call.request.body(full(call.body)).map_err(Malformed::new)?;
             let (head, body) = self.send(request).await?.into_parts();
             Ok(http::Response::from_parts(head, read_reply(body, call.limit).await?))
         };
-        tokio::time::timeout(call.wait, Box::pin(exchange)).await.unwrap_or(Err(CallError::Timeout))
+        // Boxed, since the futures of all who call grids would each hold a copy.
+        Box::pin(async move { tokio::time::timeout(wait, exchange).await.unwrap_or(Err(CallError::Timeout)) })
     }
 
     /// The head of the reply, with its body still to be streamed. The caller bounds the wait.

@@ -12,6 +12,7 @@ use ipnet::IpNet;
 use tokio::sync::Semaphore;
 
 use super::{Ranges, client::CallError};
+use crate::task;
 
 /// Past glibc's first retry, which comes after 5 s, and inside the wait for a whole call.
 const DNS_WAIT: Duration = Duration::from_secs(7);
@@ -75,7 +76,7 @@ pub async fn resolve(url: &GridUrl, allowed: Option<&Ranges>) -> Result<Vec<Sock
 async fn look_up(host: String) -> Result<Vec<IpAddr>, CallError> {
     static LOOKUPS: Semaphore = Semaphore::const_new(MAX_LOOKUPS);
     let permit = LOOKUPS.acquire().await;
-    let found = tokio::task::spawn_blocking(move || {
+    let found = task::blocking(move || {
         let _permit = permit;
         dns_lookup::lookup_host(&host).map(Vec::from_iter).map_err(|error| match error.kind() {
             LookupErrorKind::Again | LookupErrorKind::Fail | LookupErrorKind::System => CallError::Resolver,

@@ -10,6 +10,8 @@ use gridward_wire::GridUrl;
 use parking_lot::Mutex;
 use tokio::time::sleep;
 
+use crate::task;
+
 /// Well inside the time for which OpenSimulator keeps an idle connection.
 pub(super) const MAX_IDLE: Duration = Duration::from_secs(15);
 const MAX_IDLE_PER_SERVER: usize = 256;
@@ -38,7 +40,7 @@ impl<C: Send + 'static> IdleConnections<C> {
     pub(super) fn keep(self: &Arc<Self>, server: &Server, connection: C) {
         let mut idle = self.0.lock();
         if idle.is_empty() {
-            tokio::spawn(Self::sweep(Arc::downgrade(self)));
+            task::spawn(Self::sweep(Arc::downgrade(self)));
         }
         let (has_room, entry) = (idle.len() < MAX_SERVERS, (Instant::now(), connection));
         match idle.get_mut(server) {

@@ -17,6 +17,7 @@ pub mod proxy;
 mod ranges;
 pub mod reply;
 pub mod spool;
+pub mod task;
 pub mod udp;
 
 use std::{error::Error, io};

@@ -9,6 +9,7 @@ use std::{
 };
 
 use bytes::Bytes;
+use futures_util::future::BoxFuture;
 use gridward_wire::text::printable;
 use hyper::body::{Body as _, Frame, Incoming, SizeHint};
 use tokio::time::{Sleep, sleep};
@@ -54,7 +55,7 @@ impl Pool {
         loop {
             let (mut connection, is_new) = match self.idle.take(server, |kept| kept.is_ready()) {
                 Some(kept) => (kept, false),
-                None => (Box::pin(self.open(server)).await?, true),
+                None => (self.open(server).await?, true),
             };
             match connection.send(request).await {
                 Ok(reply) => {
@@ -77,8 +78,13 @@ impl Pool {
         }
     }
 
-    async fn open(&self, server: &Server) -> Result<Box<Connection>, CallError> {
-        Connection::over(self.connector.connect(server.url()).await?).await.map_err(|error| broken(&error))
+    /// Boxed, since it is large and seldom needed.
+    fn open<'a>(&'a self, server: &'a Server) -> BoxFuture<'a, Result<Box<Connection>, CallError>> {
+        Box::pin(async {
+            Connection::over(self.connector.connect(server.url()).await?)
+                .await
+                .map_err(|error| broken(&error))
+        })
     }
 }
 

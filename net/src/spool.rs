@@ -9,7 +9,6 @@ use std::{
 use bytes::Bytes;
 use http_body_util::channel::Channel;
 use hyper::body::Incoming;
-use tokio::task::spawn_blocking;
 
 use super::{
     Body,
@@ -17,7 +16,7 @@ use super::{
     budget::{Reservation, Share},
     full, streamed,
 };
-use crate::HttpError;
+use crate::{HttpError, task};
 
 /// The most that is in memory at once. Most bodies are smaller, and never reach the disk.
 const BATCH_BYTES: usize = 2 << 20;
@@ -67,7 +66,7 @@ impl Spool {
     pub(super) fn into_upload(self) -> Body {
         let Self { file: Some(mut file), last, room, .. } = self else { return full(self.last) };
         let (mut sender, body) = Channel::<Bytes>::new(1);
-        tokio::spawn(async move {
+        task::spawn(async move {
             let _room = room;
             file.rewind().ok()?;
             loop {
@@ -88,7 +87,7 @@ impl Spool {
 async fn on_disk<T: Send + 'static>(
     work: impl FnOnce() -> io::Result<T> + Send + 'static,
 ) -> Result<T, HttpError> {
-    let done = spawn_blocking(work).await.map_err(|_| HttpError::Busy)?;
+    let done = task::blocking(work).await.map_err(|_| HttpError::Busy)?;
     done.inspect_err(|error| tracing::warn!(%error, "cannot keep a large upload on disk"))
         .map_err(|_| HttpError::Busy)
 }

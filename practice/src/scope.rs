@@ -1,5 +1,7 @@
 //! Tasks that end together.
 
+use std::pin::Pin;
+
 use tokio::sync::watch;
 
 /// Clones share one fate: [`Scope::stop`] ends the tasks of all.
@@ -8,6 +10,11 @@ pub(crate) struct Scope(watch::Sender<bool>);
 
 impl Scope {
     pub(crate) fn spawn(&self, task: impl Future<Output: Send> + Send + 'static) {
+        // Boxed, since tokio compiles its machinery anew for each type of task.
+        self.start(Box::pin(async { drop(task.await) }));
+    }
+
+    fn start(&self, task: Pin<Box<dyn Future<Output = ()> + Send>>) {
         let scope = self.clone();
         tokio::spawn(async move { scope.run(task).await.is_some() });
     }

@@ -2,6 +2,8 @@
 
 use std::{fs::OpenOptions, path::Path};
 
+use gridward_net::task;
+
 use super::{
     FILE_NAME, Store, StoreError,
     sql::{Connection, sqlite},
@@ -35,7 +37,6 @@ impl Store {
             }
             Ok(OpenOptions::new().write(true).open(&copy)?.sync_all()?)
         };
-        let copying = tokio::task::spawn_blocking(work);
-        copying.await.map_err(|error| StoreError::Other(format!("the backup stopped: {error}")))?
+        task::blocking(work).await?
     }
 }

@@ -4,6 +4,7 @@ pub(super) mod marks;
 
 use std::{collections::BTreeSet, time::SystemTime};
 
+use gridward_net::task;
 use gridward_trust::audit::{Entry, Kind, Timestamp};
 use serde::Serialize;
 use uuid::Uuid;
@@ -72,12 +73,12 @@ impl Store {
         }
         // In a task of its own, so that an operator who closes the page does not leave it half done.
         let store = self.clone();
-        let erasure = tokio::spawn(async move {
+        let erasure = task::spawn(async move {
             let mut erased = store.erase_here(now.into(), avatar).await?;
             erased.other += store.erase_in_moved_files(now.into(), avatar).await?;
             Ok(erased)
         });
-        erasure.await.map_err(std::io::Error::from)?
+        erasure.await?
     }
 
     pub(super) async fn erase_here(&self, now: Timestamp, avatar: Uuid) -> Result<Erased, StoreError> {

@@ -67,3 +67,9 @@ impl From<gridward_wire::Malformed> for StoreError {
         Self::Damaged(error.to_string())
     }
 }
+
+impl From<gridward_net::task::Stopped> for StoreError {
+    fn from(error: gridward_net::task::Stopped) -> Self {
+        Self::Other(format!("work on the database stopped: {error}"))
+    }
+}

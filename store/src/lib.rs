@@ -52,6 +52,7 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
+use futures_util::future::BoxFuture;
 use gridward_datadir::config::DatabaseUrl;
 use gridward_trust::audit::Entry;
 use parking_lot::Mutex;
@@ -182,33 +183,43 @@ impl Store {
     }
 
     /// Makes all of the changes, in order, or none. They are on disk when this returns `Ok`.
-    pub async fn commit(&self, now: SystemTime, changes: Vec<Change>) -> Result<(), StoreError> {
-        let moves = Vec::from_iter(changes.iter().filter(|change| change.moves_a_login()).cloned());
-        let dressed = changes.iter().find_map(Change::may_dress);
-        self.0.writer.commit(now.into(), changes, false)?.await.map_err(|_| writer::stopped())??;
-        if let Some(avatar) = dressed {
-            // Read, and so remembered for a login during an outage.
-            _ = self.unchecked_items(avatar).await;
-        }
-        moves.iter().for_each(|change| self.0.memory.apply(change));
-        Ok(())
+    pub fn commit(&self, now: SystemTime, changes: Vec<Change>) -> BoxFuture<'_, Result<(), StoreError>> {
+        Box::pin(async move {
+            let moves = Vec::from_iter(changes.iter().filter(|change| change.moves_a_login()).cloned());
+            let dressed = changes.iter().find_map(Change::may_dress);
+            self.0.writer.commit(now.into(), changes, false)?.await.map_err(|_| writer::stopped())??;
+            if let Some(avatar) = dressed {
+                // Read, and so remembered for a login during an outage.
+                _ = self.unchecked_items(avatar).await;
+            }
+            moves.iter().for_each(|change| self.0.memory.apply(change));
+            Ok(())
+        })
     }
 
     /// The same for what must go on although the database fails, such as a homecoming. The changes
     /// then wait in memory, and this returns `Ok` after at most a short wait.
-    pub async fn commit_or_keep(&self, now: SystemTime, changes: Vec<Change>) -> Result<(), StoreError> {
-        let guards = changes
-            .iter()
-            .filter(|change| matches!(change, Change::Spend { .. } | Change::WrittenOutside { .. }));
-        let guards = Vec::from_iter(guards.cloned());
-        changes.iter().for_each(|change| self.0.memory.apply(change));
-        let answer = self.0.writer.commit(now.into(), changes, true)?;
-        let wait = if self.0.writer.state.has_fault() { MAX_NOTE_DELAY } else { SHORT_WAIT };
-        match tokio::time::timeout(wait, answer).await {
-            Ok(Ok(result)) if result.as_ref().err().is_none_or(|error| !error.is_outage()) => return result,
-            _ => guards.iter().for_each(|change| self.0.memory.guard(change)),
-        }
-        Ok(())
+    pub fn commit_or_keep(
+        &self,
+        now: SystemTime,
+        changes: Vec<Change>,
+    ) -> BoxFuture<'_, Result<(), StoreError>> {
+        Box::pin(async move {
+            let guards = changes
+                .iter()
+                .filter(|change| matches!(change, Change::Spend { .. } | Change::WrittenOutside { .. }));
+            let guards = Vec::from_iter(guards.cloned());
+            changes.iter().for_each(|change| self.0.memory.apply(change));
+            let answer = self.0.writer.commit(now.into(), changes, true)?;
+            let wait = if self.0.writer.state.has_fault() { MAX_NOTE_DELAY } else { SHORT_WAIT };
+            match tokio::time::timeout(wait, answer).await {
+                Ok(Ok(result)) if result.as_ref().err().is_none_or(|error| !error.is_outage()) => {
+                    return result;
+                }
+                _ => guards.iter().for_each(|change| self.0.memory.guard(change)),
+            }
+            Ok(())
+        })
     }
 
     /// Why the database cannot be written, if it cannot.
@@ -237,10 +248,16 @@ impl Store {
         &self,
         query: impl FnOnce(&Transaction) -> Result<T, StoreError> + Send + 'static,
     ) -> Result<T, StoreError> {
-        if !self.0.writer.is_idle() {
-            drop(tokio::time::timeout(MAX_NOTE_DELAY, self.flush()).await);
-        }
+        self.await_notes().await;
         self.0.reports.read(|db| db.allow_long_statements().and_then(|()| query(db))).await
+    }
+
+    fn await_notes(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async {
+            if !self.0.writer.is_idle() {
+                drop(tokio::time::timeout(MAX_NOTE_DELAY, self.flush()).await);
+            }
+        })
     }
 }
 
@@ -272,8 +289,13 @@ fn postgres(dir: &Path, url: &DatabaseUrl) -> Result<Place, StoreError> {
 
 /// Waits for `work` on another thread, since a connection cannot be used on an async one.
 fn apart<T: Send>(work: impl FnOnce() -> Result<T, StoreError> + Send) -> Result<T, StoreError> {
-    thread::scope(|scope| {
-        let worker = thread::Builder::new().spawn_scoped(scope, work)?;
-        worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    })
+    fn run(work: Box<dyn FnOnce() + Send + '_>) -> std::io::Result<()> {
+        thread::scope(|scope| {
+            let worker = thread::Builder::new().spawn_scoped(scope, work)?;
+            worker.join().map_err(|panic| std::panic::resume_unwind(panic))
+        })
+    }
+    let mut result = Err(StoreError::Busy);
+    run(Box::new(|| result = work()))?;
+    result
 }

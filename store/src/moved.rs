@@ -5,6 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use gridward_net::task;
 use gridward_trust::audit::Timestamp;
 use gridward_wire::text::printable;
 use serde::Deserialize;
@@ -57,8 +58,8 @@ impl Store {
                 let (dir, place, signer) =
                     (self.0.dir.clone(), Place::Sqlite(file.clone()), self.0.signer.clone());
                 // Opening the file of an earlier version takes a while.
-                let opening = tokio::task::spawn_blocking(move || Self::open_at(&dir, place, signer));
-                opening.await.map_err(io::Error::from)??.erase_here(now, avatar).await
+                let opening = task::blocking(move || Self::open_at(&dir, place, signer));
+                opening.await??.erase_here(now, avatar).await
             };
             let erased = erase.await.map_err(|error| {
                 StoreError::Other(format!("{} may still hold this person: {error}", file.display()))

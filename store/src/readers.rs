@@ -2,13 +2,21 @@
 
 use std::sync::Arc;
 
+use futures_util::future::BoxFuture;
+use gridward_net::task;
 use parking_lot::Mutex;
-use tokio::{sync::Semaphore, task, time::timeout};
+use tokio::{
+    sync::{OwnedSemaphorePermit, Semaphore},
+    time::timeout,
+};
 
 use super::{
     StoreError,
     sql::{Connection, MAX_WAIT, Place, Transaction},
 };
+
+/// Boxed, so that each query does not compile its own copy of the waiting.
+type Work<T> = Box<dyn FnOnce(&mut Connection) -> Result<T, StoreError> + Send>;
 
 /// Connections are opened when first needed.
 pub(super) struct Readers {
@@ -17,17 +25,24 @@ pub(super) struct Readers {
     idle: Arc<Mutex<Vec<Connection>>>,
 }
 
+/// The right to use one connection.
+struct Turn {
+    place: Place,
+    idle: Arc<Mutex<Vec<Connection>>>,
+    _permit: OwnedSemaphorePermit,
+}
+
 impl Readers {
     pub(super) fn new(place: &Place, most: usize) -> Self {
         Self { place: place.clone(), turns: Arc::new(Semaphore::new(most)), idle: Arc::default() }
     }
 
     /// Runs `query` on the database as it stands at one moment.
-    pub(super) async fn read<T: Send + 'static>(
+    pub(super) fn read<T: Send + 'static>(
         &self,
         query: impl FnOnce(&Transaction) -> Result<T, StoreError> + Send + 'static,
-    ) -> Result<T, StoreError> {
-        self.lend(|db| query(&db.read()?)).await
+    ) -> impl Future<Output = Result<T, StoreError>> {
+        self.lend(|db| query(&db.read()?))
     }
 
     /// As [`Self::read`], for one small row of a table that every trip uses.
@@ -50,24 +65,41 @@ impl Readers {
     }
 
     /// Runs `work`, which begins its own transactions.
-    pub(super) async fn lend<T: Send + 'static>(
+    pub(super) fn lend<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut Connection) -> Result<T, StoreError> + Send + 'static,
-    ) -> Result<T, StoreError> {
-        let Ok(Ok(turn)) = timeout(MAX_WAIT, self.turns.clone().acquire_owned()).await else {
-            return Err(StoreError::Busy);
-        };
-        let (place, idle) = (self.place.clone(), self.idle.clone());
-        let reading = task::spawn_blocking(move || {
-            let spare = idle.lock().pop();
-            let mut db = spare.map_or_else(|| place.connect(), Ok)?;
+    ) -> impl Future<Output = Result<T, StoreError>> {
+        self.run(Box::new(work))
+    }
+
+    async fn run<T: Send + 'static>(&self, work: Work<T>) -> Result<T, StoreError> {
+        let turn = self.turn().await?;
+        task::blocking(move || {
+            let mut db = turn.connection()?;
             let result = work(&mut db);
-            idle.lock().push(db);
-            drop(turn);
+            turn.end(db);
             result
-        });
-        reading
-            .await
-            .map_err(|error| StoreError::Other(format!("a read of the database stopped: {error}")))?
+        })
+        .await?
+    }
+
+    fn turn(&self) -> BoxFuture<'_, Result<Turn, StoreError>> {
+        Box::pin(async {
+            let Ok(Ok(_permit)) = timeout(MAX_WAIT, self.turns.clone().acquire_owned()).await else {
+                return Err(StoreError::Busy);
+            };
+            Ok(Turn { place: self.place.clone(), idle: self.idle.clone(), _permit })
+        })
+    }
+}
+
+impl Turn {
+    fn connection(&self) -> Result<Connection, StoreError> {
+        let spare = self.idle.lock().pop();
+        spare.map_or_else(|| self.place.connect(), Ok)
+    }
+
+    fn end(self, db: Connection) {
+        self.idle.lock().push(db);
     }
 }

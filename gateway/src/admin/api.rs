@@ -4,7 +4,7 @@ use axum::{
     Json, Router,
     extract::{Path, Query},
     response::IntoResponse,
-    routing::{MethodRouter, get, post},
+    routing::MethodRouter,
 };
 use gridward_store::Story;
 use http::{StatusCode, header};
@@ -15,6 +15,7 @@ use uuid::Uuid;
 use super::{
     access::User,
     forms::{Amendment, Older, Question, Search},
+    methods::{get, post},
     problem::Problem,
 };
 use crate::{
@@ -121,7 +122,7 @@ async fn edit(
     Json(amendment): Json<Amendment>,
 ) -> Answer<Changed> {
     let (ops, sends_home) = (user.ops(), amendment.send_home && !dry_run);
-    let mut changed = ops.edit_policy(|policy, now| amendment.edit(policy, now), dry_run).await?;
+    let mut changed = ops.edit_policy(Box::new(|policy, now| amendment.edit(policy, now)), dry_run).await?;
     if sends_home {
         let failed = ops.send_home(None).await.err();
         changed.warnings.extend(failed.map(|error| format!("not everyone was sent home: {error:#}")));

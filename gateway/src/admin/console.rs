@@ -21,15 +21,16 @@ mod trip;
 mod trips;
 mod trust;
 
-use axum::{
-    Router,
-    routing::{MethodRouter, get, post},
-};
+use axum::{Router, routing::MethodRouter};
 use http::{StatusCode, header};
 use maud::{DOCTYPE, Markup, html};
 
 pub(super) use self::sign_in::Intent;
-use super::{access::User, problem::Problem};
+use super::{
+    access::User,
+    methods::{form, get, post},
+    problem::Problem,
+};
 
 type Page = Result<Markup, Problem>;
 
@@ -48,33 +49,33 @@ pub(super) fn router() -> Router {
     Router::new()
         .route("/", get(overview::page))
         .route("/live", get(overview::live))
-        .route("/signin", get(sign_in::by_link).post(sign_in::by_form))
+        .route("/signin", form(sign_in::by_link, sign_in::by_form))
         .route("/signout", post(sign_in::out))
         .route("/trips", get(trips::page))
         .route("/trips.csv", get(trips::csv))
         .route("/trips.jsonl", get(trips::json_lines))
         .route("/trips/{id}", get(trip::page))
         .route("/quarantine", get(quarantine::page))
-        .route("/quarantine/{number}/dismiss", get(quarantine::ask_dismiss).post(quarantine::dismiss))
+        .route("/quarantine/{number}/dismiss", form(quarantine::ask_dismiss, quarantine::dismiss))
         .route("/quarantine/{number}/object.xml", get(confirm::object))
-        .route("/quarantine/{number}/release", get(confirm::ask_release).post(confirm::release))
-        .route("/avatars/{id}/erase", get(erase::ask).post(confirm::erase))
+        .route("/quarantine/{number}/release", form(confirm::ask_release, confirm::release))
+        .route("/avatars/{id}/erase", form(erase::ask, confirm::erase))
         .route("/trust", get(trust::page))
         .route("/trust/explain", get(explain::page))
         .route("/trust/rule/{trip}", get(explain::rule_of_trip))
-        .route("/trust/change", get(change::preview).post(change::apply))
-        .route("/trust/undo", get(change::ask_undo).post(change::undo))
-        .route("/trust/import", get(import::page).post(import::submit))
-        .route("/trust/import/retract", get(import::ask_retract).post(import::retract))
+        .route("/trust/change", form(change::preview, change::apply))
+        .route("/trust/undo", form(change::ask_undo, change::undo))
+        .route("/trust/import", form(import::page, import::submit))
+        .route("/trust/import/retract", form(import::ask_retract, import::retract))
         .route("/trust/partners", get(partners::page))
         .route("/trust/partners/invite", post(partners::invite))
         .route("/trust/partners/accept", post(partners::accept))
         .route("/trust/partners/withdraw", post(partners::withdraw))
-        .route("/doctor", get(doctor::page).post(doctor::examine))
+        .route("/doctor", form(doctor::page, doctor::examine))
         .route("/here", get(here::page))
         .route("/here/send-home", post(here::send_home))
-        .route("/ban", get(ban::ask).post(ban::ban))
-        .route("/avatars/{id}/kick", get(here::ask_kick).post(here::kick))
+        .route("/ban", form(ban::ask, ban::ban))
+        .route("/avatars/{id}/kick", form(here::ask_kick, here::kick))
         .route("/log", get(log::page))
         .route("/console.css", asset("text/css; charset=utf-8", include_str!("console/console.css")))
         .route("/console.js", asset("text/javascript; charset=utf-8", include_str!("console/console.js")))

@@ -11,6 +11,7 @@ use axum::{
     response::{Html, IntoResponse, Redirect, Response},
 };
 use bytes::Bytes;
+use gridward_net::task;
 use http::{Method, StatusCode, header, request::Parts};
 use quick_cache::sync::Cache;
 use ring::digest::{Context, SHA256};
@@ -63,7 +64,7 @@ impl Acts {
     ) -> Response {
         let slot = self.0.get_or_insert_with(&key, || Ok::<_, ()>(Arc::default())).unwrap_or_default();
         // A task of its own, since a second click hangs up on the first.
-        let answer = tokio::spawn(async move {
+        let answer = task::spawn(async move {
             let mut slot = slot.lock().await;
             if let Some(done) = &*slot {
                 return Redirect::to(&done.location).into_response();

@@ -70,7 +70,9 @@ pub(crate) async fn run(args: Args, dir: &Path, json: bool) -> Result<ExitCode> 
             Report::new(lines, json)
         }
         Command::Set(set) => set.run(&operator).await?.into(),
-        Command::Remove(whom) => operator.edit_policy(|_, _| whom.subject().removal(), false).await?.into(),
+        Command::Remove(whom) => {
+            operator.edit_policy(Box::new(|_, _| whom.subject().removal()), false).await?.into()
+        }
         Command::Invite(invite) => return invite.run(&operator, json).await,
         Command::Invites(invites) => return invites.run(&operator, json).await,
         Command::Accept(accept) => return accept.run(&operator, json).await,

@@ -5,11 +5,15 @@
 
 use std::{net::IpAddr, time::Duration};
 
-use gridward_net::client::{Call, CallError};
+use gridward_net::{
+    client::{Call, CallError},
+    task,
+    task::Tasks,
+};
 use gridward_wire::{GridUrl, Malformed};
 use http::Method;
 use serde::{Deserialize, Serialize};
-use tokio::{sync::Semaphore, task::JoinSet};
+use tokio::sync::Semaphore;
 use uuid::Uuid;
 
 use super::{Cluster, Nodes, roster::Peer};
@@ -107,7 +111,7 @@ impl Cluster {
         static TOLD: Semaphore = Semaphore::const_new(MAX_TOLD);
         let Some(nodes) = self.nodes().cloned() else { return };
         let (Ok(permit), message) = (TOLD.try_acquire(), message.into()) else { return };
-        tokio::spawn(async move {
+        task::spawn(async move {
             put(&nodes, &message).await;
             drop(permit);
         });
@@ -116,7 +120,7 @@ impl Cluster {
 
 /// Each other live node's answer.
 pub(super) async fn put(nodes: &Nodes, message: &Message) -> Vec<(Peer, Result<bool, CallError>)> {
-    let (body, mut calls) = (serde_json::to_vec(message).unwrap_or_default(), JoinSet::new());
+    let (body, mut calls) = (serde_json::to_vec(message).unwrap_or_default(), Tasks::default());
     for peer in nodes.roster.others() {
         let call = Call::new(Method::POST, format!("http://{}/", peer.address));
         let (client, call) = (nodes.client.clone(), call.body("application/json", body.clone()).wait(WAIT));
@@ -124,11 +128,7 @@ pub(super) async fn put(nodes: &Nodes, message: &Message) -> Vec<(Peer, Result<b
             async move { Ok(serde_json::from_slice(&client.fetch(call).await?).map_err(Malformed::new)?) };
         calls.spawn(async move { (peer, answer.await) });
     }
-    let mut answers = Vec::new();
-    while let Some(answer) = calls.join_next().await {
-        answers.extend(answer);
-    }
-    answers
+    calls.all().await
 }
 
 impl From<TripMessage> for Message {

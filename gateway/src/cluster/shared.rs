@@ -22,6 +22,7 @@ use gridward_datadir::{
     policy_file::PolicyFile,
     watch::{POLL, Watch, stamps},
 };
+use gridward_net::task;
 use gridward_store::{SharedFiles, Store};
 
 use self::mirror::Mirror;
@@ -37,6 +38,12 @@ thread_local! {
 /// Runs `change` on the newest files, while no other node changes any, and passes on what it wrote.
 /// For a gateway on its own, or a backup, it just runs `change`. Blocks, and may be nested.
 pub(crate) fn together<T: Send>(dir: &Path, change: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    let mut output = None;
+    in_turn(dir, Box::new(|| change().map(|it| output = Some(it))))?;
+    output.context("nothing was changed")
+}
+
+fn in_turn(dir: &Path, change: Box<dyn FnOnce() -> Result<()> + Send + '_>) -> Result<()> {
     if IS_IN_TURN.get() || !Mirror::exists(dir) || gridward_store::has_file(dir)? {
         return change();
     }
@@ -85,7 +92,7 @@ pub(crate) async fn follow(dir: PathBuf, store: Store, nodes: Arc<Nodes>) {
             continue;
         }
         let dir = dir.clone();
-        let exchanged = tokio::task::spawn_blocking(move || together(&dir, || Ok(()))).await;
+        let exchanged = task::blocking(move || together(&dir, || Ok(()))).await;
         let fault = exchanged.map_err(anyhow::Error::from).flatten().err().map(|error| format!("{error:#}"));
         let before = nodes.files_fault.swap(fault.clone().map(Arc::new));
         if let Some(fault) = fault {

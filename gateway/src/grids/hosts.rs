@@ -12,7 +12,7 @@ use std::{
 
 use arc_swap::ArcSwap;
 use gridward_datadir::{config::Config, files, policy_file::LivePolicy};
-use gridward_net::{Caller, Ranges};
+use gridward_net::{Caller, Ranges, task};
 use gridward_trust::policy::Policy;
 use gridward_wire::GridUrl;
 use parking_lot::Mutex;
@@ -138,8 +138,7 @@ pub(crate) async fn follow(hosts: Arc<Hosts>, config: Arc<Config>, live: Arc<Liv
         let known = hosts.names.all();
         if known != saved {
             let (file, text) = (hosts.file.clone(), serde_json::to_vec(&known).unwrap_or_default());
-            if let Ok(Ok(())) = tokio::task::spawn_blocking(move || files::write_private(&file, &text)).await
-            {
+            if let Ok(Ok(())) = task::blocking(move || files::write_private(&file, &text)).await {
                 saved = known;
             }
         }

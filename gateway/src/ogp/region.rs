@@ -6,7 +6,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use gridward_net::Caller;
+use gridward_net::{Caller, task};
 use gridward_transit::ogp::capabilities::Purpose;
 use gridward_trust::{cookie::Attempt, vetting::entities};
 use gridward_wire::{
@@ -137,7 +137,7 @@ impl Occupant {
         let (domain, trip) = (domain.clone(), self.arrival.id());
         // A task of its own, so that the findings are recorded even if the caller hangs up.
         let arrival =
-            tokio::spawn(
+            task::spawn(
                 async move { arrival.await.inspect_err(|_| domain.revoke(Purpose::new(trip, DEREZ))) },
             );
         // A stock region answers only once the viewer is in, and the viewer waits for our answer.

@@ -68,7 +68,7 @@ impl Operator {
         self.see_through(async move |this| {
             let grids = this.grids()?;
             let (edit, paired) = invite::accept(&this.dir, &grids.config, &grids, &code, nickname).await??;
-            let edited = this.change_policy("accept-invite", |_, _| Ok(edit)).await;
+            let edited = this.change_policy("accept-invite", Box::new(|_, _| Ok(edit))).await;
             edited.context("the other grid has paired, but this one has not").map(|_| paired)
         })
         .await

@@ -16,6 +16,7 @@ use gridward_datadir::{
     config::Config,
     policy_file::{EDITING, Loaded, PolicyFile},
 };
+use gridward_net::task;
 use gridward_trust::policy::{Edit, Edited, Policy};
 use ring::digest::{SHA256, digest};
 use serde::Serialize;
@@ -24,9 +25,7 @@ use super::{Operator, Unmet, people::Person};
 use crate::cluster::shared;
 
 /// Makes an edit from the policy as it stands.
-pub(crate) trait Plan: FnOnce(&Policy, SystemTime) -> Result<Edit> + Send + 'static {}
-
-impl<F: FnOnce(&Policy, SystemTime) -> Result<Edit> + Send + 'static> Plan for F {}
+pub(crate) type Plan = Box<dyn FnOnce(&Policy, SystemTime) -> Result<Edit> + Send>;
 
 /// What an edit did, or would do.
 #[derive(Default, Serialize)]
@@ -59,14 +58,14 @@ impl Operator {
         work: impl FnOnce(&PolicyFile, SystemTime) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let file = PolicyFile::in_dir(&self.dir);
-        tokio::task::spawn_blocking(move || work(&file, SystemTime::now())).await?
+        task::blocking(move || work(&file, SystemTime::now())).await?
     }
 
-    pub(crate) async fn preview(&self, plan: impl Plan) -> Result<Edited> {
+    pub(crate) async fn preview(&self, plan: Plan) -> Result<Edited> {
         self.on_policy(|file, now| file.preview(|policy| plan(policy, now), now)).await
     }
 
-    pub(crate) async fn edit_policy(&self, plan: impl Plan, dry_run: bool) -> Result<Changed> {
+    pub(crate) async fn edit_policy(&self, plan: Plan, dry_run: bool) -> Result<Changed> {
         if dry_run {
             let Edited { changes, afterwards, warnings, policy, text, .. } = self.preview(plan).await?;
             let blocked_here = self.blocked_by(policy).await.unwrap_or_default();
@@ -83,7 +82,7 @@ impl Operator {
     }
 
     /// In the gateway's own process, the change is in force when this returns.
-    pub(super) async fn change_policy(&self, code: &str, plan: impl Plan) -> Result<Changed> {
+    pub(super) async fn change_policy(&self, code: &str, plan: Plan) -> Result<Changed> {
         let (_turn, this) = (EDITING.lock().await, self.clone());
         let edit = move |file: &PolicyFile, now| {
             let edited = shared::together(&this.dir, || file.edit(|policy| plan(policy, now), now))?;

@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, ensure};
 use gridward_certs::invite::Code;
 use gridward_datadir::{config::Config, files, keys, policy_file::PolicyFile};
-use gridward_net::{Caller, client::Call};
+use gridward_net::{Caller, client::Call, task};
 use gridward_trust::{
     audit::Timestamp,
     policy::{Edit, Policy, Target},
@@ -151,7 +151,7 @@ pub(crate) async fn accept(
     };
     // Before the code is spent: all that can fail on this side.
     let tried = edit.clone();
-    tokio::task::spawn_blocking(move || file.preview(|_| Ok(tried), SystemTime::now())).await??;
+    task::blocking(move || file.preview(|_| Ok(tried), SystemTime::now())).await??;
 
     let join =
         serde_json::to_vec(&Join { secret: hex::encode(code.secret), url: config.public_url.clone() })?;

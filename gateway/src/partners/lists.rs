@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::Context;
 use gridward_datadir::{files, keys, policy_file::PolicyFile};
-use gridward_net::client::Call;
+use gridward_net::{client::Call, task};
 use gridward_trust::lists::{self, Bundle};
 use http::Method;
 use tokio::sync::Semaphore;
@@ -42,7 +42,7 @@ pub(crate) async fn fetch(partners: &Arc<Partners>, partner: &Grid) -> anyhow::R
     let fetched = partner.client.fetch(call.wait(FETCH_WAIT).limit(lists::MAX_BYTES)).await;
     let bytes = fetched.map_err(|error| partner.failed(error))?;
     let (partners, url) = (partners.clone(), partner.url.clone());
-    tokio::task::spawn_blocking(move || {
+    task::blocking(move || {
         let (policy, file, now) =
             (partners.policy.load_full(), PolicyFile::in_dir(&partners.dir), SystemTime::now());
         let partner = policy.partner_at(&url, now).context("it is no longer a partner")?;

@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use gridward_certs::Pin;
 use gridward_datadir::config::Config;
-use gridward_net::client::Call;
+use gridward_net::{client::Call, task::Tasks};
 use gridward_trust::{
     Level,
     policy::{Crossing, Edit, Grid, Policy, Target, Way},
@@ -12,7 +12,6 @@ use gridward_trust::{
 use gridward_wire::GridUrl;
 use http::Method;
 use serde::{Deserialize, Serialize};
-use tokio::task::JoinSet;
 
 use super::Hello;
 use crate::{grids::Grids, refusal::Refusal};
@@ -72,14 +71,14 @@ impl Newcomer {
         }
         let hello = Hello::proven(grids, url, key).await?;
         let others = hello.aliases.into_iter().take(MAX_ALIASES);
-        let mut calls = JoinSet::new();
+        let mut calls = Tasks::default();
         for alias in others.filter(|alias| alias != url && !is_ours(alias)) {
             let grid = grids.holder(&alias, key)?;
             // Any answer will do: it is the handshake that shows the key.
             calls.spawn(async move { (grid.client.exchange(Call::new(Method::GET, &alias)).await, alias) });
         }
         let mut newcomer = Self { url: url.clone(), key, aliases: Vec::new(), notes: Vec::new() };
-        for (answer, alias) in calls.join_all().await {
+        for (answer, alias) in calls.all().await {
             match answer {
                 Ok(_) => newcomer.aliases.push(alias),
                 Err(error) => newcomer.notes.push(format!(

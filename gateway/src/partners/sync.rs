@@ -7,12 +7,9 @@ use std::{
 };
 
 use anyhow::ensure;
-use gridward_net::client::CallError;
+use gridward_net::{client::CallError, task, task::Tasks};
 use gridward_wire::GridUrl;
-use tokio::{
-    task::{AbortHandle, JoinSet},
-    time::sleep,
-};
+use tokio::{task::AbortHandle, time::sleep};
 
 use super::{Hello, Partners, lists, succession};
 use crate::{grids::Relation, refusal::Refusal};
@@ -36,7 +33,7 @@ struct Partnership {
 }
 
 pub(crate) async fn run(partners: Arc<Partners>) {
-    let (mut tasks, mut partnerships) = (JoinSet::new(), HashMap::<Partnership, AbortHandle>::new());
+    let (mut tasks, mut partnerships) = (Tasks::default(), HashMap::<Partnership, AbortHandle>::new());
     loop {
         let (policy, tls) = (partners.policy.load_full(), partners.tls.load_full());
         let mut due = policy.next_grid_change(SystemTime::now());
@@ -59,10 +56,10 @@ pub(crate) async fn run(partners: Arc<Partners>) {
             // A partner comes back when a block on it ends, and its list with it.
             if due.take_if(|due| *due <= SystemTime::now()).is_some() {
                 let live = partners.policy.clone();
-                _ = tokio::task::spawn_blocking(move || live.reload(true)).await;
+                _ = task::blocking(move || live.reload(true)).await;
             }
             sleep(POLL).await;
-            while tasks.try_join_next().is_some() {}
+            tasks.forget_ended();
         }
         // Our own key may have changed, and every partner must hear of that.
         if !Arc::ptr_eq(&tls, &partners.tls.load()) {

@@ -6,6 +6,7 @@ use std::{
 };
 
 use gridward_datadir::keys;
+use gridward_net::task;
 use gridward_store::Store;
 use gridward_trust::audit::Timestamp;
 
@@ -86,7 +87,7 @@ async fn rotate_cookie_key(gateway: &Gateway) {
     let written = keys::path(&dir, keys::COOKIES).metadata().and_then(|file| file.modified());
     if written.is_ok_and(|written| written.elapsed().is_ok_and(|age| age > DAY))
         && let Ok(Err(error)) =
-            tokio::task::spawn_blocking(move || shared::together(&dir, || keys::rotate_cookies(&dir))).await
+            task::blocking(move || shared::together(&dir, || keys::rotate_cookies(&dir))).await
     {
         tracing::warn!("cannot rotate the cookie key: {error:#}");
     }

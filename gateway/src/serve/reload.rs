@@ -14,6 +14,7 @@ use gridward_datadir::{
     policy_file::PolicyFile,
     watch::{POLL, Stamps, Watch, stamps},
 };
+use gridward_net::task;
 use gridward_trust::audit::{Entry, Kind};
 use serde_json::json;
 
@@ -71,10 +72,7 @@ impl Reloads {
                 retry_at.take_if(|at| *at <= Instant::now()).inspect(|_| watch.retry());
                 if watch.has_changed(stamps(paths)) {
                     let (gateway, load) = (gateway.clone(), *load);
-                    match tokio::task::spawn_blocking(move || load(&gateway))
-                        .await
-                        .map_err(anyhow::Error::from)
-                        .flatten()
+                    match task::blocking(move || load(&gateway)).await.map_err(anyhow::Error::from).flatten()
                     {
                         Err(error) => {
                             tracing::error!("keeping {what} as it was: {error:#}");
@@ -121,7 +119,7 @@ fn load_cookies(gateway: &Arc<Gateway>) -> anyhow::Result<()> {
     let meanwhile = Arc::new(gateway.cookies.load().honouring(&next));
     gateway.cookies.store(meanwhile.clone());
     let gateway = gateway.clone();
-    tokio::spawn(async move {
+    task::spawn(async move {
         tokio::time::sleep(KEY_SPREADS).await;
         gateway.cookies.compare_and_swap(&meanwhile, next);
     });

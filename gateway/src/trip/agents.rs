@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::SystemTime};
 
-use gridward_net::Caller;
+use gridward_net::{Caller, task};
 use gridward_transit::AgentCall;
 use gridward_trust::{
     audit::Direction,
@@ -75,7 +75,7 @@ pub(super) async fn begin(
     match claim.await.inspect_err(refused)? {
         Claim::New(trip, events) => {
             // A task of its own, so that a caller who hangs up cannot leave an agent without a trip.
-            tokio::spawn(admission::run(
+            task::spawn(admission::run(
                 travel.clone(),
                 caller.clone(),
                 route,

@@ -1,5 +1,6 @@
 //! Where work is done whose cost grows with what another grid sent.
 
+use gridward_net::task;
 use tokio::sync::Semaphore;
 
 use crate::refusal::Refusal;
@@ -15,7 +16,7 @@ pub(super) const LIGHT_BYTES: usize = 64 << 10;
 pub(crate) async fn work<T: Send + 'static>(job: impl FnOnce() -> T + Send + 'static) -> Result<T, Refusal> {
     let permit = THREADS.acquire().await.map_err(|_| Refusal::Busy)?;
     let job = move || (job(), drop(permit)).0;
-    tokio::task::spawn_blocking(job).await.map_err(|_| Refusal::ShuttingDown)
+    task::blocking(job).await.map_err(|_| Refusal::ShuttingDown)
 }
 
 /// As [`work`], but on the spot if it is light.

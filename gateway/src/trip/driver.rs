@@ -6,12 +6,10 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
+use gridward_net::{task, task::Task};
 use gridward_transit::{Action, Failure, Hop, Origin, Outcome, Phantom, Teleport};
 use gridward_wire::{llsd::Llsd, lludp::Packet, region::Footprint};
-use tokio::{
-    sync::{mpsc, oneshot},
-    task::JoinHandle,
-};
+use tokio::sync::{mpsc, oneshot};
 use uuid::Uuid;
 
 use super::{
@@ -59,7 +57,7 @@ struct Driver {
     /// Replacing it drops the old one, so a late reply cannot touch a newer attempt.
     job: Option<Pin<Box<dyn Future<Output = Done> + Send>>>,
     /// The last target being closed, which must be over before the login goes anywhere else.
-    closing: Option<JoinHandle<()>>,
+    closing: Option<Task<()>>,
     rescue: Rescue,
     source: Option<Source>,
     poller: Option<oneshot::Sender<Llsd>>,
@@ -245,7 +243,7 @@ impl Driver {
                 self.job = None;
                 if let Some(leg) = self.leg.take() {
                     self.closing =
-                        Some(tokio::spawn(async move { rescue::close_agent(&admitted, &leg.target).await }));
+                        Some(task::spawn(async move { rescue::close_agent(&admitted, &leg.target).await }));
                 }
             }
             Action::FindRefuge => {
@@ -261,7 +259,7 @@ impl Driver {
             Action::AnswerSource(taken) => self.answer_source(Ok(taken)),
             Action::ReleaseSource => {
                 if let Some(callback) = self.payload.as_ref().and_then(|payload| payload.callback.clone()) {
-                    tokio::spawn(async move { callback.release(&admitted).await });
+                    task::spawn(async move { callback.release(&admitted).await });
                 }
             }
             Action::LogOut => rescue::log_out(&admitted).await,

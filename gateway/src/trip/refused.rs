@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use gridward_net::{Caller, guard};
+use gridward_net::{Caller, guard, task};
 use gridward_store::Store;
 use gridward_trust::audit::{Entry, Kind};
 use gridward_wire::{GridUrl, xmlrpc::Struct};
@@ -22,7 +22,7 @@ pub(crate) fn by_id(travel: &Travel, caller: &Caller, refusal: &Refusal, about: 
     let (true, Some(_), Some(avatar), Some(home)) = (is_recorded, trip, avatar, home) else { return };
     let (store, grids, caller) = (travel.store.clone(), travel.grids.clone(), caller.clone());
     let may_ask = matches!(refusal, Refusal::Policy(_));
-    tokio::spawn(async move {
+    task::spawn(async move {
         let name = match known_name(&store, &grids, avatar, &home).await {
             None if may_ask => ask_home(&grids, &caller, avatar, &home).await,
             known => known,

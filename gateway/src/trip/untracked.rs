@@ -4,7 +4,7 @@
 
 use std::{sync::Arc, time::SystemTime};
 
-use gridward_net::Caller;
+use gridward_net::{Caller, task};
 use gridward_store::Change;
 use gridward_trust::{
     audit::{Direction, Entry, Kind, Outcome},
@@ -27,7 +27,7 @@ pub(super) async fn send_off(
 ) -> Result<(), Refusal> {
     let (travel, caller) = (travel.clone(), caller.clone());
     // A task of its own, so that hanging up cannot keep a visit off the record.
-    let launch = tokio::spawn(async move {
+    let launch = task::spawn(async move {
         let about = record::describe(&travel.config.public_url, Direction::Departure, &circuit, Some(&grid));
         let trip = Trip { id: Uuid::new_v4(), session: circuit.login().session, about };
         let launched = launch(&travel, &caller, &trip, grid, circuit, now).await;

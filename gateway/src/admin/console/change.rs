@@ -56,7 +56,7 @@ pub(super) async fn apply(
     if seen.is_some() && seen != Some(self::seen(&user, &address(&amendment)).await?) {
         return show(&user, amendment, not_as_previewed()).await.map(Err);
     }
-    let changed = ops.edit_policy(|policy, now| asked.edit(policy, now), false).await?;
+    let changed = ops.edit_policy(Box::new(|policy, now| asked.edit(policy, now)), false).await?;
     if amendment.send_home {
         // The next page names whoever is still here.
         _ = ops
@@ -96,10 +96,11 @@ async fn show(user: &User, mut amendment: Amendment, above: Markup) -> Page {
         return Ok(alone(above));
     }
     let (seen, asked) = (seen(user, &address(&amendment)).await?, amendment.clone());
-    let edited = match ops.preview(|policy, now| asked.edit(policy, now)).await.map_err(Problem::from) {
-        Ok(edited) => edited,
-        Err(problem) => return Ok(alone(notice("bad", parts::sentences(&problem.reason)))),
-    };
+    let edited =
+        match ops.preview(Box::new(|policy, now| asked.edit(policy, now))).await.map_err(Problem::from) {
+            Ok(edited) => edited,
+            Err(problem) => return Ok(alone(notice("bad", parts::sentences(&problem.reason)))),
+        };
     if edited.changes.is_empty() {
         return Ok(alone(html! { (above) section.card #confirm { (effects(&edited)) } }));
     }

@@ -105,7 +105,7 @@ pub(super) async fn ask_retract(user: User, Query(Named { name }): Query<Named>)
         let content = notice("info", html! { "The policy holds nothing from " (said(&name)) "." });
         return Ok(tab(&user, "/trust/import", content));
     }
-    let edited = ops.preview(|_, _| Ok(edit)).await?;
+    let edited = ops.preview(Box::new(|_, _| Ok(edit))).await?;
     let content = html! {
         form.card #confirm method="post" action=(once::action("/trust/import/retract")) {
             h2 { "Take back " (said(&name)) "?" }

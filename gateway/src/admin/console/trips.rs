@@ -5,6 +5,7 @@ use axum::{
     extract::{Query, RawQuery},
     response::{IntoResponse, Redirect, Response},
 };
+use gridward_net::task;
 use gridward_store::TripFilter;
 use gridward_trust::audit::{
     Trip,
@@ -106,7 +107,7 @@ async fn export(
 ) -> Result<Body, Problem> {
     let (store, filter) = (user.admin.store.clone(), search.filter(&user.ops()).await?);
     let (mut sender, body) = Channel::<Bytes, anyhow::Error>::new(1);
-    tokio::spawn(async move {
+    task::spawn(async move {
         let mut after = None;
         let sent = async {
             loop {

@@ -97,7 +97,7 @@ impl Set {
             ("expires", texts(&self.expires)),
         ];
         let plan = move |policy: &Policy, now| self.whom.subject().set(settings, policy, now);
-        operator.edit_policy(plan, self.dry_run).await
+        operator.edit_policy(Box::new(plan), self.dry_run).await
     }
 }
 

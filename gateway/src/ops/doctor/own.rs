@@ -14,7 +14,10 @@ use gridward_datadir::{
     config::{Config, Listen},
     policy_file::PolicyFile,
 };
-use gridward_net::client::{Call, CallError, local_url};
+use gridward_net::{
+    client::{Call, CallError, local_url},
+    task,
+};
 use gridward_wire::{json, region::Hyperlink};
 use http::Method;
 use rustls::pki_types::{CertificateDer, ServerName};
@@ -144,7 +147,7 @@ async fn served(config: &Config) -> Option<CertificateDer<'static>> {
 
 async fn policy(doctor: &Doctor<'_>) -> Finding {
     let file = PolicyFile::in_dir(doctor.dir);
-    let loaded = tokio::task::spawn_blocking(move || file.load(SystemTime::now())).await;
+    let loaded = task::blocking(move || file.load(SystemTime::now())).await;
     let loaded = loaded.map_err(anyhow::Error::from).flatten().map_err(|error| {
         let mend =
             "Mend that line, or run `gridward trust undo`. A running gateway keeps its last good policy.";

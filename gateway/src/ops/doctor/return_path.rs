@@ -5,11 +5,11 @@ use std::{
     time::Duration,
 };
 
-use gridward_net::{client::Call, echo};
+use gridward_net::{client::Call, echo, task::Tasks};
 use gridward_wire::{GridUrl, Malformed};
 use http::Method;
 use serde::{Deserialize, Serialize};
-use tokio::{sync::Semaphore, task::JoinSet};
+use tokio::sync::Semaphore;
 
 use super::{
     Doctor, Report, exposure,
@@ -57,13 +57,15 @@ pub(crate) async fn probe(grids: &Grids, asker: &GridUrl, Probe { ports }: Probe
         grid.link_region("").await?;
         let addresses = grid.client.public_addresses(asker).await.map_err(|error| grid.failed(error))?;
         let host = addresses.first().map(SocketAddr::ip).ok_or(Refusal::NoRoute)?;
-        let calls: JoinSet<_> =
-            ports.into_iter().map(|port| async move { connect(&[(host, port).into()]).await }).collect();
+        let mut calls = Tasks::default();
+        for port in ports {
+            calls.spawn(async move { connect(&[(host, port).into()]).await });
+        }
         Ok::<_, Refusal>(Probed {
             failure: None,
             seen_as: Some(hello.your_ip),
             silent_transit: echo::silent(host, &hello.transit).await,
-            open: calls.join_all().await.into_iter().flatten().map(|address| address.port()).collect(),
+            open: calls.all().await.into_iter().flatten().map(|address| address.port()).collect(),
         })
     };
     Ok(probed

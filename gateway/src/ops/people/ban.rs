@@ -47,7 +47,7 @@ impl Operator {
         self.see_through(async move |this| {
             let person = this.find_person(&ban.who).await?;
             let (asked, whom) = (ban.clone(), person.clone());
-            let mut changed = this.change_policy("ban", move |policy, now| asked.edit(&whom, policy, now)).await?;
+            let mut changed = this.change_policy("ban", Box::new(move |policy, now| asked.edit(&whom, policy, now))).await?;
             let farewell = given(&ban.message).pop().unwrap_or(FAREWELL.to_owned());
             let kicked = this.kick_if_here(&person, farewell).await.unwrap_or_else(|error| {
                 changed.warnings.push(format!("the ban is in force, but they were not logged out: {error:#}"));

@@ -34,7 +34,7 @@ impl Operator {
     pub(crate) async fn preview_import(&self, import: Import) -> Result<(Option<Edited>, Vec<String>)> {
         let (edit, notes) = self.on_policy(|_, _| import.read()).await?;
         let Some(edit) = edit else { return Ok((None, notes)) };
-        Ok((Some(self.preview(|_, _| Ok(edit)).await?), notes))
+        Ok((Some(self.preview(Box::new(|_, _| Ok(edit))).await?), notes))
     }
 
     /// A file that is given no `source` goes by its own name, as [`Sources`] keeps them apart.
@@ -58,7 +58,7 @@ impl Operator {
             let plan = move |policy: &Policy, _| {
                 if may_be_anothers { lifting_nothing(edit, policy) } else { Ok(edit) }
             };
-            let mut changed = this.edit_policy(plan, dry_run).await?;
+            let mut changed = this.edit_policy(Box::new(plan), dry_run).await?;
             changed.warnings.splice(0..0, notes);
             if is_kept {
                 let notes = changed.warnings.clone();
@@ -86,7 +86,7 @@ impl Operator {
         };
         let name = self.on_policy(find).await?;
         let edit = Edit::Retract(name.clone());
-        let changed = self.edit_policy(|_, _| Ok(edit), dry_run).await?;
+        let changed = self.edit_policy(Box::new(|_, _| Ok(edit)), dry_run).await?;
         if !dry_run {
             self.on_policy(move |file, _| Sources::load(file).save(file, &name, None)).await?;
         }

@@ -9,11 +9,12 @@ use gridward_net::{
     Caller, Reply, Response,
     body::parsed_size,
     budget::{Reservation, Share},
-    client, full,
+    client, full, task,
+    task::Task,
 };
 use gridward_store::Change;
 use gridward_wire::{llsd::Llsd, xmlrpc::Struct};
-use tokio::{task::JoinHandle, time::timeout};
+use tokio::time::timeout;
 use uuid::Uuid;
 
 use super::Public;
@@ -47,7 +48,7 @@ pub(super) async fn learn(
     let (head, body) = reply.into_parts();
     let body = client::read_reply(body, MAX_REPLY_BYTES).await.map_err(Refusal::GridDown)?;
     let bytes = body.clone();
-    let learnt = tokio::task::spawn_blocking(move || {
+    let learnt = task::blocking(move || {
         let mut room = Reservation::new(Share::Known);
         room.fit_unpacked(bytes.len() + parsed_size(&bytes)).ok().and_then(|()| read(&bytes))
     });
@@ -71,10 +72,10 @@ pub(super) async fn learn(
 }
 
 /// For a journey that ended without a word. It ends when the outfit is safe to put on.
-fn check_outfit(travel: Arc<Travel>, avatar: Uuid) -> JoinHandle<()> {
-    tokio::spawn(async move {
+fn check_outfit(travel: Arc<Travel>, avatar: Uuid) -> Task<()> {
+    task::spawn(async move {
         if let Some(notice) = outfit::check(&travel, avatar, None, Ending::Login).await {
-            tokio::spawn(async move {
+            task::spawn(async move {
                 tokio::time::sleep(ENTRY_TIME).await;
                 travel.grids.own().tell(avatar, Uuid::max(), &notice).await
             });
@@ -106,7 +107,7 @@ pub(super) async fn log_out(
     let answer = travel.grids.own().rpc_for(Some(caller.address), "logout_agent", params).await?;
     travel.store.commit_or_keep(SystemTime::now(), vec![Change::Logout { session }]).await?;
     let (travel, trip) = (travel.clone(), login.and_then(|login| login.trip));
-    tokio::spawn(async move {
+    task::spawn(async move {
         if let Some(notice) = outfit::check(&travel, avatar, trip, Ending::Logout).await {
             travel.grids.own().tell(avatar, trip.unwrap_or_default(), &notice).await;
         }

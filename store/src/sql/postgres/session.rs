@@ -11,6 +11,7 @@ use std::{
 };
 
 use futures_util::TryStreamExt;
+use gridward_net::task;
 use tokio::{runtime, time::timeout};
 use tokio_postgres::{
     Client, Config, Error, Statement,
@@ -73,7 +74,7 @@ impl Session {
         let runtime = Runtime(Some(runtime::Builder::new_current_thread().enable_all().build()?));
         let connecting = async {
             let (client, connection) = host.connect(server.tls.clone()).await?;
-            tokio::spawn(connection);
+            task::spawn(connection);
             let [wait, pause] = [MAX_WAIT, MAX_PAUSE].map(|bound| bound.as_millis());
             // Whatever the server's default, a commit is on disk before it is acknowledged.
             let settings = format!(
