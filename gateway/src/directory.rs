@@ -112,12 +112,12 @@ pub(crate) async fn call_roll(grids: &Arc<Grids>, store: &Store, now: SystemTime
     let (mut questions, mut present) = (Tasks::default(), Vec::new());
     for Stay { id, avatar, abroad_at, .. } in silent {
         if questions.count() == MAX_QUESTIONS_AT_ONCE {
-            present.extend(questions.next().await.and_then(Result::ok).flatten());
+            present.extend(questions.next().await.transpose()?.flatten());
         }
         let grids = grids.clone();
         questions.spawn(async move { is_present(&grids, abroad_at.as_ref(), avatar).await.then_some(id) });
     }
-    present.extend(questions.all().await.into_iter().flatten());
+    present.extend(questions.all().await?.into_iter().flatten());
     Ok(store.expire_stays(now, present, now - EXPIRE_AFTER).await?)
 }
 

@@ -88,7 +88,7 @@ async fn with_files<T: Send + 'static>(
     work: impl FnOnce(&Partners) -> anyhow::Result<T> + Send + 'static,
 ) -> Result<T, Refusal> {
     let partners = partners.clone();
-    let done = task::blocking(move || work(&partners)).await.map_err(|_| Refusal::ShuttingDown)?;
+    let done = task::blocking(move || work(&partners)).await?;
     done.map_err(|error| {
         error.downcast().inspect_err(|error| tracing::error!("{error:#}")).unwrap_or(Refusal::OwnFiles)
     })

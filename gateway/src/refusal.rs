@@ -5,7 +5,7 @@ mod codes;
 mod journal;
 mod ogp;
 
-use gridward_net::{HttpError, client::CallError};
+use gridward_net::{HttpError, client::CallError, task::Stopped};
 use gridward_store::StoreError;
 use gridward_trust::{
     audit::{Entry, Kind},
@@ -223,6 +223,12 @@ impl From<HttpError> for Refusal {
             HttpError::Busy => Self::Busy,
             HttpError::Upstream(error) => Self::GridDown(error),
         }
+    }
+}
+
+impl From<Stopped> for Refusal {
+    fn from(_: Stopped) -> Self {
+        Self::ShuttingDown
     }
 }
 

@@ -85,14 +85,15 @@ impl Client {
 
     /// The whole reply, whatever its status.
     pub fn exchange(&self, call: Call) -> BoxFuture<'_, Result<http::Response<Bytes>, CallError>> {
-        let wait = call.wait;
-        let exchange = async move {
-            let request = call.request.body(full(call.body)).map_err(Malformed::new)?;
-            let (head, body) = self.send(request).await?.into_parts();
-            Ok(http::Response::from_parts(head, read_reply(body, call.limit).await?))
-        };
         // Boxed, since the futures of all who call grids would each hold a copy.
-        Box::pin(async move { tokio::time::timeout(wait, exchange).await.unwrap_or(Err(CallError::Timeout)) })
+        Box::pin(async move {
+            let request = call.request.body(full(call.body)).map_err(Malformed::new)?;
+            let exchange = tokio::time::timeout(call.wait, async {
+                let (head, body) = self.send(request).await?.into_parts();
+                Ok(http::Response::from_parts(head, read_reply(body, call.limit).await?))
+            });
+            exchange.await.unwrap_or(Err(CallError::Timeout))
+        })
     }
 
     /// The head of the reply, with its body still to be streamed. The caller bounds the wait.

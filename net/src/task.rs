@@ -78,13 +78,13 @@ impl<T: Send + 'static> Tasks<T> {
         while self.0.try_join_next().is_some() {}
     }
 
-    /// Waits for all, and gives the output of those that were not stopped, as they end.
-    pub async fn all(mut self) -> Vec<T> {
+    /// Waits for all, and gives their output in the order in which they end.
+    pub async fn all(mut self) -> Result<Vec<T>, Stopped> {
         let mut outputs = Vec::new();
         while let Some(output) = self.next().await {
-            outputs.extend(output);
+            outputs.push(output?);
         }
-        outputs
+        Ok(outputs)
     }
 
     /// Stops them all, and waits until they are gone.
@@ -129,10 +129,10 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn one_that_panics_does_not_cost_the_others_their_output() {
+    async fn a_missing_output_is_not_passed_over() {
         let mut tasks = Tasks::default();
-        tasks.spawn(async { panic!("a bug") });
         tasks.spawn(async { 7 });
-        assert_eq!(tasks.all().await, [7]);
+        tasks.spawn(async { panic!("a bug") });
+        assert!(tasks.all().await.is_err());
     }
 }

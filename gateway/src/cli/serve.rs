@@ -3,7 +3,6 @@
 use std::{io::IsTerminal, path::Path, process::ExitCode};
 
 use gridward_datadir::config::{Config, Listen};
-use gridward_net::task;
 use tracing::level_filters::LevelFilter;
 
 use crate::serve::{Running, Sockets};
@@ -64,7 +63,7 @@ pub(super) async fn until<Signal: Future<Output = ()>>(
 #[cfg(unix)]
 fn reload_on_hangup(reload: std::sync::Arc<tokio::sync::Notify>) -> std::io::Result<()> {
     let mut hangups = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::hangup())?;
-    task::spawn(async move {
+    gridward_net::task::spawn(async move {
         while hangups.recv().await.is_some() {
             reload.notify_one();
         }

@@ -128,7 +128,7 @@ pub(super) async fn put(nodes: &Nodes, message: &Message) -> Vec<(Peer, Result<b
             async move { Ok(serde_json::from_slice(&client.fetch(call).await?).map_err(Malformed::new)?) };
         calls.spawn(async move { (peer, answer.await) });
     }
-    calls.all().await
+    calls.all().await.unwrap_or_default()
 }
 
 impl From<TripMessage> for Message {

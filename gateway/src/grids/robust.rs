@@ -53,7 +53,7 @@ impl Robust {
         let reply = self.client.fetch(call).await.map_err(Refusal::GridDown)?;
         let is_large = reply.len() > LARGE_REPLY_BYTES;
         let parse = move || Element::parse(&reply).map_err(|error| Refusal::GridDown(error.into()));
-        if is_large { task::blocking(parse).await.or(Err(Refusal::ShuttingDown))? } else { parse() }
+        if is_large { task::blocking(parse).await? } else { parse() }
     }
 
     /// The simulator of each region that is online. Hyperlinks are in the same table.

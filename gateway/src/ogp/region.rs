@@ -142,7 +142,7 @@ impl Occupant {
             );
         // A stock region answers only once the viewer is in, and the viewer waits for our answer.
         if self.arrival.can_derez() {
-            arrival.await.map_err(|_| Refusal::ShuttingDown)??;
+            arrival.await??;
         }
         Ok(Landing::at(self.who.position))
     }

@@ -78,7 +78,7 @@ impl Newcomer {
             calls.spawn(async move { (grid.client.exchange(Call::new(Method::GET, &alias)).await, alias) });
         }
         let mut newcomer = Self { url: url.clone(), key, aliases: Vec::new(), notes: Vec::new() };
-        for (answer, alias) in calls.all().await {
+        for (answer, alias) in calls.all().await? {
             match answer {
                 Ok(_) => newcomer.aliases.push(alias),
                 Err(error) => newcomer.notes.push(format!(

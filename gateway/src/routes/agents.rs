@@ -50,7 +50,7 @@ pub(crate) async fn create(
     // The work outlives a caller who hangs up, and so must its place in the memory budget.
     let (travel, caller) = (travel.clone(), caller.clone());
     let work = async move { (enter(&travel, &caller, route, circuit, Now::read()).await, drop(text)).0 };
-    Ok(answer(task::spawn(work).await.map_err(|_| Refusal::ShuttingDown)??))
+    Ok(answer(task::spawn(work).await??))
 }
 
 /// A refusal goes with status 200: after any other, a simulator repeats the call and then shows

@@ -16,7 +16,7 @@ pub(super) const LIGHT_BYTES: usize = 64 << 10;
 pub(crate) async fn work<T: Send + 'static>(job: impl FnOnce() -> T + Send + 'static) -> Result<T, Refusal> {
     let permit = THREADS.acquire().await.map_err(|_| Refusal::Busy)?;
     let job = move || (job(), drop(permit)).0;
-    task::blocking(job).await.map_err(|_| Refusal::ShuttingDown)
+    Ok(task::blocking(job).await?)
 }
 
 /// As [`work`], but on the spot if it is light.

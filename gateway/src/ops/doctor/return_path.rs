@@ -65,7 +65,7 @@ pub(crate) async fn probe(grids: &Grids, asker: &GridUrl, Probe { ports }: Probe
             failure: None,
             seen_as: Some(hello.your_ip),
             silent_transit: echo::silent(host, &hello.transit).await,
-            open: calls.all().await.into_iter().flatten().map(|address| address.port()).collect(),
+            open: calls.all().await?.into_iter().flatten().map(|address| address.port()).collect(),
         })
     };
     Ok(probed

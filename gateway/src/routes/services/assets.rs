@@ -95,7 +95,7 @@ pub(crate) async fn upload(
     Ok(services.assets.resend_spooled(caller.address, head, XML, upload).await?.map(streamed))
 }
 
-/// Refuses an upload that nothing explains.
+/// Whether the caller's upload uses up its quota. One that nothing explains is refused.
 async fn counts_against_quota(services: &Services, caller: &Caller) -> Result<bool, Refusal> {
     services.may_contact(caller, None, None)?;
     // An upload names no resident. It may also trail a little behind the write that it is for.
