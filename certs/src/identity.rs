@@ -3,7 +3,7 @@
 use rcgen::{CertificateParams, KeyPair, PKCS_ECDSA_P256_SHA256, PublicKeyData, SigningKey};
 use ring::signature::{ECDSA_P256_SHA256_ASN1, UnparsedPublicKey};
 use rustls::pki_types::PrivatePkcs8KeyDer;
-use x509_parser::{prelude::FromDer, x509::SubjectPublicKeyInfo};
+use x509_cert::spki::SubjectPublicKeyInfoRef;
 
 use crate::{Certificate, Error, Pin};
 
@@ -59,8 +59,8 @@ impl Identity {
 
 /// Whether the holder of `public_key` made `signature` with [`Identity::sign`].
 pub fn verify(public_key: &[u8], message: &[u8], signature: &[u8]) -> bool {
-    SubjectPublicKeyInfo::from_der(public_key).is_ok_and(|(_, key)| {
-        UnparsedPublicKey::new(&ECDSA_P256_SHA256_ASN1, key.subject_public_key.data)
+    SubjectPublicKeyInfoRef::try_from(public_key).is_ok_and(|key| {
+        UnparsedPublicKey::new(&ECDSA_P256_SHA256_ASN1, key.subject_public_key.raw_bytes())
             .verify(message, signature)
             .is_ok()
     })

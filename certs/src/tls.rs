@@ -1,9 +1,6 @@
 //! TLS settings for the two kinds of caller: strangers, and partners known by key.
 
-use std::{
-    sync::Arc,
-    time::{Duration, SystemTime},
-};
+use std::{sync::Arc, time::SystemTime};
 
 use rustls::{
     ClientConfig, ServerConfig,
@@ -17,9 +14,10 @@ use rustls::{
 use crate::{Error, Pin};
 
 mod database;
+mod parsed;
 mod verifier;
 
-use verifier::KeyHolder;
+use self::{parsed::Parsed, verifier::KeyHolder};
 
 /// The protocol by which a partner announces itself. What follows is HTTP/1.1.
 pub const PARTNER_ALPN: &[u8] = b"gridward/1";
@@ -55,9 +53,7 @@ impl Certificate {
 
     /// When the first certificate of the chain runs out.
     pub fn expires(&self) -> Option<SystemTime> {
-        let (_, parsed) = x509_parser::parse_x509_certificate(self.0.cert.first()?).ok()?;
-        let seconds = parsed.validity().not_after.timestamp().try_into().ok()?;
-        SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(seconds))
+        Some(Parsed::new(self.0.cert.first()?).ok()?.expires())
     }
 
     pub(crate) fn new(

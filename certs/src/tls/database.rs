@@ -10,10 +10,12 @@ use rustls::{
         verify_server_cert_signed_by_trust_anchor, verify_server_name,
     },
     crypto::WebPkiSupportedAlgorithms,
-    pki_types::{CertificateDer, ServerName, UnixTime},
+    pki_types::{CertificateDer, ServerName, SubjectPublicKeyInfoDer, UnixTime},
     server::ParsedCertificate,
 };
-use x509_parser::{certificate::X509Certificate, time::ASN1Time, x509::X509Version};
+use x509_cert::spki::SubjectPublicKeyInfoRef;
+
+use super::parsed::Parsed;
 
 #[derive(Debug)]
 pub(super) struct Verifier {
@@ -33,37 +35,39 @@ impl ServerCertVerifier for Verifier {
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
         let Some(roots) = &self.roots else { return Ok(ServerCertVerified::assertion()) };
-        let (leaf, modern) = (parse(certificate)?, ParsedCertificate::try_from(certificate));
-        let is_in_date = |it: &X509Certificate| {
-            ASN1Time::from_timestamp(now.as_secs().cast_signed())
-                .is_ok_and(|now| it.validity().is_valid_at(now))
-        };
-        if leaf.version() == X509Version::V1 || roots.contains(certificate) {
+        let modern = ParsedCertificate::try_from(certificate);
+        match Parsed::new(certificate) {
+            Ok(leaf) if roots.contains(certificate) && leaf.is_in_date(now) => {}
             // Such a certificate has no extensions to check, so only who signed it counts.
-            let is_signed_by = |it: &X509Certificate, issuer: &X509Certificate| {
-                is_in_date(it)
-                    && it.issuer() == issuer.subject()
-                    && it.verify_signature(Some(issuer.public_key())).is_ok()
-            };
-            let is_rooted =
-                |it: &X509Certificate| roots.iter().flat_map(parse).any(|root| is_signed_by(it, &root));
-            let mut authorities =
-                chain.iter().flat_map(parse).filter(|it| it.is_ca() && it.name_constraints() == Ok(None));
-            let is_believed = is_in_date(&leaf) && roots.contains(certificate)
-                || is_rooted(&leaf)
-                || authorities.any(|authority| is_signed_by(&leaf, &authority) && is_rooted(&authority));
-            is_believed.then_some(()).ok_or(CertificateError::UnknownIssuer)?;
-        } else {
-            let mut store = RootCertStore::empty();
-            store.add_parsable_certificates(roots.iter().cloned());
-            let modern = modern.as_ref().map_err(Clone::clone)?;
-            verify_server_cert_signed_by_trust_anchor(modern, &store, chain, now, self.algorithms.all)?;
+            Ok(leaf) if leaf.is_version_1() => {
+                let is_signed_by = |it: &Parsed, issuer: &Parsed| {
+                    it.is_in_date(now) && it.is_signed_by(issuer, self.algorithms.all)
+                };
+                let is_rooted = |it: &Parsed| {
+                    roots.iter().any(|root| Parsed::new(root).is_ok_and(|root| is_signed_by(it, &root)))
+                };
+                let mut authorities = chain
+                    .iter()
+                    .filter_map(|it| Parsed::new(it).ok())
+                    .filter(Parsed::is_unconstrained_authority);
+                let is_believed = is_rooted(&leaf)
+                    || authorities.any(|authority| is_signed_by(&leaf, &authority) && is_rooted(&authority));
+                is_believed.then_some(()).ok_or(CertificateError::UnknownIssuer)?;
+            }
+            _ => {
+                let mut store = RootCertStore::empty();
+                store.add_parsable_certificates(roots.iter().cloned());
+                let modern = modern.as_ref().map_err(Clone::clone)?;
+                verify_server_cert_signed_by_trust_anchor(modern, &store, chain, now, self.algorithms.all)?;
+            }
         }
-        let mut common_names = leaf.subject().iter_common_name().flat_map(|name| name.as_str());
-        match leaf.subject_alternative_name() {
+        match Parsed::new(certificate) {
             _ if !self.checks_name => {}
-            Ok(None) if common_names.any(|common| common.eq_ignore_ascii_case(&name.to_str())) => {}
-            Ok(None) => return Err(CertificateError::NotValidForName.into()),
+            Ok(leaf) if !leaf.has_alternative_names() => {
+                leaf.has_common_name(&name.to_str())
+                    .then_some(())
+                    .ok_or(CertificateError::NotValidForName)?;
+            }
             _ => verify_server_name(&modern?, name)?,
         }
         Ok(ServerCertVerified::assertion())
@@ -76,11 +80,12 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        let key = parse(certificate)?.tbs_certificate.subject_pki.subject_public_key.data;
+        let key_info = key_info(certificate)?;
+        let key = SubjectPublicKeyInfoRef::try_from(&*key_info).or(Err(CertificateError::BadEncoding))?;
         let named = self.algorithms.mapping.iter().filter(|(scheme, _)| *scheme == signed.scheme);
-        let holds = named
-            .flat_map(|(_, all)| *all)
-            .any(|it| it.verify_signature(&key, message, signed.signature()).is_ok());
+        let holds = named.flat_map(|(_, all)| *all).any(|it| {
+            it.verify_signature(key.subject_public_key.raw_bytes(), message, signed.signature()).is_ok()
+        });
         holds.then(HandshakeSignatureValid::assertion).ok_or(CertificateError::BadSignature.into())
     }
 
@@ -90,7 +95,7 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        let key = parse(certificate)?.tbs_certificate.subject_pki.raw.into();
+        let key = key_info(certificate)?;
         rustls::crypto::verify_tls13_signature_with_raw_key(message, &key, signed, &self.algorithms)
     }
 
@@ -99,8 +104,10 @@ impl ServerCertVerifier for Verifier {
     }
 }
 
-fn parse<'a>(certificate: &'a CertificateDer) -> Result<X509Certificate<'a>, Error> {
-    Ok(x509_parser::parse_x509_certificate(certificate).map_err(|_| CertificateError::BadEncoding)?.1)
+/// rustls cannot read version 1, and [`Parsed`] cannot read an extension with a very long identifier.
+fn key_info(certificate: &CertificateDer) -> Result<SubjectPublicKeyInfoDer<'static>, Error> {
+    let modern = ParsedCertificate::try_from(certificate).map(|it| it.subject_public_key_info());
+    modern.or_else(|_| Parsed::new(certificate)?.key_info())
 }
 
 #[cfg(test)]
@@ -130,6 +137,18 @@ mod tests {
     fn certificates_made_as_the_manual_says_are_believed() {
         assert!(is_believed(SELF_SIGNED, SELF_SIGNED, "localhost", 2027));
         assert!(is_believed(VERSION_1, ROOT, "localhost", 2027));
+    }
+
+    #[test]
+    fn an_extension_with_a_very_long_identifier_is_no_obstacle() {
+        let [key, root_key] = [(); 2].map(|()| rcgen::KeyPair::generate().unwrap());
+        let mut root = rcgen::CertificateParams::default();
+        root.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+        let mut leaf = rcgen::CertificateParams::new(["localhost".into()]).unwrap();
+        leaf.custom_extensions.push(rcgen::CustomExtension::from_oid_content(&[2; 60], vec![5, 0]));
+        let leaf = leaf.signed_by(&key, &rcgen::Issuer::from_params(&root, &root_key)).unwrap();
+        assert!(is_believed(&leaf.pem(), &root.self_signed(&root_key).unwrap().pem(), "localhost", 2027));
+        assert_eq!(*key_info(leaf.der()).unwrap(), rcgen::PublicKeyData::subject_public_key_info(&key));
     }
 
     #[test]

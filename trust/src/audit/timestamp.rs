@@ -8,7 +8,7 @@ use std::{
 
 use gridward_wire::Malformed;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use time::{Date, OffsetDateTime, format_description::well_known::Rfc3339, macros::format_description};
+use time::{OffsetDateTime, format_description::well_known::Rfc3339};
 
 const DAY_MILLIS: i64 = 86_400_000;
 /// The end of the year 9999, the last that RFC 3339 can write.
@@ -57,10 +57,9 @@ impl From<SystemTime> for Timestamp {
 
 impl fmt::Display for Timestamp {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let format =
-            format_description!("[year]-[month]-[day]T[hour]:[minute]:[second].[subsecond digits:3]Z");
         let time = OffsetDateTime::UNIX_EPOCH + Duration::from_millis(self.0.unsigned_abs());
-        f.pad(&time.format(format).map_err(|_| fmt::Error)?)
+        let (hour, minute, second, milli) = time.to_hms_milli();
+        f.pad(&format!("{}T{hour:02}:{minute:02}:{second:02}.{milli:03}Z", time.date()))
     }
 }
 
@@ -69,9 +68,8 @@ impl FromStr for Timestamp {
     type Err = Malformed;
 
     fn from_str(text: &str) -> Result<Self, Malformed> {
-        let date = || Date::parse(text, format_description!("[year]-[month]-[day]"));
-        let time =
-            OffsetDateTime::parse(text, &Rfc3339).or_else(|_| date().map(|day| day.midnight().assume_utc()));
+        let parse = |text: &str| OffsetDateTime::parse(text, &Rfc3339);
+        let time = parse(text).or_else(|_| parse(&format!("{text}T00:00:00Z")));
         let time = time.map_err(|_| {
             Malformed::new(format_args!("{text:?} is not a time such as 2026-03-01 or 2026-03-01T14:30:00Z"))
         })?;

@@ -1,6 +1,6 @@
 //! The things that a rule can ask of a crossing.
 
-use std::{fmt, net::IpAddr, ops::RangeInclusive};
+use std::{borrow::Cow, fmt, net::IpAddr, ops::RangeInclusive};
 
 use gridward_wire::GridUrl;
 use ipnet::{IpNet, Ipv4Net};
@@ -9,6 +9,8 @@ use uuid::Uuid;
 
 use super::{Crossing, Fault, Grid, grid};
 
+/// Of a viewer's name, which another grid gives. Real ones have under 100, and a pattern's time grows with it.
+const MAX_VIEWER_BYTES: usize = 1024;
 /// The most memory that one compiled viewer pattern may take.
 const MAX_PATTERN_BYTES: usize = 1 << 20;
 
@@ -41,10 +43,10 @@ pub(super) struct Pattern(Regex);
 pub(super) struct Facts<'a> {
     pub(super) crossing: Crossing<'a>,
     pub(super) named: Option<&'a Grid>,
-    pub(super) nickname: Option<String>,
-    pub(super) mac: Option<String>,
-    pub(super) id0: Option<String>,
-    pub(super) region: Option<String>,
+    pub(super) nickname: Option<Cow<'a, str>>,
+    pub(super) mac: Option<Cow<'a, str>>,
+    pub(super) id0: Option<Cow<'a, str>>,
+    pub(super) region: Option<Cow<'a, str>>,
 }
 
 impl Condition {
@@ -110,7 +112,7 @@ impl Condition {
         let crossing = &facts.crossing;
         let any_url = |test: &dyn Fn(&GridUrl) -> bool| crossing.grid.map(|_| facts.urls().any(test));
         match &self.0 {
-            Test::Named(nickname) => crossing.grid.map(|_| facts.nickname.as_ref() == Some(nickname)),
+            Test::Named(nickname) => crossing.grid.map(|_| facts.nickname.as_deref() == Some(nickname)),
             Test::Url(own) => any_url(&|url| grid::same(own, url)),
             Test::Host(host) => any_url(&|url| url.host() == host),
             Test::Domain(domain) => any_url(&|url| domains(url.host()).any(|above| above == domain)),
@@ -175,9 +177,14 @@ impl fmt::Display for Condition {
 
 impl<'a> Facts<'a> {
     pub(super) fn new(crossing: Crossing<'a>, named: Option<&'a Grid>) -> Self {
-        let lower = |text: Option<&str>| text.map(|text| text.trim().to_lowercase());
+        let lower = |text: Option<&'a str>| {
+            let text = text?.trim();
+            let is_lower = text.is_ascii() && !text.bytes().any(|byte| byte.is_ascii_uppercase());
+            Some(if is_lower { text.into() } else { text.to_lowercase().into() })
+        };
+        let viewer = crossing.viewer.and_then(|name| name.get(..name.floor_char_boundary(MAX_VIEWER_BYTES)));
         Self {
-            crossing,
+            crossing: Crossing { viewer, ..crossing },
             named,
             nickname: lower(named.map(Grid::nickname)),
             mac: lower(crossing.mac),

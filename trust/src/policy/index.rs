@@ -5,6 +5,7 @@ use std::{hash::BuildHasher, net::IpAddr, time::SystemTime};
 use foldhash::HashMap;
 use ipnet::IpNet;
 use regex::{RegexSet, RegexSetBuilder};
+use smallvec::SmallVec;
 use uuid::Uuid;
 
 use super::{
@@ -28,7 +29,7 @@ pub(super) struct Rules {
 
 /// Only a key's hash is kept: whatever is found is matched in full, so a collision does no harm.
 #[derive(Debug, Clone, Default)]
-struct Shelves(HashMap<u64, Vec<usize>>);
+struct Shelves(HashMap<u64, SmallVec<[usize; 2]>>);
 
 /// Address ranges in order. Two ranges are nested or apart, so those that hold an address form one chain.
 #[derive(Debug, Clone, Default)]
@@ -167,7 +168,7 @@ impl Shelves {
     }
 
     fn get(&self, key: Key) -> &[usize] {
-        self.0.get(&self.0.hasher().hash_one(key)).map_or(&[], Vec::as_slice)
+        self.0.get(&self.0.hasher().hash_one(key)).map_or(&[], SmallVec::as_slice)
     }
 }
 

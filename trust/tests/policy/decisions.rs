@@ -230,6 +230,15 @@ fn a_block_covers_messages_assets_and_lookups_as_far_as_they_can_be_attributed()
     assert_eq!(allowed(Some(&ok), "198.51.100.1"), [true, true, false]);
 }
 
+#[test]
+fn a_pattern_sees_only_the_start_of_an_endless_viewer_name() {
+    let (policy, grid) = (policy(OPEN, &["viewer_except = 'Firestorm'; in = 'blocked'"]), url("a.test"));
+    for (padding, expected) in [(300, Untrusted), (400, Blocked)] {
+        let name = format!("{}Firestorm", "€".repeat(padding));
+        assert_eq!(level(&policy, Crossing { viewer: Some(&name), ..arrival(&grid) }), expected);
+    }
+}
+
 fn any_rule() -> impl Strategy<Value = String> {
     let one_of = |choices: &'static [&'static str]| proptest::sample::select(choices);
     (

@@ -187,8 +187,10 @@ async fn certificate(Doctor { dir, config, .. }: &Doctor<'_>, serving: bool) -> 
             "See that its user can read both files under [tls]. Its log says why it has not taken them up.",
         ));
     }
-    let left = certificate.expires().and_then(|expires| expires.duration_since(SystemTime::now()).ok());
-    match left.map(|left| left.as_secs() / (24 * 3600)) {
+    let Some(expires) = certificate.expires() else {
+        return Ok("The certificate's end date cannot be read.".into());
+    };
+    match expires.duration_since(SystemTime::now()).ok().map(|left| left.as_secs() / (24 * 3600)) {
         None => Err(failure("certificate-expired", "The certificate has expired.", RENEW)),
         Some(days @ ..RENEWAL_DAYS) => Err(warning(
             "certificate-expiring",
