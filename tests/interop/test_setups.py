@@ -17,11 +17,17 @@ from harness.world import regions
 
 # Set aside for documentation, and here on loopback. The gateway takes them for public addresses.
 ROUTER, OUTSIDE = "192.0.2.2", "192.0.2.9"
+# Of the simulation protocol, which a region wants to agree on before it lets anyone in.
+VERSIONS = {
+    f"simulation_service_{way}_{end}": version
+    for way in ("supported", "accepted")
+    for end, version in (("min", 0.3), ("max", 0.8))
+}
 
 
-async def round_trip(traveller, gamma, gateway):
-    """A vetted trip to the same coordinates as the Plaza, and home. Returns both ways' hops."""
-    out = await traveller.go(gamma.address(gamma.region("Plaza")))
+async def round_trip(traveller, gamma, gateway, region="Plaza"):
+    """A vetted trip and home, with both ways' hops. Every Plaza has the same coordinates."""
+    out = await traveller.go(gamma.address(gamma.region(region)))
     await traveller.check_outfit()
     back = await traveller.go_home()
     await traveller.check_outfit()
@@ -134,12 +140,15 @@ async def test_through_a_router_with_split_dns(world, grid, gateways, resident):
     assert {phantom.address[0], region.address[0]} == {ROUTER}
 
 
-async def test_split_dns_without_the_routers_address(grid, gateways, resident):
+async def test_split_dns_without_the_routers_address(world, grid, gateways, resident):
     alpha, gamma = grid("alpha"), grid("gamma")
-    inside = await round_trip(await resident(alpha, dressed=True), gamma, gateways[alpha])
+    gateway = gateways[alpha]
+    gateway.settings = "transit.always = true"
+    gateway.start(known=world.others(alpha))
+    inside = await round_trip(await resident(alpha, dressed=True), gamma, gateway, "Docks")
     with outside_the_router(alpha, gamma):
         traveller = await resident(alpha, dressed=True)
-        outside = await round_trip(traveller, gamma, gateways[alpha])
+        outside = await round_trip(traveller, gamma, gateway, "Docks")
         await traveller.logout()
     # Only on the direct way does the gateway name no address of its own to the viewer.
     assert [len(hops) for hops in inside + outside] == [2, 2, 1, 1]
@@ -167,12 +176,14 @@ async def test_from_a_members_simulator(world, grid, gateways, resident):
             xml = ["--header", "Content-Type: text/xml", "--data", body]
             (region,), _ = xmlrpc.client.loads(await call("--proxy", proxy, *xml, gamma.url))
             url = f"{region['server_uri']}agent/{avatar}/{region['uuid']}/"
-            query = json.dumps({"position": "<128, 128, 25>", "agent_home_uri": alpha.url})
+            query = json.dumps(
+                {"position": "<128, 128, 25>", "agent_home_uri": alpha.url} | VERSIONS
+            )
             return json.loads(await call("--request", "QUERYACCESS", "--json", query, url))
 
         # It may send only those who stand in its own regions.
         elsewhere = await resident(alpha)
-        assert (await asks_to_send(traveller.id))["success"]
+        assert (await asks_to_send(traveller.id))["reason"] == ""
         assert "own simulators" in (await asks_to_send(elsewhere.id))["reason"]
 
         await round_trip(traveller, gamma, gateways[alpha])
