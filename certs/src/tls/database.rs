@@ -35,8 +35,8 @@ impl ServerCertVerifier for Verifier {
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
         let Some(roots) = &self.roots else { return Ok(ServerCertVerified::assertion()) };
-        let modern = ParsedCertificate::try_from(certificate);
-        match Parsed::new(certificate) {
+        let (leaf, modern) = (Parsed::new(certificate), ParsedCertificate::try_from(certificate));
+        match &leaf {
             Ok(leaf) if roots.contains(certificate) && leaf.is_in_date(now) => {}
             // Such a certificate has no extensions to check, so only who signed it counts.
             Ok(leaf) if leaf.is_version_1() => {
@@ -50,8 +50,8 @@ impl ServerCertVerifier for Verifier {
                     .iter()
                     .filter_map(|it| Parsed::new(it).ok())
                     .filter(Parsed::is_unconstrained_authority);
-                let is_believed = is_rooted(&leaf)
-                    || authorities.any(|authority| is_signed_by(&leaf, &authority) && is_rooted(&authority));
+                let is_believed = is_rooted(leaf)
+                    || authorities.any(|authority| is_signed_by(leaf, &authority) && is_rooted(&authority));
                 is_believed.then_some(()).ok_or(CertificateError::UnknownIssuer)?;
             }
             _ => {
@@ -61,7 +61,7 @@ impl ServerCertVerifier for Verifier {
                 verify_server_cert_signed_by_trust_anchor(modern, &store, chain, now, self.algorithms.all)?;
             }
         }
-        match Parsed::new(certificate) {
+        match leaf {
             _ if !self.checks_name => {}
             Ok(leaf) if !leaf.has_alternative_names() => {
                 leaf.has_common_name(&name.to_str())
