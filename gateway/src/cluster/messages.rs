@@ -128,7 +128,12 @@ pub(super) async fn put(nodes: &Nodes, message: &Message) -> Vec<(Peer, Result<b
             async move { Ok(serde_json::from_slice(&client.fetch(call).await?).map_err(Malformed::new)?) };
         calls.spawn(async move { (peer, answer.await) });
     }
-    calls.all().await.unwrap_or_default()
+    // One call that is stopped must not cost the other nodes' answers.
+    let mut answers = Vec::new();
+    while let Some(answer) = calls.next().await {
+        answers.extend(answer);
+    }
+    answers
 }
 
 impl From<TripMessage> for Message {
