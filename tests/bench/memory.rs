@@ -185,7 +185,8 @@ async fn enter(viewer: &UdpSocket, login: Login) {
 
 /// Stands in for the home grid, which is asked only to create each agent.
 async fn agree_to_everything(listener: TcpListener) {
-    let agree = async |request: http::Request<Incoming>| {
+    // As an async closure, this crashes incremental builds in Rust 1.95.
+    let agree = |request: http::Request<Incoming>| async {
         let _ = request.into_body().collect().await;
         Ok::<_, Infallible>(http::Response::new(Full::new(Bytes::from_static(br#"{"success":true}"#))))
     };
